@@ -1,0 +1,1 @@
+"""Detecting, meshing, tracking, parsing and reading faces. Knows nothing of files."""

@@ -1,0 +1,69 @@
+"""What each small network sees and says: the contract between its training and its use."""
+
+from enum import IntEnum
+
+import cv2
+import numpy as np
+
+from agetool.faces.landmarks import Framing
+
+MESH = Framing(pixels=112, span=1.4)
+ESTIMATOR = Framing(pixels=96, span=1.0, drop=0.02)  # as tight as UTKFace's crops
+HEAD = Framing(pixels=256, span=3.0, drop=0.1)
+PARSER_PIXELS = 160
+
+OLDEST = 100
+SEXES = ("male", "female")
+RACES = ("african", "asian-latino", "european-mena", "indian")
+
+
+class Part(IntEnum):
+    """The parser's classes."""
+
+    BACKGROUND = 0
+    SKIN = 1
+    NECK = 2
+    HAIR = 3
+    BROWS = 4
+    BEARD = 5
+    GLASSES = 6
+    EYES_AND_MOUTH = 7
+    OCCLUDER = 8  # something in front of the head
+
+
+def _lens(position: np.ndarray) -> np.ndarray:
+    """Take -1..1 in the parser's picture to -1..1 in the head crop, magnifying the middle."""
+    return 0.62 * position + 0.38 * position**3
+
+
+def _centres(pixels: int) -> np.ndarray:
+    return (np.arange(pixels) + 0.5) * 2 / pixels - 1
+
+
+def _grid(positions: np.ndarray, pixels: int) -> np.ndarray:
+    line = (positions + 1) * pixels / 2 - 0.5
+    return np.dstack(np.meshgrid(line, line)).astype(np.float32)
+
+
+_MAGNIFY = _grid(_lens(_centres(PARSER_PIXELS)), HEAD.pixels)
+_MAGNIFY_LABELS = _grid(_lens(_centres(PARSER_PIXELS // 2)), HEAD.pixels)
+_FINE = np.linspace(-1, 1, 1001)
+_RESTORE = _grid(np.interp(_centres(HEAD.pixels), _lens(_FINE), _FINE), PARSER_PIXELS // 2)
+
+
+def magnify(head: np.ndarray) -> np.ndarray:
+    """Resample a head crop for the parser: long hair fits, yet the face gets half the width."""
+    return cv2.remap(head, _MAGNIFY[..., 0], _MAGNIFY[..., 1], cv2.INTER_LINEAR)
+
+
+def magnify_labels(labels: np.ndarray) -> np.ndarray:
+    """Resample a head crop's labels to match the parser's output."""
+    columns, rows = np.round(_MAGNIFY_LABELS).astype(int).transpose(2, 0, 1)
+    return labels[rows, columns].astype(np.int16)
+
+
+def restore(parsed: np.ndarray) -> np.ndarray:
+    """Take a map at half the parser's input size back to the head crop."""
+    return cv2.remap(
+        parsed, _RESTORE[..., 0], _RESTORE[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
+    )

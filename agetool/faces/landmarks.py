@@ -1,0 +1,87 @@
+"""The face mesh's points, and the square crops that a mesh defines.
+
+A mesh is (468, 3) float32 in MediaPipe's point order: x and y in pixels, and depth in the same
+unit, growing away from the camera. Left and right are the viewer's.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+POINTS = 468
+TOP, CHIN, LEFT, RIGHT = 10, 152, 234, 454
+# fmt: off
+OVAL = [10, 338, 297, 332, 284, 251, 389, 356, 454, 323, 361, 288, 397, 365, 379, 378, 400, 377,
+        152, 148, 176, 149, 150, 136, 172, 58, 132, 93, 234, 127, 162, 21, 54, 103, 67, 109]
+LEFT_EYE = [33, 246, 161, 160, 159, 158, 157, 173, 133, 155, 154, 153, 145, 144, 163, 7]
+RIGHT_EYE = [263, 466, 388, 387, 386, 385, 384, 398, 362, 382, 381, 380, 374, 373, 390, 249]
+LEFT_BROW = [70, 63, 105, 66, 107, 55, 65, 52, 53, 46]
+RIGHT_BROW = [300, 293, 334, 296, 336, 285, 295, 282, 283, 276]
+LIPS = [61, 185, 40, 39, 37, 0, 267, 269, 270, 409, 291, 375, 321, 405, 314, 17, 84, 181, 91, 146]
+MOUTH = [78, 191, 80, 81, 82, 13, 312, 311, 310, 415, 308, 324, 318, 402, 317, 14, 87, 178, 88, 95]
+# fmt: on
+HEIGHT_OVER_WIDTH = 1.18
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How a network wants a face cropped."""
+
+    pixels: int
+    span: float  # the crop's side, in face sizes
+    drop: float = 0.0  # how far below the face's centre the crop's centre lies, in face sizes
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a face is, in pixels. Its size is about the distance from forehead to chin."""
+
+    x: float
+    y: float
+    size: float
+    roll: float  # radians, clockwise on the screen
+
+    @classmethod
+    def of(cls, mesh: np.ndarray) -> "Placement":
+        across, down = mesh[RIGHT] - mesh[LEFT], mesh[CHIN] - mesh[TOP]
+        size = (np.linalg.norm(across) * HEIGHT_OVER_WIDTH + np.linalg.norm(down)) / 2
+        x, y = (mesh[:, :2].mean(0) + mesh[OVAL, :2].mean(0)) / 2
+        return cls(float(x), float(y), float(size), roll_of(across, down))
+
+    def crop_to_frame(self, framing: Framing) -> np.ndarray:
+        cos, sin = np.cos(self.roll), np.sin(self.roll)
+        axes = np.array([[cos, -sin], [sin, cos]]) * self.size
+        matrix = np.eye(3)
+        matrix[:2, :2] = axes * framing.span / framing.pixels
+        centre = np.array([self.x, self.y]) + axes[:, 1] * framing.drop
+        matrix[:2, 2] = centre - matrix[:2, :2].sum(1) * (framing.pixels - 1) / 2
+        return matrix
+
+    def distance(self, other: "Placement") -> float:
+        """Return how far apart two faces are, in sizes of the larger."""
+        return float(np.hypot(self.x - other.x, self.y - other.y) / max(self.size, other.size))
+
+
+def roll_of(across: np.ndarray, down: np.ndarray) -> float:
+    """Use both of a face's axes, since a profile foreshortens one and a nod the other."""
+    return float(np.arctan2(across[1] - down[0], across[0] + down[1]))
+
+
+def head_axes(meshes: np.ndarray) -> np.ndarray:
+    """Return (..., 3, 3) rows: each head's own right, down and back, as unit vectors."""
+    across = meshes[..., RIGHT, :] - meshes[..., LEFT, :]
+    back = np.cross(across, meshes[..., CHIN, :] - meshes[..., TOP, :])
+    axes = np.stack([across, np.cross(back, across), back], axis=-2)
+    return axes / np.linalg.norm(axes, axis=-1, keepdims=True)
+
+
+def turn_of(meshes: np.ndarray) -> np.ndarray:
+    """Return the angle in degrees between each head's direction and the camera's."""
+    return np.degrees(np.arccos(np.clip(head_axes(meshes)[..., 2, 2], -1, 1)))
+
+
+def frontal(meshes: np.ndarray) -> np.ndarray:
+    """Turn (..., 468, 3) meshes to face the camera, centred, with a mean radius of 1."""
+    centred = meshes - meshes.mean(-2, keepdims=True)
+    turned = centred @ np.swapaxes(head_axes(meshes), -1, -2)
+    return turned / np.linalg.norm(turned, axis=-1).mean(-1)[..., None, None]

@@ -1,0 +1,1 @@
+"""Decoding, encoding, muxing and photos. Knows nothing of faces."""

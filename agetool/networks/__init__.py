@@ -1,0 +1,1 @@
+"""The torch modules, and storing and loading their weights."""

@@ -1,0 +1,1 @@
+"""Training the CAAE: a closed-form fit, the autoencoder, then the adversarial stage."""

@@ -1,0 +1,108 @@
+"""Teaching the detector a teacher's boxes, on composed scenes."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from agetool.networks.blocks import from_bytes
+from agetool.networks.detector import ANCHORS, FIELDS, STRIDES, DetectorNetwork
+from agetool.training.export import export_onnx
+from agetool.training.loop import stacked
+from agetool.training.occluders import Scenery
+from agetool.training.packs import Pack, Sampler
+from agetool.training.recipe import Recipe
+from agetool.training.scenes import PIXELS, SURE, Scene
+
+FACE_SIZES = ((16, 27), (45, 74), (120, 190))  # what each anchor of each stride looks for, pixels
+IGNORED = -1
+
+
+def _anchors() -> np.ndarray:
+    """Return x, y, stride and face size, in the order of SCRFD's outputs."""
+    rows = [
+        (x, y, stride, sizes[anchor])
+        for stride, sizes in zip(STRIDES, FACE_SIZES, strict=True)
+        for y in range(0, PIXELS, stride)
+        for x in range(0, PIXELS, stride)
+        for anchor in range(ANCHORS)
+    ]
+    return np.array(rows, np.float32)
+
+
+PLACES, STRIDE, SIZE = np.split(_anchors(), [2, 3], axis=1)
+
+
+def targets_for(boxes: np.ndarray) -> np.ndarray:
+    """Return (anchors, FIELDS): 1, 0 or IGNORED, then distances to the box and its points."""
+    targets = np.zeros((len(PLACES), FIELDS), np.float32)
+    for box in boxes[np.argsort(boxes[:, 0])]:
+        size = np.sqrt(np.prod(box[3:5] - box[1:3]))
+        offset = np.abs(PLACES - (box[1:3] + box[3:5]) / 2).max(1)
+        misfit = np.abs(np.log(SIZE[:, 0] / size))
+        targets[(offset < 0.45 * size) & (misfit < 0.8) & (targets[:, 0] == 0), 0] = IGNORED
+        if box[0] >= SURE:
+            own = (offset < np.maximum(0.22 * size, 0.55 * STRIDE[:, 0])) & (misfit < 0.45)
+            distances = (box[1:] - np.tile(PLACES[own], 7)) / STRIDE[own]
+            distances[:, :2] *= -1
+            targets[own, 0], targets[own, 1:] = 1, distances
+    return targets
+
+
+def has_face(pack: Pack) -> np.ndarray:
+    return np.array([(pack.boxes(index)[:1, 0] >= SURE).any() for index in range(len(pack))])
+
+
+class DetectorTask:
+    def __init__(self, recipe: Recipe, data: Path) -> None:
+        self.packs = recipe.load_packs(data)
+        self.sampler = Sampler(self.packs, {pack: has_face(pack) for pack in self.packs})
+        backgrounds = Pack(data / "backgrounds.npz")
+        self.scenery, self.unseen_scenery = Scenery(backgrounds), Scenery(backgrounds, True)
+        self.network = DetectorNetwork(**recipe.network)
+
+    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        scene = Scene(self.scenery, rng)
+        if rng.random() < 0.6:
+            scene.add_decoy(*self.sampler.draw(rng))
+        largest = np.exp(rng.uniform(np.log(30), np.log(190)))
+        smaller = np.exp(rng.uniform(np.log(12), np.log(min(largest, 60)), 2 * (largest < 110)))
+        if rng.random() < 0.93:
+            for size in (largest, *np.sort(smaller)[::-1]):
+                scene.add_face(*self.sampler.draw(rng), size)
+        return scene.finished(), targets_for(scene.boxes)
+
+    def _predict(self, scenes: Tensor) -> Tensor:
+        return torch.cat(self.network.levels(from_bytes(scenes)), 1)
+
+    def losses(self, scenes: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        predicted, labels = self._predict(scenes), targets[..., 0]
+        logits, is_face = predicted[..., 0], labels == 1
+        surprise = binary_cross_entropy_with_logits(logits, is_face.float(), reduction="none")
+        focal = surprise * (logits.sigmoid() - is_face.float()).abs() ** 1.5 * (labels != IGNORED)
+        wanted, faces = targets[is_face][:, 1:], is_face.sum().clamp(1)
+        errors = (predicted[is_face][:, 1:] - wanted).abs() / wanted[:, :4].mean(1, keepdim=True)
+        return {"score": focal.sum() / faces, "place": 1.5 * errors.mean(1).sum() / faces}
+
+    @torch.no_grad()
+    def evaluate(self) -> dict[str, float]:
+        rng, figures = np.random.default_rng(0), {}
+        for pack in self.packs:
+            found = []
+            for index in np.flatnonzero(pack.held_out & has_face(pack))[:300]:
+                scene = Scene(self.unseen_scenery, rng)
+                scene.add_face(pack, index, np.exp(rng.uniform(np.log(20), np.log(160))))
+                scenes, targets = stacked([(scene.rgb, targets_for(scene.boxes[:1]))])
+                found.append(bool((self._predict(scenes)[targets[..., 0] == 1][:, 0] > 0).any()))
+            if found:
+                figures[f"{pack.name}: faces found, %"] = 100 * float(np.mean(found))
+        views = stacked([(self.unseen_scenery.view(rng, PIXELS),) for _ in range(300)])
+        alarms = self._predict(*views)[..., 0].amax(1) > 0
+        return figures | {"scenery with a false face, %": 100 * alarms.float().mean().item()}
+
+    def export(self, folder: Path) -> Path:
+        outputs = [f"{kind}_{stride}" for kind in ("score", "box", "points") for stride in STRIDES]
+        example, free = torch.zeros(1, 3, PIXELS, PIXELS), {2: "height", 3: "width"}
+        return export_onnx(self.network, example, outputs, folder / "detector.onnx", free)

@@ -1,0 +1,49 @@
+"""Momentum with orthogonalised steps (the Muon method), for the hidden layers of small networks.
+
+torch's own version takes only matrices and works in bfloat16, which most CPUs emulate slowly.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Push every singular value toward 1, by Newton-Schulz iteration."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
+    return matrix
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, parameters: Iterable[Tensor], lr: float) -> None:
+        super().__init__(parameters, {"lr": lr})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for weight in group["params"]:
+                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                momentum.lerp_(weight.grad, 0.08)
+                direction = weight.grad.lerp(momentum, 0.92).reshape(len(weight), -1)
+                # This scale gives steps about as large as Adam's, so one rate serves both.
+                update = orthogonalised(direction) * 0.2 * max(direction.shape) ** 0.5
+                weight.mul_(1 - 0.1 * group["lr"]).sub_(
+                    update.view(weight.shape), alpha=group["lr"]
+                )
+
+
+def optimisers_for(network: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
+    """Muon for hidden matrices; Adam for heads, the first layer, biases and scales."""
+    hidden, rest = [], []
+    for name, weight in network.named_parameters():
+        if weight.requires_grad:
+            is_hidden = weight.ndim > 1 and weight.shape[1] > 3 and "head" not in name
+            (hidden if is_hidden else rest).append(weight)
+    return [Muon(hidden, rate), torch.optim.Adam(rest, rate / 2, betas=(0.9, 0.98))]

@@ -1,0 +1,101 @@
+"""Packs: a face set's pictures, meshes and labels in one file, as train/pack_faces.py writes it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from zipfile import BadZipFile
+
+import cv2
+import numpy as np
+
+from agetool.errors import AgetoolError
+from agetool.faces.framings import RACES, SEXES
+from agetool.faces.landmarks import Framing, Placement
+from agetool.geometry import warp
+
+PACK_VERSION = 1
+
+
+class Pack:
+    """Arrays have a row for each picture. A missing label is NaN, or -1 for a class."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = path.stem
+        try:
+            with np.load(path) as stored:
+                self._arrays = dict(stored)
+            version = int(self._arrays["version"])
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+            raise AgetoolError(
+                f"{path} is missing or is not a pack. Make it with train/pack_faces.py."
+            ) from error
+        if version > PACK_VERSION:
+            raise AgetoolError(f"{path} is a pack of version {version}. Upgrade agetool.")
+        self.meshes: np.ndarray = self._arrays["meshes"]  # (n, 468, 3), pixels
+        self.ages: np.ndarray = self._arrays["ages"]  # (n, 2), the lowest and highest possible
+        self.held_out: np.ndarray = self._arrays["held_out"]
+        self.sexes = _numbered(self._arrays["sexes"], SEXES)
+        self.races = _numbered(self._arrays["races"], RACES)
+        self.meshed: np.ndarray = np.isfinite(self.meshes[:, 0, 0])
+        self.masked: np.ndarray = np.diff(self._arrays["mask_offsets"]) > 0
+
+    def __len__(self) -> int:
+        return len(self.meshes)
+
+    def image(self, index: int) -> np.ndarray:
+        """Return (height, width, 3) uint8 RGB."""
+        return self._picture("image", index)
+
+    def crop(self, index: int, framing: Framing) -> np.ndarray:
+        crop_to_image = Placement.of(self.meshes[index]).crop_to_frame(framing)
+        return warp(self.image(index), crop_to_image, (framing.pixels, framing.pixels))
+
+    def age_balance(self) -> np.ndarray:
+        """Weigh each meshed face with an age, so that thin decades count for more."""
+        usable = self.meshed & np.isfinite(self.ages[:, 0])
+        decades = np.minimum(np.nan_to_num(self.ages.mean(1)) // 10, 7).astype(int)
+        return usable / np.sqrt(np.bincount(decades, usable)[decades] + 1)
+
+    def mask(self, index: int) -> np.ndarray:
+        """Return the colour-coded mask, as (height, width, 3) uint8 RGB."""
+        return self._picture("mask", index)
+
+    def boxes(self, index: int) -> np.ndarray:
+        """Return the teacher's (faces, 15): score, left, top, right, bottom and five points."""
+        if "box_offsets" not in self._arrays:
+            raise AgetoolError(f"The pack {self.name} has no boxes. Run train/add_boxes.py on it.")
+        start, end = self._arrays["box_offsets"][index : index + 2]
+        return self._arrays["boxes"][start:end]
+
+    def _picture(self, kind: str, index: int) -> np.ndarray:
+        start, end = self._arrays[f"{kind}_offsets"][index : index + 2]
+        picture = cv2.imdecode(self._arrays[f"{kind}_bytes"][start:end], cv2.IMREAD_COLOR_RGB)
+        if picture is None:
+            raise AgetoolError(
+                f"Picture {index} of the pack {self.name} is damaged. Pack it again."
+            )
+        return picture
+
+
+def _numbered(labels: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    return np.array([names.index(label) if label else -1 for label in labels])
+
+
+class Sampler:
+    """Draws training pictures: a pack by its share, then a picture by its weight in that pack."""
+
+    def __init__(self, shares: Mapping[Pack, float], weights: Mapping[Pack, np.ndarray]) -> None:
+        self._rows: list[tuple[Pack, int]] = []
+        chances = []
+        for pack, share in shares.items():
+            usable = weights[pack] * ~pack.held_out
+            if not usable.any():
+                raise AgetoolError(
+                    f"The pack {pack.name} has no picture with the labels that this model needs. "
+                    "Take it out of the recipe."
+                )
+            self._rows += [(pack, index) for index in range(len(pack))]
+            chances.append(share * usable / usable.sum())
+        self._cumulative = np.cumsum(np.concatenate(chances))
+
+    def draw(self, rng: np.random.Generator) -> tuple[Pack, int]:
+        return self._rows[np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])]

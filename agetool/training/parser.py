@@ -1,0 +1,165 @@
+"""Teaching the parser: masked heads cut out onto scenery, with things drawn in front of them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from agetool.faces.framings import ESTIMATOR, HEAD, PARSER_PIXELS, Part, magnify, magnify_labels
+from agetool.faces.landmarks import CHIN, Placement
+from agetool.geometry import scaling, shift, transform, warp
+from agetool.networks.parser import ParserNetwork
+from agetool.networks.runtime import Network
+from agetool.networks.store import built_in
+from agetool.training import part_labels
+from agetool.training.augment import degraded, jittered, mirror
+from agetool.training.export import export_onnx
+from agetool.training.loop import stacked
+from agetool.training.occluders import Scenery, occlude
+from agetool.training.packs import Pack, Sampler
+from agetool.training.part_labels import bits
+from agetool.training.recipe import Recipe
+
+SIZE = (HEAD.pixels, HEAD.pixels)
+FACE_PIXELS = 100  # a little more than the parser sees
+BACKGROUND, HAIR, NECK = bits(Part.BACKGROUND), bits(Part.HAIR), bits(Part.NECK)
+FLESH = bits(Part.SKIN, Part.NECK, Part.BROWS, Part.BEARD)
+EMPHASIS = {Part.BACKGROUND: 0.7, Part.BROWS: 2.0, Part.EYES_AND_MOUTH: 1.5, Part.OCCLUDER: 1.5}
+
+
+@dataclass(frozen=True)
+class Head:
+    rgb: np.ndarray
+    labels: np.ndarray
+    mesh: np.ndarray
+    is_masked: bool
+
+    def lengthened(self) -> "Head":
+        """Repeat what lies below the chin, since portraits stop short of where long hair does."""
+        start = int(self.mesh[CHIN, 1]) + 5
+        if not 0 < start < len(self.rgb) - 8:
+            return self
+        rows = np.concatenate(
+            [np.arange(start), np.pad(np.arange(start, len(self.rgb)), (0, 90), "reflect")]
+        )
+        labels = self.labels[rows]
+        below = labels[len(self.rgb) :]
+        below[below & FLESH > 0] = part_labels.ANYTHING
+        return Head(self.rgb[rows], labels, self.mesh, self.is_masked)
+
+    def cut(self, crop_to_image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the head crop and its labels, which are 0 beyond the picture."""
+        flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+        labels = cv2.warpAffine(self.labels, crop_to_image[:2], SIZE, flags=flags)
+        return warp(self.rgb, crop_to_image, SIZE), labels
+
+
+def laid_over(
+    top: np.ndarray, where: np.ndarray, under: np.ndarray, feather: int = 3
+) -> np.ndarray:
+    alpha = cv2.blur(where.astype(np.float32), (feather, feather))
+    return cv2.blendLinear(top, under, alpha, 1 - alpha)
+
+
+def recoloured(rgb: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Darken the skin, or grey the hair: the masked set has few such people."""
+    if rng.random() < 0.25:
+        darker = cv2.transform(rgb, np.diag(rng.uniform(0.35, 0.8) ** np.array([0.9, 1.05, 1.1])))
+        rgb = laid_over(darker, labels & FLESH > 0, rgb)
+    if rng.random() < 0.12:
+        curve = 255 * np.linspace(0, 1, 256) ** rng.uniform(0.4, 0.8)
+        grey = cv2.LUT(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), curve.astype(np.uint8))
+        rgb = laid_over(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), labels == HAIR, rgb)
+    return rgb
+
+
+class ParserTask:
+    def __init__(self, recipe: Recipe, data: Path) -> None:
+        self.packs = recipe.load_packs(data)
+        self.sampler = Sampler(self.packs, {pack: pack.meshed for pack in self.packs})
+        self.scenery = Scenery(Pack(data / "backgrounds.npz"))
+        self.estimator = Network("estimator", built_in("estimator"))
+        self.network = ParserNetwork(**recipe.network)
+        self._masked_heads: dict[tuple[Pack, int], Head] = {}
+
+    def head(self, pack: Pack, index: int) -> Head:
+        if known := self._masked_heads.get((pack, index)):
+            return known
+        rgb, mesh = pack.image(index), pack.meshes[index]
+        if not pack.masked[index]:
+            return Head(rgb, part_labels.from_mesh(rgb.shape, mesh), mesh, False)
+        labels = part_labels.from_mask(pack.mask(index))
+        if self.estimator(pack.crop(index, ESTIMATOR)[None])[1].argmax() == 0:
+            part_labels.mark_beard(labels, rgb, mesh)
+        zoom = FACE_PIXELS / Placement.of(mesh).size
+        rgb = cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+        labels = cv2.resize(labels, rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        head = Head(rgb, labels, transform(scaling(zoom, zoom), mesh), True)
+        return self._masked_heads.setdefault((pack, index), head)
+
+    def _backdrop(self, rng: np.random.Generator) -> np.ndarray:
+        backdrop = self.scenery.view(rng, HEAD.pixels)
+        if rng.random() < 0.25:  # dark sets are the easiest to take for hair
+            backdrop = cv2.convertScaleAbs(backdrop, alpha=rng.uniform(0.08, 0.5))
+        if rng.random() < 0.12 and (other := self.head(*self.sampler.draw(rng))).is_masked:
+            aside = shift(rng.choice([-1, 1]) * rng.uniform(85, 130), rng.normal(0, 30))
+            rgb, labels = other.cut(Placement.of(other.mesh).crop_to_frame(HEAD) @ aside)
+            backdrop = laid_over(rgb, labels > BACKGROUND, backdrop)
+        return backdrop
+
+    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        head = self.head(*self.sampler.draw(rng))
+        matrix = jittered(Placement.of(head.mesh), rng, 0.05).crop_to_frame(HEAD)
+        if rng.random() < 0.5:
+            matrix = matrix @ mirror(HEAD.pixels)
+        mesh = transform(np.linalg.inv(matrix), head.mesh)
+        rgb, labels = (head.lengthened() if head.is_masked else head).cut(matrix)
+        if head.is_masked:
+            rgb = recoloured(rgb, labels, rng)
+        setting = rng.random()
+        if setting < 0.8:
+            kept = labels > 0
+            if head.is_masked and setting < 0.35:  # keep the clothes, and change the wall
+                kept[: int(mesh[CHIN, 1])] &= labels[: int(mesh[CHIN, 1])] != BACKGROUND
+            rgb = laid_over(rgb, kept, self._backdrop(rng))
+        # Otherwise the picture's edge is smeared outward, as where a head leaves the frame.
+        labels[labels == 0] = BACKGROUND if setting < 0.8 else part_labels.ANYTHING
+        if rng.random() < 0.4:
+            rgb, cover = occlude(rgb, mesh, self.scenery, rng)
+            either = labels & BACKGROUND
+            labels = np.where(cover > 0.5, either | bits(Part.OCCLUDER), labels).astype(np.uint16)
+        return degraded(magnify(rgb), rng, 0.8), magnify_labels(labels)
+
+    def losses(self, crops: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        allowed = (labels[..., None] >> torch.arange(len(Part), device=labels.device)) & 1
+        emphasis = torch.ones(1 << len(Part), device=labels.device)
+        emphasis[[bits(part) for part in EMPHASIS]] = emphasis.new_tensor([*EMPHASIS.values()])
+        chance = (self.network(crops) * allowed).sum(-1)
+        return {"parts": -((chance + 1e-6).log() * emphasis[labels.long()]).mean()}
+
+    @torch.no_grad()
+    def evaluate(self) -> dict[str, float]:
+        both, either = np.zeros((2, len(Part)))
+        for pack in self.packs:
+            for index in np.flatnonzero(pack.held_out & pack.masked & pack.meshed)[:400]:
+                head = self.head(pack, index)
+                rgb, labels = head.cut(Placement.of(head.mesh).crop_to_frame(HEAD))
+                labels = magnify_labels(labels)
+                said = 1 << self.network(*stacked([(magnify(rgb),)]))[0].argmax(-1).numpy()
+                sure = np.bitwise_count(labels) == 1
+                for part in Part:
+                    ours, theirs = said[sure] == bits(part), labels[sure] == bits(part)
+                    both[part] += (ours & theirs).sum()
+                    either[part] += (ours | theirs).sum()
+        return {
+            f"{part.name.lower()}: intersection over union": both[part] / either[part]
+            for part in Part
+            if both[part]
+        }
+
+    def export(self, folder: Path) -> Path:
+        example = torch.zeros(1, PARSER_PIXELS, PARSER_PIXELS, 3, dtype=torch.uint8)
+        return export_onnx(self.network, example, ["parts"], folder / "parser.onnx")

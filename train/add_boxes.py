@@ -1,0 +1,44 @@
+"""Add a teacher detector's boxes and five points to packs, for training the built-in detector."""
+
+import argparse
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnxruntime
+from insightface.model_zoo.scrfd import SCRFD
+
+from agetool.files import staged
+from agetool.training.packs import Pack
+
+
+def find_boxes(teacher: SCRFD, rgb: np.ndarray, side: int) -> np.ndarray:
+    pad = min(rgb.shape[:2]) // 8  # SCRFD misses a face that touches the edges
+    bgr = cv2.copyMakeBorder(rgb[..., ::-1], pad, pad, pad, pad, cv2.BORDER_CONSTANT)
+    scale = side / max(bgr.shape)
+    small = cv2.resize(bgr, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    boxes, points = teacher.detect(small, input_size=(side, side), det_thresh=0.3)
+    places = np.hstack([boxes[:, :4], points.reshape(-1, 10)]) / scale - pad
+    return np.hstack([boxes[:, 4:], places]).astype(np.float32)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("teacher", type=Path, help="an SCRFD model with five points")
+    parser.add_argument("packs", type=Path, nargs="+")
+    parser.add_argument("--side", type=int, default=128, help="pixels, a multiple of 32")
+    args = parser.parse_args()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    teacher = SCRFD(session=onnxruntime.InferenceSession(args.teacher, options))
+    for path in args.packs:
+        pack = Pack(path)
+        boxes = [find_boxes(teacher, pack.image(index), args.side) for index in range(len(pack))]
+        added = {"boxes": np.concatenate(boxes), "box_offsets": np.cumsum([0, *map(len, boxes)])}
+        with staged(path) as draft, np.load(path) as stored:
+            np.savez(draft, **{**stored, **added})
+        print(f"{path}: {len(added['boxes'])} boxes in {len(pack)} pictures")
+
+
+if __name__ == "__main__":
+    main()

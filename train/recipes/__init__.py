@@ -1,0 +1,1 @@
+"""The training recipes, installed as agetool.recipes."""
