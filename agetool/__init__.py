@@ -1,1 +1,29 @@
-"""agetool."""
+"""Make the faces in film footage and photos older or younger. docs/python.md is the manual."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from agetool.errors import AgetoolError
+
+if TYPE_CHECKING:
+    from agetool.ageing.plan import Change
+    from agetool.jobs.age import age
+    from agetool.jobs.models import Models
+    from agetool.jobs.preview import preview
+    from agetool.media.encode import Encoding
+
+__all__ = ["AgetoolError", "Change", "Encoding", "Models", "age", "preview"]
+# Imported on first use, so that `--help` is quick and training needs neither PyAV nor InsightFace.
+_HOMES = {
+    "Change": "ageing.plan",
+    "Encoding": "media.encode",
+    "Models": "jobs.models",
+    "age": "jobs.age",
+    "preview": "jobs.preview",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'agetool' has no attribute {name!r}")
+    return getattr(import_module(f"agetool.{_HOMES[name]}"), name)

@@ -65,3 +65,12 @@ def ramp(value: np.ndarray | float, zero: float, one: float) -> np.ndarray:
     """Rise smoothly from 0 where `value` is `zero` to 1 where it is `one`."""
     share = np.clip((value - zero) / (one - zero), 0, 1)
     return share * share * (3 - 2 * share)
+
+
+def grid(size: tuple[int, int]) -> np.ndarray:
+    """Return (height, width, 2): each pixel's own coordinates."""
+    return np.dstack(np.meshgrid(*(np.arange(length, dtype=np.float32) for length in size)))
+
+
+def corners(size: tuple[int, int]) -> np.ndarray:
+    return np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * size - 0.5

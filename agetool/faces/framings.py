@@ -9,10 +9,11 @@ from agetool.faces.landmarks import Framing
 
 MESH = Framing(pixels=112, span=1.4)
 ESTIMATOR = Framing(pixels=96, span=1.0, drop=0.02)  # as tight as UTKFace's crops
-HEAD = Framing(pixels=256, span=3.0, drop=0.1)
+HEAD = Framing(pixels=256, span=2.7, drop=0.15)
 PARSER_PIXELS = 160
 
 OLDEST = 100
+AGE_GROUP_ENDS = (5, 10, 15, 20, 30, 40, 50, 60, 70)  # of the CAAE paper's ten groups
 SEXES = ("male", "female")
 RACES = ("african", "asian-latino", "european-mena", "indian")
 

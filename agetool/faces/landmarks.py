@@ -6,6 +6,7 @@ unit, growing away from the camera. Left and right are the viewer's.
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 POINTS = 468
@@ -85,3 +86,13 @@ def frontal(meshes: np.ndarray) -> np.ndarray:
     centred = meshes - meshes.mean(-2, keepdims=True)
     turned = centred @ np.swapaxes(head_axes(meshes), -1, -2)
     return turned / np.linalg.norm(turned, axis=-1).mean(-1)[..., None, None]
+
+
+def filled(size: tuple[int, int], *outlines: np.ndarray) -> np.ndarray:
+    """Return a (height, width) float32 map that is 1 inside the outlines, with smooth edges."""
+    canvas = np.zeros(size[::-1], np.uint8)
+    for outline in outlines:
+        cv2.fillPoly(
+            canvas, [np.round(outline[:, :2] * 16).astype(np.int32)], (255,), cv2.LINE_AA, 4
+        )
+    return canvas.astype(np.float32) / 255

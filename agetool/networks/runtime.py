@@ -22,6 +22,8 @@ def torch_device(asked: str) -> str:
     """Settle `auto`, `cpu` or `cuda` for torch."""
     import torch
 
+    if asked not in ("auto", "cpu", "cuda"):
+        raise AgetoolError(f"--device cannot be {asked}. Choose auto, cpu or cuda.")
     usable = asked != "cpu" and torch.cuda.is_available()
     if asked == "cuda" and not usable:
         raise AgetoolError(

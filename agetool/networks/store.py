@@ -31,3 +31,17 @@ def check_stamp(metadata: dict[str, str], model: str, path: Path) -> None:
         )
     if metadata.get("agetool_version") != str(WEIGHTS_VERSION):
         raise AgetoolError(f"{path} is from a newer agetool. Upgrade to use it.")
+
+
+def chosen(model: str, weights: str | Path | None) -> Path:
+    """Return the file that `--weights` gives for `model`, or else the built-in one."""
+    if weights is None:
+        return built_in(model)
+    path = Path(weights)
+    if not path.is_dir():
+        if not path.exists():
+            raise AgetoolError(f"{path} does not exist. Check the path given to --weights.")
+        return path if model == "caae" else built_in(model)
+    if not any((path / name).exists() for name in FILES.values()):
+        raise AgetoolError(f"{path} holds no weights. Name a folder that `agetool train` wrote.")
+    return path / FILES[model] if (path / FILES[model]).exists() else built_in(model)

@@ -44,6 +44,7 @@ def optimisers_for(network: nn.Module, rate: float) -> list[torch.optim.Optimize
     hidden, rest = [], []
     for name, weight in network.named_parameters():
         if weight.requires_grad:
-            is_hidden = weight.ndim > 1 and weight.shape[1] > 3 and "head" not in name
+            is_layer = name.endswith("weight") and weight.ndim > 1
+            is_hidden = is_layer and weight.shape[1] > 3 and "head" not in name
             (hidden if is_hidden else rest).append(weight)
     return [Muon(hidden, rate), torch.optim.Adam(rest, rate / 2, betas=(0.9, 0.98))]

@@ -24,8 +24,9 @@ from agetool.training.part_labels import bits
 from agetool.training.recipe import Recipe
 
 SIZE = (HEAD.pixels, HEAD.pixels)
-FACE_PIXELS = 100  # a little more than the parser sees
-BACKGROUND, HAIR, NECK = bits(Part.BACKGROUND), bits(Part.HAIR), bits(Part.NECK)
+GRID = np.dstack(np.meshgrid(*map(np.arange, SIZE))).astype(np.float32)
+FACE_PIXELS = 110  # a little more than the parser sees
+BACKGROUND, HAIR = bits(Part.BACKGROUND), bits(Part.HAIR)
 FLESH = bits(Part.SKIN, Part.NECK, Part.BROWS, Part.BEARD)
 EMPHASIS = {Part.BACKGROUND: 0.7, Part.BROWS: 2.0, Part.EYES_AND_MOUTH: 1.5, Part.OCCLUDER: 1.5}
 
@@ -37,18 +38,28 @@ class Head:
     mesh: np.ndarray
     is_masked: bool
 
-    def lengthened(self) -> "Head":
-        """Repeat what lies below the chin, since portraits stop short of where long hair does."""
-        start = int(self.mesh[CHIN, 1]) + 5
-        if not 0 < start < len(self.rgb) - 8:
-            return self
-        rows = np.concatenate(
-            [np.arange(start), np.pad(np.arange(start, len(self.rgb)), (0, 90), "reflect")]
-        )
-        labels = self.labels[rows]
-        below = labels[len(self.rgb) :]
-        below[below & FLESH > 0] = part_labels.ANYTHING
-        return Head(self.rgb[rows], labels, self.mesh, self.is_masked)
+    def enlarged(
+        self, crop_to_image: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, ...]:
+        """As `cut`, but stretch and mirror the hair outward: portraits crop it, and footage does not."""
+        places = cv2.transform(GRID, crop_to_image[:2])
+        x, y = cv2.split(places)
+        (left, top), (right, bottom) = self.mesh[:, :2].min(0) - 6, self.mesh[:, :2].max(0) + 3
+        sides, above, below = 1 - 1 / rng.uniform(1, (1.7, 1.4, 3.5))
+        x = x + float(sides) * (np.clip(x, left, right) - x)
+        y = y + float(above) * np.maximum(top - y, 0) - float(below) * np.maximum(y - bottom, 0)
+        rgb = cv2.remap(self.rgb, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+        labels = cv2.remap(self.labels, x, y, cv2.INTER_NEAREST, None, cv2.BORDER_REFLECT)
+        height, width = self.labels.shape
+        beyond = (x < 0) | (y < 0) | (x > width - 1) | (y > height - 1)
+        wide, long = rng.uniform((0.5, 0.5), (0.75, 1.1)).tolist()
+        reach = np.where(y > height / 2, long, 0.58) * height
+        within = ((x - width / 2) / (wide * width)) ** 2 + ((y - height / 2) / reach) ** 2 < 1
+        count, locks = cv2.connectedComponents(((labels == HAIR) & (within | ~beyond)).view("u1"))
+        attached = np.bincount(locks[~beyond], minlength=count) > 0
+        attached[0] = False
+        labels[beyond & ~attached[locks]] = 0
+        return rgb, labels
 
     def cut(self, crop_to_image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the head crop and its labels, which are 0 beyond the picture."""
@@ -116,7 +127,7 @@ class ParserTask:
         if rng.random() < 0.5:
             matrix = matrix @ mirror(HEAD.pixels)
         mesh = transform(np.linalg.inv(matrix), head.mesh)
-        rgb, labels = (head.lengthened() if head.is_masked else head).cut(matrix)
+        rgb, labels = head.enlarged(matrix, rng) if head.is_masked else head.cut(matrix)
         if head.is_masked:
             rgb = recoloured(rgb, labels, rng)
         setting = rng.random()

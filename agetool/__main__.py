@@ -1,0 +1,5 @@
+"""`python -m agetool`."""
+
+from agetool.cli import main
+
+main()

@@ -1,0 +1,99 @@
+"""Decoding each person's edit: the difference between their look at two ages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+
+from agetool.ageing import weathering
+from agetool.ageing.hair import Greying
+from agetool.ageing.layout import DETAIL_SIZE, Layout
+from agetool.ageing.plan import Plan
+from agetool.ageing.skin import Skin
+from agetool.geometry import blur
+from agetool.networks.caae import Caae, Condition
+
+BARE_DEPTH = 0.16  # young skin's own relief, in the unit of a look's depth
+DEEPENING = 0.35  # of lines that are already there, for each unit of depth gained
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Maps in the skin layout."""
+
+    tone: np.ndarray  # (height, width, 3) to add, as the CAAE defines tone
+    lines: np.ndarray  # log luma to add, at DETAIL_SIZE
+    own_lines: np.ndarray  # the share of the face's own lines to add; -1 takes them away
+    shape: np.ndarray  # (468, 3) to add, in the head's own axes and in face sizes
+    greying: Greying
+
+
+class Editor:
+    def __init__(self, caae: Caae, device: str) -> None:
+        self.layout = Layout(caae.layout_points.numpy(), caae.layout_triangles.numpy())
+        self._lined, self._grain = caae.lined.numpy(), caae.grain.numpy()
+        self._caae, self._device = caae.to(device), device
+
+    def _tensor(self, values: Sequence) -> torch.Tensor:
+        return torch.tensor(np.array(values), dtype=torch.float32, device=self._device)
+
+    def _source(self, plans: Sequence[Plan]) -> Condition:
+        columns = zip(*((plan.source_age, plan.race, plan.sex) for plan in plans), strict=True)
+        return Condition(*map(self._tensor, columns))
+
+    @torch.inference_mode()
+    def encode(self, skins: Sequence[Skin], plans: Sequence[Plan]) -> np.ndarray:
+        """Return each person's latent code, in one batch."""
+        tone = self._tensor([skin.tone for skin in skins]).permute(0, 3, 1, 2)
+        visible = self._tensor([skin.visible for skin in skins])[:, None]
+        return self._caae.encode(tone, visible, self._source(plans)).cpu().numpy()
+
+    @torch.inference_mode()
+    def decode(self, codes: np.ndarray, plans: Sequence[Plan]) -> list[Edit]:
+        """Return each person's edit, in one batch."""
+        z, source = self._tensor(list(codes)), self._source(plans)
+        before = self._caae.generate(z, source)
+        after = self._caae.generate(z, source.aged(self._tensor([p.target_age for p in plans])))
+        choices = self._caae.atom_keys.shape[1:]
+        luck = [np.random.default_rng(p.seed).gumbel(0, 1.5 * bool(p.seed), choices) for p in plans]
+        batch = (
+            (after.tone - before.tone).permute(0, 2, 3, 1),
+            after.shape - before.shape,
+            before.depth[:, 0],
+            after.depth[:, 0],
+            self._caae.lines(z, source, self._tensor(luck))[:, 0],
+        )
+        rows = zip(plans, codes, *(maps.contiguous().cpu().numpy() for maps in batch), strict=True)
+        return [self._finish(*row) for row in rows]
+
+    def _finish(
+        self,
+        plan: Plan,
+        code: np.ndarray,
+        tone: np.ndarray,
+        shape: np.ndarray,
+        depth_before: np.ndarray,
+        depth_after: np.ndarray,
+        pattern: np.ndarray,
+    ) -> Edit:
+        gained = np.maximum(depth_after - depth_before, 0)
+        lines = np.zeros(DETAIL_SIZE[::-1], np.float32)
+        if plan.target_age > plan.source_age:
+            rng = np.random.default_rng([plan.seed, *np.packbits(code > 0)])
+            lines = weathering.creases(pattern, self._grain, self._lined, rng)
+            lines *= cv2.resize(gained, DETAIL_SIZE)
+            own_lines = DEEPENING * gained
+        else:
+            # The face's own folds are taken out where they lie, which is not where the cohort's do.
+            tone = 0.5 * (tone + blur(tone, 2.5))
+            own_lines = (depth_after + BARE_DEPTH) / (depth_before + BARE_DEPTH) - 1
+        strength = plan.strength
+        return Edit(
+            tone * strength,
+            lines * strength,
+            np.maximum(own_lines * self._lined * strength, -1),
+            shape * strength,
+            Greying.of(plan),
+        )

@@ -1,0 +1,82 @@
+"""Measuring how a head is lit and filmed, so that its edit belongs to the shot."""
+
+from dataclasses import astuple, dataclass
+
+import cv2
+import numpy as np
+
+from agetool.ageing.skin import BLACK
+from agetool.faces.landmarks import LEFT_EYE, RIGHT_EYE, Framing, Placement
+from agetool.geometry import blur, ramp, shift, transform
+from agetool.picture import Picture
+
+EYES = Framing(pixels=300, span=1.0)
+EYES_SIZE = (220, 72)
+REBLUR = 2.0
+SHARP_EDGE = 1.15  # the width of an eye's edges in a sharp picture, in pixels of EYES
+USUAL_SKIN = np.array([-0.115, 0.145])  # Cb and Cr over luma, under white light
+
+
+@dataclass(frozen=True)
+class Light:
+    blur_across: float  # in face sizes, from focus, motion and few pixels alike
+    blur_down: float
+    contrast: float  # 1 for a usual grade, less for haze or a flat one
+    side: float  # from -1, lit from the left, to 1
+    colour: float  # 0 for monochrome or sepia, to 1
+    white: float  # the luma of white hair here
+    tint_blue: float  # and its Cb and Cr over luma
+    tint_red: float
+
+    def toward(self, other: "Light", share: float) -> "Light":
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Light(*(mine + share * (theirs - mine) for mine, theirs in pairs))
+
+
+def _eyes(picture: Picture, mesh: np.ndarray, place: Placement) -> np.ndarray:
+    to_frame = place.crop_to_frame(EYES)
+    centre = transform(np.linalg.inv(to_frame), mesh[LEFT_EYE + RIGHT_EYE, :2].mean(0))
+    return picture.grey(to_frame @ shift(*(centre - np.array(EYES_SIZE) / 2)), EYES_SIZE).astype(
+        "f4"
+    )
+
+
+def _blur_along(eyes: np.ndarray, axis: int) -> float:
+    """A known blur weakens a sharp edge much, and a soft edge little."""
+    slopes = np.diff(blur(eyes, 0.6), axis=axis)
+    sharp, soft = (
+        np.mean(np.square(np.square(s))) ** 0.25 + 1e-3 for s in (slopes, blur(slopes, REBLUR))
+    )
+    width = REBLUR / np.sqrt(max((sharp / soft) ** 2 - 1, 0.1))
+    return float(np.sqrt(max(width**2 - SHARP_EDGE**2, 0))) / EYES.pixels
+
+
+def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np.ndarray) -> Light:
+    """`head` is the head crop as float YCbCr, and `skin` its map of skin."""
+    eyes = _eyes(picture, mesh, Placement.of(mesh))
+    dark, bright = np.quantile(eyes[::3, ::3], (0.02, 0.8)) / 255 + BLACK
+    small = cv2.resize(np.dstack([head, skin]), (64, 64), interpolation=cv2.INTER_AREA)
+    luma, chroma, weights = (
+        small[..., 0].ravel(),
+        small[..., 1:3].reshape(-1, 2),
+        small[..., 3].ravel() + 1e-4,
+    )
+    level = np.average(luma, weights=weights)
+    across = np.tile(np.arange(64), 64)
+    across = across - np.average(across, weights=weights)
+    side = np.average(across * luma, weights=weights) / (level + BLACK) / 1.2
+    # In a toned print, chroma is a function of luma alone.
+    powers = np.vander(luma, 3)
+    residue = chroma - powers @ np.linalg.solve(
+        powers.T @ powers + 1e-3 * np.eye(3), powers.T @ chroma
+    )
+    skin_tint = weights @ chroma / weights.sum() / (level + BLACK)
+    varied = ramp(np.sqrt(np.square(residue).mean()) / (level + BLACK), 0.007, 0.014)
+    colour = float(max(varied, ramp(skin_tint[1], 0.08, 0.11)))
+    # What sets skin apart from usual skin, other than being more or less of it, is the light's.
+    pigment = np.clip(skin_tint @ USUAL_SKIN / (USUAL_SKIN @ USUAL_SKIN), 0, 1.6) * USUAL_SKIN
+    tint = colour * (0.6 * (skin_tint - pigment) + 0.13 * pigment) + (1 - colour) * skin_tint
+    white = max(level * 1.12, min(0.72 * np.quantile(luma, 0.98), 1.7 * level))
+    contrast = 0.55 + 0.45 * ramp(np.log(bright / dark), 0.25, 1.0)
+    values = contrast, np.clip(side, -1, 1), colour, min(white, 0.85), *tint
+    return Light(_blur_along(eyes, 1), _blur_along(eyes, 0), *map(float, values))

@@ -1,0 +1,94 @@
+"""Settling each person's source and target age, and the floor that keeps adults adult."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from agetool.errors import AgetoolError
+from agetool.faces.estimate import Reading
+from agetool.faces.framings import OLDEST, RACES, SEXES
+
+ADULT = 18
+MAYBE_MINOR = 0.25  # from this chance of being under 18, a face counts as a minor's
+STRONGEST = 2
+
+
+@dataclass(frozen=True)
+class Change:
+    """What to do to every face. Give either `to` or `by`."""
+
+    to: float | None = None
+    by: float | None = None
+    source_age: float | None = None  # estimated unless given, as are sex and race
+    sex: str | None = None
+    race: str | None = None
+    strength: float = 1.0
+    hair: Literal["auto", "keep"] | float = "auto"  # or the share of grey to end with
+    seed: int = 0  # another number gives other wrinkles
+
+    def __post_init__(self) -> None:
+        if (self.to is None) == (self.by is None):
+            raise AgetoolError("Give one of --to AGE and --by YEARS.")
+        limits = {
+            "--to": (self.to, 0, OLDEST),
+            "--by": (self.by, -OLDEST, OLDEST),
+            "--from": (self.source_age, 0, OLDEST),
+            "--strength": (self.strength, 0, STRONGEST),
+            "--hair": (None if isinstance(self.hair, str) else self.hair, 0, 1),
+            "--seed": (self.seed, 0, 999_999),
+        }
+        for option, (value, lowest, highest) in limits.items():
+            if value is not None and not lowest <= value <= highest:
+                raise AgetoolError(
+                    f"{option} cannot be {value:g}. Choose from {lowest} to {highest}."
+                )
+        for option, word, words in (("--sex", self.sex, SEXES), ("--race", self.race, RACES)):
+            if word is not None and word not in words:
+                raise AgetoolError(f"{option} cannot be {word}. Choose auto, {', '.join(words)}.")
+        if isinstance(self.hair, str) and self.hair not in ("auto", "keep"):
+            raise AgetoolError(f"--hair cannot be {self.hair}. Choose auto, keep, or from 0 to 1.")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to do to one person."""
+
+    source_age: float
+    target_age: float
+    strength: float
+    sex: np.ndarray
+    race: np.ndarray
+    hair: Literal["auto", "keep"] | float
+    seed: int
+    floored: bool = False  # whether the floor held this edit back
+
+    @property
+    def changes_anything(self) -> bool:
+        dyed = not isinstance(self.hair, str)
+        return self.strength > 0 and (self.target_age != self.source_age or dyed)
+
+
+def plan_without_floor(change: Change, reading: Reading) -> Plan:
+    """Only for tight crops of a face. Whatever goes back into a frame takes `plan_for`."""
+    source = reading.age if change.source_age is None else change.source_age
+    target = change.to if change.to is not None else source + (change.by or 0)
+    sex = np.eye(len(SEXES))[SEXES.index(change.sex)] if change.sex else reading.sex
+    race = np.eye(len(RACES))[RACES.index(change.race)] if change.race else reading.race
+    target = min(max(target, 0), OLDEST)
+    return Plan(source, target, change.strength, sex, race, change.hair, change.seed)
+
+
+def plan_for(change: Change, reading: Reading) -> Plan:
+    plan = plan_without_floor(change, reading)
+    source, asked = plan.source_age, plan.source_age - plan.target_age
+    if asked <= 0:
+        return plan
+    # The estimate counts even beside --from, which could otherwise call a child 60.
+    room = min(source, reading.age) - ADULT
+    if room <= 0 or reading.years[:ADULT].sum() >= MAYBE_MINOR:
+        return replace(plan, target_age=source, strength=0, floored=True)
+    years = min(asked, room)
+    strength = min(plan.strength, room / years)
+    floored = years < asked or strength < plan.strength
+    return replace(plan, target_age=source - years, strength=strength, floored=floored)

@@ -1,0 +1,35 @@
+"""Deepening or removing the lines that a face already has, and nothing else."""
+
+import cv2
+import numpy as np
+
+from agetool.geometry import blur, ramp
+
+WIDTHS = (0.0016, 0.0042, 0.011, 0.03)  # edges of the bands, in face sizes; pores are finer
+DEEPEST = 0.22  # in log luma. A stronger edge is a shadow's or a feature's
+
+
+def _line_share(band: np.ndarray, sigma: float) -> np.ndarray:
+    """Return 1 where the band runs one way, and 0 on pores, moles and grain, which do not."""
+    dx, dy = cv2.Sobel(band, -1, 1, 0), cv2.Sobel(band, -1, 0, 1)
+    size = band.shape[::-1]
+    small = max(round(size[0] / max(sigma, 2)), 1), max(round(size[1] / max(sigma, 2)), 1)
+    xx, yy, xy = (
+        blur(cv2.resize(product, small, interpolation=cv2.INTER_AREA), 1.5)
+        for product in (dx * dx, dy * dy, dx * dy)
+    )
+    coherence = np.sqrt((xx - yy) ** 2 + 4 * xy**2) / (xx + yy + 1e-7)
+    return cv2.resize(ramp(coherence, 0.15, 0.55), size)
+
+
+def own_lines(level: np.ndarray, share: np.ndarray, face: float) -> np.ndarray:
+    """Return the log luma that adds `share` of the lines in a face of `face` pixels."""
+    log = cv2.log(level)
+    if share.min() >= 0:
+        lines = blur(log, max(WIDTHS[1] * face, 0.7)) - blur(log, max(WIDTHS[2] * face, 1.4))
+        return share * np.clip(lines, -0.06, 0.015)
+    smooth = [blur(log, max(width * face, 0.3)) for width in WIDTHS]
+    fine, middle, broad = (smooth[n] - smooth[n + 1] for n in range(3))
+    lines = fine * _line_share(fine + middle, WIDTHS[1] * face)
+    lines += middle * (0.45 + 0.55 * _line_share(middle, WIDTHS[2] * face)) + 0.6 * broad
+    return share * DEEPEST * np.tanh(lines / DEEPEST)

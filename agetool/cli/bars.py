@@ -1,0 +1,43 @@
+"""Progress bars on standard error."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+from rich.text import Text
+
+from agetool.progress import Progress, silent
+
+
+class _Speed(bars.ProgressColumn):
+    def render(self, task: bars.Task) -> Text:
+        speed = task.finished_speed or task.speed
+        return Text(f"{speed:,.1f}/s" if speed else "", "progress.data.speed")
+
+
+@contextmanager
+def shown(quiet: bool) -> Iterator[Progress]:
+    """Yield a callback that draws a bar for each stage, from the first time that it is called."""
+    columns = (
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        _Speed(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    display, tasks = bars.Progress(*columns, console=Console(stderr=True)), {}
+
+    def update(stage: str, done: int, total: int | None) -> None:
+        if stage not in tasks:
+            display.start()
+            tasks[stage] = display.add_task(stage, total=total)
+        elif done <= 1 and display.tasks[tasks[stage]].finished:  # the next file
+            display.reset(tasks[stage])
+        display.update(tasks[stage], completed=done, total=total)
+
+    try:
+        yield silent if quiet else update
+    finally:
+        if tasks:
+            display.stop()

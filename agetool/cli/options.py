@@ -1,0 +1,63 @@
+"""The options that several commands share, and reading them as people type them."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from agetool.errors import AgetoolError
+
+SourceAge = Annotated[
+    float | None, Option("--from", metavar="AGE", help="The faces' age now. Estimated otherwise.")
+]
+Sex = Annotated[
+    str, Option(metavar="NAME", help="auto, female or male: whose pattern of ageing to follow.")
+]
+Race = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="auto, african, asian-latino, european-mena or indian: likewise.",
+    ),
+]
+Strength = Annotated[float, Option(metavar="0..2", help="Scales the edit.")]
+Hair = Annotated[
+    str,
+    Option(
+        metavar="auto|keep|0..1",
+        help="Follow the age, leave hair alone, or end with this share of grey.",
+    ),
+]
+Seed = Annotated[int, Option(help="Another number gives other wrinkles.")]
+Weights = Annotated[
+    Path | None, Option(metavar="PATH", help="A CAAE file, or a folder from `agetool train`.")
+]
+Detector = Annotated[str | None, Option(metavar="PATH", help="An SCRFD model, or built-in.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the networks run.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress and no summary.")]
+
+
+def traits(sex: str, race: str, hair: str) -> dict[str, Any]:
+    """Return these options as `Change` takes them."""
+    sex, race, hair = sex.lower(), race.lower(), hair.lower()
+    return {
+        "sex": None if sex == "auto" else sex,
+        "race": None if race == "auto" else race,
+        "hair": float(hair) if re.fullmatch(r"-?(\d+\.?\d*|\.\d+)", hair) else hair,
+    }
+
+
+def seconds_in(text: str) -> float:
+    """Read seconds, M:SS or H:MM:SS, each with or without a fraction."""
+    if not re.fullmatch(r"(\d{1,6}(:[0-5]?\d){0,2})(\.\d*)?|\.\d+", text.strip()):
+        raise AgetoolError(f"--at cannot be {text}. Give seconds, or a time such as 1:02:03.5.")
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
+
+
+def ages_in(text: str) -> list[float]:
+    words = re.findall(r"[^,;\s]+", text)
+    if not all(re.fullmatch(r"\d+(\.\d+)?", word) and float(word) <= 100 for word in words):
+        raise AgetoolError(f"--ages cannot be {text}. List ages up to 100, such as 10,30,50,70.")
+    return [float(word) for word in words]

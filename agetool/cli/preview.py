@@ -1,0 +1,49 @@
+"""`agetool preview`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import agetool
+from agetool.cli import options
+
+
+def run(
+    source: Annotated[Path, Argument(metavar="INPUT", readable=False, help="A photo or a clip.")],
+    output: Annotated[Path, Option("--output", "-o", readable=False, help="The sheet to write.")],
+    ages: Annotated[
+        str | None, Option(metavar="LIST", help="By default, ten groups from 0-5 to 70+.")
+    ] = None,
+    at: Annotated[
+        str, Option(metavar="TIME", help="The moment of a clip: seconds, or H:MM:SS.")
+    ] = "0",
+    source_age: options.SourceAge = None,
+    sex: options.Sex = "auto",
+    race: options.Race = "auto",
+    strength: options.Strength = 1.0,
+    hair: options.Hair = "auto",
+    seed: options.Seed = 0,
+    weights: options.Weights = None,
+    detector: options.Detector = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Show each face at several ages, as a sheet of tight crops.
+
+    Example: agetool preview photo.jpg --ages 10,30,50,70 -o sheet.png
+    """
+    traits = options.traits(sex, race, hair)
+    people = agetool.preview(
+        source,
+        output,
+        None if ages is None else options.ages_in(ages),
+        at=options.seconds_in(at),
+        change=agetool.Change(by=0, source_age=source_age, strength=strength, seed=seed, **traits),
+        models=agetool.Models(weights, detector, device.lower()),
+        overwrite=overwrite,
+    )
+    if not quiet:
+        print(f"{output}: {people} {'person' if people == 1 else 'people'}.", file=sys.stderr)

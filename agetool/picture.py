@@ -1,0 +1,129 @@
+"""A frame or a photo, held in its own planes and depth, and edited a window at a time.
+
+Frame coordinates are those of the picture as shown: upright, with square pixels.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from agetool.geometry import shift, transform, warp
+
+
+def rgb_to_ycc(red: float = 0.299, blue: float = 0.114) -> np.ndarray:
+    """Return the matrix from RGB in 0..1 to luma in 0..1 and two chromas in -0.5..0.5."""
+    luma = np.array([red, 1 - red - blue, blue])
+    return np.array([luma, ((0, 0, 1) - luma) / (2 - 2 * blue), ((1, 0, 0) - luma) / (2 - 2 * red)])
+
+
+@dataclass(frozen=True)
+class Plane:
+    samples: np.ndarray  # (height, width) whole numbers, edited in place
+    frame_to_plane: np.ndarray
+    zero: float  # the sample that means 0
+    span: float  # and how far above it 1 is
+    highest: int
+
+    def bounds(self, points: np.ndarray) -> tuple[slice, slice]:
+        places, limit = transform(self.frame_to_plane, points), self.samples.shape[::-1]
+        left, top = np.clip(places.min(0), 0, limit).astype(int)
+        right, bottom = np.clip(places.max(0) + 1, 0, limit).astype(int)
+        return slice(top, bottom), slice(left, right)
+
+
+@dataclass
+class Window:
+    """Part of a picture's luma or of one of its chromas, as float32."""
+
+    values: np.ndarray
+    frame_to_window: np.ndarray
+
+    def spread(self, grid: np.ndarray, grid_to_frame: np.ndarray) -> np.ndarray:
+        """Resample a coarse map to this window's pixels."""
+        matrix = self.frame_to_window @ grid_to_frame
+        size = self.values.shape[::-1]
+        return cv2.warpAffine(grid, matrix[:2], size, borderMode=cv2.BORDER_REPLICATE)
+
+
+@dataclass(frozen=True)
+class Picture:
+    planes: Sequence[Plane]  # grey; or luma, Cb and Cr; or red, green and blue
+    size: tuple[float, float]  # width and height as shown
+    to_ycc: np.ndarray
+    is_rgb: bool = False
+
+    @classmethod
+    def of_rgb(cls, rgb: np.ndarray) -> "Picture":
+        """Copy a (height, width, 3) uint8 array."""
+        planes = [Plane(channel, np.eye(3), 0, 255, 255) for channel in cv2.split(rgb)]
+        return cls(planes, (rgb.shape[1], rgb.shape[0]), rgb_to_ycc(), is_rgb=True)
+
+    def rgb(self, crop_to_frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Return a (height, width, 3) uint8 crop."""
+        crops = [warp(p.samples, p.frame_to_plane @ crop_to_frame, size) for p in self.planes]
+        if len(crops) == 1:
+            planes, crops, mix = [self.planes[0]] * 3, crops * 3, np.eye(3)
+        else:
+            planes, mix = (
+                list(self.planes),
+                np.eye(3) if self.is_rgb else np.linalg.inv(self.to_ycc),
+            )
+        mix = 255 * mix / [plane.span for plane in planes]
+        offset = -mix @ [plane.zero for plane in planes]
+        rgb = cv2.transform(cv2.merge(crops), np.column_stack([mix, offset]))
+        return cv2.convertScaleAbs(rgb)
+
+    def grey(self, crop_to_frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Return a (height, width) uint8 crop of the luma, or of the green."""
+        plane = self.planes[self.is_rgb]
+        crop = warp(plane.samples, plane.frame_to_plane @ crop_to_frame, size)
+        return cv2.convertScaleAbs(crop, alpha=255 / plane.highest)
+
+    @contextmanager
+    def editing(self, points: np.ndarray) -> Iterator[list[Window]]:
+        """Yield the luma, then any chromas, around these frame points; store them on leaving.
+
+        The list is empty where the points lie outside the picture.
+        """
+        bounds = [plane.bounds(points) for plane in self.planes]
+        parts = [plane.samples[bound] for plane, bound in zip(self.planes, bounds, strict=True)]
+        if min(min(part.shape) for part in parts) < 2:
+            yield []
+            return
+        values = [
+            (part.astype(np.float32) - plane.zero) * (1 / plane.span)
+            for part, plane in zip(parts, self.planes, strict=True)
+        ]
+        windows = [
+            Window(value, shift(-columns.start, -rows.start) @ plane.frame_to_plane)
+            for value, plane, (rows, columns) in zip(
+                self._mixed(values, self.to_ycc), self.planes, bounds, strict=True
+            )
+        ]
+        yield windows
+        values = self._mixed([window.values for window in windows], np.linalg.inv(self.to_ycc))
+        for part, value, plane in zip(parts, values, self.planes, strict=True):
+            value *= plane.span
+            value += plane.zero + 0.5
+            part[:] = np.clip(value, 0, plane.highest, out=value)
+
+    def _mixed(self, values: list[np.ndarray], matrix: np.ndarray) -> Sequence[np.ndarray]:
+        return cv2.split(cv2.transform(cv2.merge(values), matrix)) if self.is_rgb else values
+
+
+def orient(
+    width: int, height: int, turn: np.ndarray, aspect: float = 1
+) -> tuple[np.ndarray, tuple]:
+    """Return the map from frame to stored coordinates, and the frame's size.
+
+    `turn` is the 2x2 rotation or flip from stored to shown, and `aspect` a pixel's width.
+    """
+    to_frame = np.eye(3)
+    to_frame[:2, :2] = turn @ np.diag([aspect, 1])
+    corners = np.array([(0, 0), (width, 0), (0, height), (width, height)]) - 0.5
+    shown = corners @ to_frame[:2, :2].T
+    to_frame[:2, 2] = -shown.min(0) - 0.5
+    return np.linalg.inv(to_frame), tuple(np.ptp(shown, axis=0).tolist())

@@ -1,0 +1,195 @@
+"""The CAAE's first stage: weights by regression and reconstruction, in minutes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from scipy.spatial.distance import cdist
+from torch import Tensor
+from torch.nn.functional import avg_pool2d, normalize
+
+from agetool.ageing.layout import TONE_SIZE
+from agetool.errors import AgetoolError
+from agetool.faces import landmarks
+from agetool.faces.landmarks import Placement
+from agetool.geometry import blur, ramp
+from agetool.networks.caae import Caae, mirrored
+from agetool.training.caae import lines
+from agetool.training.caae.cohorts import KNOTS, Cohorts, condition_of
+from agetool.training.caae.survey import HALF, Face, Surveyor, folded, halved
+from agetool.training.mesh import mirror_order
+from agetool.training.packs import Pack
+
+YOUNG, OLD = KNOTS.tolist().index(25), KNOTS.tolist().index(74)
+CHROMA_WEIGHT = torch.tensor([1.0, 3, 3])[:, None, None]  # chroma varies less, and shows as much
+
+
+@dataclass(frozen=True)
+class Design:
+    """The `[network]` table of a CAAE recipe."""
+
+    latent: int
+    tones: int
+    shapes: int
+    atoms: int
+    donors: dict[str, float]  # each pack's share of the lines
+    line_contrast: float  # of lines at 75, as a share of the donors', who are the most lined
+    tone_gain: float  # averaging blurs, and meshes understate, what age does to each face
+    shape_gain: float
+    by_race: bool = True
+
+
+def _factored(curves: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """Split (sexes, races, knots, ...) curves into coefficients and a basis."""
+    left, sizes, basis = torch.linalg.svd(curves.flatten(0, 2).flatten(1), full_matrices=False)
+    coefficients = (left * sizes)[:, :rank].unflatten(0, curves.shape[:3])
+    return coefficients, basis[:rank].unflatten(1, curves.shape[3:])
+
+
+def _amplified(curves: Tensor, gain: float) -> Tensor:
+    """Scale the change from youth onward. Children's growth is large enough to measure well."""
+    young = curves[:, :, YOUNG : YOUNG + 1]
+    return torch.cat([curves[:, :, :YOUNG], young + gain * (curves[:, :, YOUNG:] - young)], 2)
+
+
+def _shapes(faces: Sequence[Face]) -> Tensor:
+    """Align on the upper face, which grows least, so that a jaw grows down and eyes stay put."""
+    meshes = np.stack([face.mesh for face in faces])
+    shapes = landmarks.frontal(meshes)
+    shapes = (shapes + shapes[:, mirror_order(meshes[:2000])] * (-1, 1, 1)) / 2
+    mean = shapes.mean(0)
+    level = mean[:, 1] - mean[landmarks.LEFT_EYE, 1].mean()
+    crowding = np.exp(-cdist(mean, mean, "sqeuclidean") / 0.03).sum(1)
+    weights = np.exp(-((level / 0.5) ** 2)) / crowding
+    shapes -= np.average(shapes, 1, weights)[:, None]
+    radii = np.average(np.linalg.norm(shapes[..., :2], axis=2), 1, weights)
+    shapes *= (radii.mean() / radii / Placement.of(mean).size)[:, None, None]
+    return torch.tensor(shapes, dtype=torch.float32)
+
+
+def _people(
+    cohorts: Cohorts, coefficients: Tensor, tones: Tensor, visible: Tensor, latent: int
+) -> dict[str, Tensor]:
+    """Find the main ways in which faces differ from their cohorts, and each cohort's spread."""
+    batches = []
+    for rows in torch.arange(len(tones)).split(500):
+        own = (tones[rows] - cohorts.predict(coefficients, rows)) * visible[rows, :, None]
+        batches.append(avg_pool2d(own.mT.unflatten(2, (-1, HALF)), 2) * CHROMA_WEIGHT)
+    own = torch.cat(batches)
+    # Shadows are the largest differences, and are not the person's.
+    broad = np.stack([blur(layer, 4) for layer in own[:, 0].numpy()])
+    own[:, 0] -= 0.8 * torch.from_numpy(broad)
+    axes = torch.svd_lowrank(own.flatten(1), latent + 16, 3)[2][:, :latent].T
+    scores = own.flatten(1) @ axes.T
+    basis, spread = axes.unflatten(1, own.shape[1:]), scores.std(0)[:, None, None, None]
+    encoder = basis * CHROMA_WEIGHT
+    encoder[:, 0] -= 0.8 * torch.from_numpy(np.stack([blur(m, 4) for m in basis[:, 0].numpy()]))
+    sizes = cohorts.fit((scores / scores.std(0)).abs()[:, None] * (torch.pi / 2) ** 0.5 - 1)[0]
+    return {
+        "encoder": encoder / spread,
+        "person_basis": basis / CHROMA_WEIGHT * spread,
+        "spread_curve": 1 + 0.5 * sizes[:, :, :, 0].clamp(-0.5, 0.5),
+    }
+
+
+def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> dict[str, Tensor]:
+    """Find where lines come with age, and how fast they deepen in each region."""
+    roughness = torch.tensor(np.stack([face.roughness for face in faces])).flatten(1)
+    seen = torch.tensor(np.stack([halved(face.visible) for face in faces])).flatten(1)
+    curves = cohorts.fit((roughness + 0.003).log()[..., None] + 4, seen**2)[0][..., 0].exp()
+    common = curves.mean((0, 1))
+    growth = mirrored((common[OLD] / common[YOUNG]).view(-1, HALF // 2)).numpy()
+    clear = lines.open_skin(surveyor.layout)
+    lined = ramp(cv2.resize(blur(growth, 0.7), TONE_SIZE), 1.08, 1.5) * clear
+    regions = lines.region_maps(surveyor.layout)
+    weights = torch.tensor(np.stack([halved(folded(r * (lined + 0.02))).ravel() for r in regions]))
+    rise = (curves - curves[:, :, YOUNG : YOUNG + 1]) @ (weights * seen.mean(0)).T
+    depth = (rise / rise[:, :, OLD].mean((0, 1))).clamp(0)
+    depth[:, :, :YOUNG] = 0
+    return {
+        "lined": torch.tensor(lined),
+        "regions": torch.tensor(regions),
+        "depth_curve": depth.cummax(2).values.clamp(max=2),
+    }
+
+
+def fit_caae(
+    faces: Sequence[Face], packs: Mapping[str, Pack], surveyor: Surveyor, design: Design
+) -> Caae:
+    old = sum(
+        face.age >= lines.YOUNGEST_DONOR and face.pack.name in design.donors for face in faces
+    )
+    if min(old, len(faces) - old) < max(design.atoms, design.latent):
+        raise AgetoolError(
+            f"Only {len(faces)} faces are usable, {old} of them donors aged {lines.YOUNGEST_DONOR} or "
+            f"more. Add faces, until {max(design.atoms, design.latent)} are old and as many are young."
+        )
+    cohorts = Cohorts(faces, design.by_race)
+    tones = torch.from_numpy(np.stack([face.tone for face in faces])).flatten(1, 2)
+    visible = torch.from_numpy(np.stack([face.visible for face in faces])).flatten(1)
+    curves, coefficients = cohorts.fit(tones, visible)
+    # Where few faces show skin, such as under the brows, the curves are noise: borrow from around.
+    seen = ramp(visible.mean(0, dtype=torch.float32).view(-1, HALF).numpy(), 0.05, 0.5)
+    curves = _filled(curves.mT.unflatten(-1, (-1, HALF)), seen)
+    tone_curve, tone_basis = _factored(curves * CHROMA_WEIGHT, design.tones)
+    shape_curve, shape_basis = _factored(cohorts.fit(_shapes(faces))[0], design.shapes)
+    tensors = {
+        "knots": KNOTS,
+        "layout_points": torch.from_numpy(surveyor.layout.points),
+        "layout_triangles": torch.from_numpy(surveyor.layout.triangles),
+        "tone_curve": tone_curve,
+        "tone_basis": tone_basis / CHROMA_WEIGHT,
+        "shape_curve": _amplified(shape_curve, design.shape_gain),
+        "shape_basis": shape_basis,
+        **_people(cohorts, coefficients, tones, visible, design.latent),
+        **_roughening(cohorts, faces, surveyor),
+    }
+    unlined = Caae(tensors | dict.fromkeys(("grain", "atoms", "atom_keys"), torch.zeros(0)))
+    donors = {packs[name]: share for name, share in design.donors.items()}
+    tensors |= _atoms(unlined, faces, donors, surveyor, design)
+    return Caae(tensors | {"tone_curve": _amplified(tone_curve, design.tone_gain)})
+
+
+def _filled(curves: Tensor, seen: np.ndarray) -> Tensor:
+    around = blur(seen, 3) + 0.05
+    maps = [
+        seen * m + (1 - seen) * blur(seen * m, 3) / around for m in curves.flatten(0, 3).numpy()
+    ]
+    return torch.from_numpy(np.stack(maps)).view(curves.shape)
+
+
+@torch.no_grad()
+def _atoms(
+    caae: Caae,
+    faces: Sequence[Face],
+    donors: Mapping[Pack, float],
+    surveyor: Surveyor,
+    design: Design,
+) -> dict[str, Tensor]:
+    def cohort_luma(face: Face) -> np.ndarray:
+        return caae.cohort_tone(condition_of([face]))[0, 0].numpy()
+
+    focus = (caae.regions * (caae.lined + 0.02)).numpy()
+    atoms = lines.collect_atoms(faces, donors, design.atoms, focus, surveyor, cohort_luma)
+    keys = []
+    for chosen in atoms.donors:  # a person takes the lines of the donors who are most like them
+        condition = condition_of(chosen)
+        z = caae.encode(*maps_of(chosen), condition)
+        keys.append(
+            torch.cat([2.5 * normalize(z - z.mean(0)), 2 * condition.sex, condition.race], 1)
+        )
+    maps = torch.from_numpy(atoms.maps) * design.line_contrast / Caae.ATOM_UNIT
+    return {
+        "atoms": maps.round().clamp(-127, 127).to(torch.int8),
+        "atom_keys": torch.stack(keys).permute(2, 0, 1),
+        "grain": torch.from_numpy(atoms.grain),
+    }
+
+
+def maps_of(faces: Sequence[Face]) -> tuple[Tensor, Tensor]:
+    """Return the tone and the visible skin, as the CAAE's encoder takes them."""
+    tone = torch.from_numpy(np.stack([face.tone for face in faces])).permute(0, 3, 1, 2)
+    visible = torch.from_numpy(np.stack([face.visible for face in faces]))[:, None]
+    return mirrored(tone.float()), mirrored(visible.float())

@@ -1,0 +1,104 @@
+"""Unwrapping and labelling the faces that the CAAE is fitted to."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from agetool.ageing.layout import TONE_SIZE, Layout
+from agetool.ageing.skin import Skin
+from agetool.faces import landmarks
+from agetool.faces.estimate import read_faces
+from agetool.faces.framings import ESTIMATOR, HEAD, RACES, SEXES, Part
+from agetool.faces.landmarks import Placement
+from agetool.faces.parse import HeadParser
+from agetool.geometry import blur, warp
+from agetool.networks.runtime import Network
+from agetool.networks.store import built_in
+from agetool.training.packs import Pack
+
+MOST_TURN = 28  # degrees
+HALF = TONE_SIZE[0] // 2
+
+
+@dataclass(frozen=True)
+class Face:
+    """One training face. Its maps are the mean of the layout's left half and the mirrored right."""
+
+    pack: Pack
+    index: int
+    age: float
+    sex: np.ndarray
+    race: np.ndarray
+    tone: np.ndarray  # (height, width / 2, 3) float16
+    visible: np.ndarray  # (height, width / 2) float16
+    roughness: np.ndarray  # (height / 2, width / 4): the size of marks about as wide as a line
+
+    @property
+    def mesh(self) -> np.ndarray:
+        return self.pack.meshes[self.index]
+
+
+def folded(maps: np.ndarray) -> np.ndarray:
+    return (maps + maps[:, ::-1])[:, : maps.shape[1] // 2] / 2
+
+
+def halved(maps: np.ndarray) -> np.ndarray:
+    return cv2.resize(maps.astype(np.float32), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+def choose_rows(pack: Pack, count: int, held_out: bool, rng: np.random.Generator) -> np.ndarray:
+    """Pick near-frontal faces, with the ages as even as the pack allows."""
+    usable = (np.nan_to_num(landmarks.turn_of(pack.meshes), nan=90) < MOST_TURN) & (
+        pack.held_out == held_out
+    )
+    rows = np.flatnonzero(usable)
+    rarity = np.where(np.isnan(pack.ages[rows, 0]), 1, pack.age_balance()[rows] ** 3)
+    return rows[np.argsort(rng.exponential(size=len(rows)) / rarity)[:count]]
+
+
+class Surveyor:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self._parser = Network("parser", built_in("parser"))
+        self._estimator = Network("estimator", built_in("estimator"))
+
+    def skin(self, pack: Pack, index: int, size: tuple[int, int] = TONE_SIZE) -> Skin | None:
+        """Return nothing for a face in glasses: they come with age, but are no part of ageing."""
+        rgb, mesh = pack.image(index), pack.meshes[index]
+        place = Placement.of(mesh)
+        head = warp(rgb, place.crop_to_frame(HEAD), (HEAD.pixels, HEAD.pixels))
+        parts = HeadParser(self._parser).parse(head)
+        if (parts[Part.GLASSES] > 0.3).sum() > 60:
+            return None
+        if (shrink := place.size / (0.61 * size[1])) > 1.3:
+            rgb = blur(rgb, 0.35 * shrink)
+        return Skin.of(rgb, mesh, parts, self.layout, size)
+
+    def face(self, pack: Pack, index: int) -> Face | None:
+        skin = self.skin(pack, index)
+        if skin is None or np.average(skin.visible, weights=self.layout.cheeks) < 0.5:
+            return None
+        (reading,) = read_faces(self._estimator, pack.crop(index, ESTIMATOR)[None])
+        lowest, highest = pack.ages[index]
+        # The estimator places a face within its band, and the label keeps the estimator honest.
+        age = (
+            reading.age
+            if np.isnan(lowest)
+            else (reading.age + 2 * np.clip(reading.age, lowest, highest)) / 3
+        )
+        sex, race = pack.sexes[index], pack.races[index]
+        luma, visible = skin.tone[..., 0], folded(skin.visible)
+        marks = np.minimum(np.abs(luma - blur(luma, 1.6)), 0.15)
+        return Face(
+            pack,
+            index,
+            float(age),
+            np.eye(len(SEXES))[sex] if sex >= 0 else reading.sex,
+            np.eye(len(RACES))[race] if race >= 0 else reading.race,
+            (folded(skin.tone * skin.visible[..., None]) / (visible[..., None] + 1e-3)).astype(
+                "f2"
+            ),
+            visible.astype(np.float16),
+            halved(folded(marks * skin.visible)) / (halved(visible) + 1e-3),
+        )
