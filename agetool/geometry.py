@@ -61,6 +61,14 @@ def blur(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.resize(blur(small, (sigma**2 - 1) ** 0.5 / 2), (width, height))
 
 
+def mean_under(image: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarray:
+    """Blur only what `weights` covers, and so spread it over what that leaves out."""
+    cover = blur(weights, sigma) + 1e-9
+    if image.ndim == 3:
+        weights, cover = weights[..., None], cover[..., None]
+    return blur(image * weights, sigma) / cover
+
+
 def ramp(value: np.ndarray | float, zero: float, one: float) -> np.ndarray:
     """Rise smoothly from 0 where `value` is `zero` to 1 where it is `one`."""
     share = np.clip((value - zero) / (one - zero), 0, 1)

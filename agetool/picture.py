@@ -10,7 +10,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from agetool.geometry import shift, transform, warp
+from agetool.geometry import scale_of, scaling, shift, transform, warp
+
+ALIGN = 4  # pixels; windows start on this grid, so that every plane and reduction lines up
 
 
 def rgb_to_ycc(red: float = 0.299, blue: float = 0.114) -> np.ndarray:
@@ -27,10 +29,12 @@ class Plane:
     span: float  # and how far above it 1 is
     highest: int
 
-    def bounds(self, points: np.ndarray) -> tuple[slice, slice]:
-        places, limit = transform(self.frame_to_plane, points), self.samples.shape[::-1]
-        left, top = np.clip(places.min(0), 0, limit).astype(int)
-        right, bottom = np.clip(places.max(0) + 1, 0, limit).astype(int)
+    def bounds(self, corners: np.ndarray) -> tuple[slice, slice]:
+        """Take two frame points on the corners of pixels to the rows and columns between them."""
+        places = np.sort(transform(self.frame_to_plane, corners), axis=0) + 0.5
+        (left, top), (right, bottom) = np.clip(places.round(), 0, self.samples.shape[::-1]).astype(
+            int
+        )
         return slice(top, bottom), slice(left, right)
 
 
@@ -43,9 +47,27 @@ class Window:
 
     def spread(self, grid: np.ndarray, grid_to_frame: np.ndarray) -> np.ndarray:
         """Resample a coarse map to this window's pixels."""
-        matrix = self.frame_to_window @ grid_to_frame
-        size = self.values.shape[::-1]
-        return cv2.warpAffine(grid, matrix[:2], size, borderMode=cv2.BORDER_REPLICATE)
+        matrix, (height, width) = self.frame_to_window @ grid_to_frame, self.values.shape
+        # Turning the map while it is small, and enlarging it after, is several times faster.
+        step = ALIGN if (zoom := scale_of(matrix)) > 3.4 else 2 if zoom > 1.7 else 1
+        size = -(-width // step), -(-height // step)
+        matrix = scaling(size[0] / width, size[1] / height) @ matrix
+        return self.fitted(cv2.warpAffine(grid, matrix[:2], size, borderMode=cv2.BORDER_REPLICATE))
+
+    def fitted(self, values: np.ndarray) -> np.ndarray:
+        """Resize a map that covers the same area as this window."""
+        return (
+            values
+            if values.shape == self.values.shape
+            else cv2.resize(values, self.values.shape[::-1])
+        )
+
+    def reduced(self, step: int) -> "Window":
+        """Return a copy with pixels `step` times as wide."""
+        height, width = self.values.shape
+        size = -(-width // step), -(-height // step)
+        matrix = scaling(size[0] / width, size[1] / height) @ self.frame_to_window
+        return Window(cv2.resize(self.values, size, interpolation=cv2.INTER_AREA), matrix)
 
 
 @dataclass(frozen=True)
@@ -88,13 +110,19 @@ class Picture:
 
         The list is empty where the points lie outside the picture.
         """
-        bounds = [plane.bounds(points) for plane in self.planes]
+        to_luma = self.planes[0].frame_to_plane
+        places = transform(to_luma, points) / ALIGN
+        box = np.array([np.floor(places.min(0)), np.ceil(places.max(0))]) * ALIGN - 0.5
+        corners = transform(np.linalg.inv(to_luma), box)
+        bounds = [plane.bounds(corners) for plane in self.planes]
         parts = [plane.samples[bound] for plane, bound in zip(self.planes, bounds, strict=True)]
-        if min(min(part.shape) for part in parts) < 2:
+        if min(min(part.shape) for part in parts) < ALIGN:
             yield []
             return
         values = [
-            (part.astype(np.float32) - plane.zero) * (1 / plane.span)
+            cv2.addWeighted(
+                part, 1 / plane.span, part, 0, -plane.zero / plane.span, dtype=cv2.CV_32F
+            )
             for part, plane in zip(parts, self.planes, strict=True)
         ]
         windows = [
@@ -104,11 +132,13 @@ class Picture:
             )
         ]
         yield windows
-        values = self._mixed([window.values for window in windows], np.linalg.inv(self.to_ycc))
-        for part, value, plane in zip(parts, values, self.planes, strict=True):
-            value *= plane.span
-            value += plane.zero + 0.5
-            part[:] = np.clip(value, 0, plane.highest, out=value)
+        edited = self._mixed([window.values for window in windows], np.linalg.inv(self.to_ycc))
+        for part, value, plane in zip(parts, edited, self.planes, strict=True):
+            depth = cv2.CV_8U if part.itemsize == 1 else cv2.CV_16U
+            rounded = cv2.addWeighted(value, plane.span, value, 0, plane.zero, dtype=depth)
+            part[:] = (
+                rounded if plane.highest in (255, 65535) else np.minimum(rounded, plane.highest)
+            )
 
     def _mixed(self, values: list[np.ndarray], matrix: np.ndarray) -> Sequence[np.ndarray]:
         return cv2.split(cv2.transform(cv2.merge(values), matrix)) if self.is_rgb else values

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import torch
 
-from agetool.ageing import weathering
 from agetool.ageing.hair import Greying
 from agetool.ageing.layout import DETAIL_SIZE, Layout
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import Skin
+from agetool.ageing.weathering import weathered
 from agetool.geometry import blur
 from agetool.networks.caae import Caae, Condition
 
@@ -82,8 +81,7 @@ class Editor:
         lines = np.zeros(DETAIL_SIZE[::-1], np.float32)
         if plan.target_age > plan.source_age:
             rng = np.random.default_rng([plan.seed, *np.packbits(code > 0)])
-            lines = weathering.creases(pattern, self._grain, self._lined, rng)
-            lines *= cv2.resize(gained, DETAIL_SIZE)
+            lines = weathered(tone[..., 0], pattern, gained, self._grain, self._lined, rng)
             own_lines = DEEPENING * gained
         else:
             # The face's own folds are taken out where they lie, which is not where the cohort's do.

@@ -73,4 +73,4 @@ class Layout:
 
 
 def sample(image: np.ndarray, places: np.ndarray, how: int = cv2.INTER_LINEAR) -> np.ndarray:
-    return cv2.remap(image, places, None, how, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(image, places, None, how, borderMode=cv2.BORDER_REPLICATE)

@@ -14,6 +14,7 @@ EYES = Framing(pixels=300, span=1.0)
 EYES_SIZE = (220, 72)
 REBLUR = 2.0
 SHARP_EDGE = 1.15  # the width of an eye's edges in a sharp picture, in pixels of EYES
+WARM_GREY = np.array([-0.012, 0.0])  # white hair is a little yellow
 USUAL_SKIN = np.array([-0.115, 0.145])  # Cb and Cr over luma, under white light
 
 
@@ -27,6 +28,10 @@ class Light:
     white: float  # the luma of white hair here
     tint_blue: float  # and its Cb and Cr over luma
     tint_red: float
+
+    @property
+    def tint(self) -> np.ndarray:
+        return np.array([self.tint_blue, self.tint_red])
 
     def toward(self, other: "Light", share: float) -> "Light":
         pairs = zip(astuple(self), astuple(other), strict=True)
@@ -55,7 +60,7 @@ def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np
     """`head` is the head crop as float YCbCr, and `skin` its map of skin."""
     eyes = _eyes(picture, mesh, Placement.of(mesh))
     dark, bright = np.quantile(eyes[::3, ::3], (0.02, 0.8)) / 255 + BLACK
-    small = cv2.resize(np.dstack([head, skin]), (64, 64), interpolation=cv2.INTER_AREA)
+    small = np.dstack([cv2.resize(layer, (64, 64)) for layer in (head, skin)])
     luma, chroma, weights = (
         small[..., 0].ravel(),
         small[..., 1:3].reshape(-1, 2),
@@ -75,8 +80,11 @@ def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np
     colour = float(max(varied, ramp(skin_tint[1], 0.08, 0.11)))
     # What sets skin apart from usual skin, other than being more or less of it, is the light's.
     pigment = np.clip(skin_tint @ USUAL_SKIN / (USUAL_SKIN @ USUAL_SKIN), 0, 1.6) * USUAL_SKIN
-    tint = colour * (0.6 * (skin_tint - pigment) + 0.13 * pigment) + (1 - colour) * skin_tint
-    white = max(level * 1.12, min(0.72 * np.quantile(luma, 0.98), 1.7 * level))
+    tint = (
+        colour * (0.3 * (skin_tint - pigment) + 0.12 * pigment + WARM_GREY)
+        + (1 - colour) * skin_tint
+    )
+    white = max(level * 1.15, min(0.75 * np.quantile(luma, 0.98), 2.2 * level))
     contrast = 0.55 + 0.45 * ramp(np.log(bright / dark), 0.25, 1.0)
     values = contrast, np.clip(side, -1, 1), colour, min(white, 0.85), *tint
     return Light(_blur_along(eyes, 1), _blur_along(eyes, 0), *map(float, values))

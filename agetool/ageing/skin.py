@@ -33,13 +33,13 @@ class Skin:
         """Unwrap the face in uint8 `rgb`, whose head crop was parsed into `parts`."""
         places = layout.locate(mesh, size)
         to_head = np.linalg.inv(Placement.of(mesh).crop_to_frame(HEAD))
-        inside = cv2.inRange(places, (0.5, 0.5), (rgb.shape[1] - 1.5, rgb.shape[0] - 1.5)) > 0  # type: ignore[call-overload]
+        inside = cv2.inRange(places, (0.5, 0.5), (rgb.shape[1] - 1.5, rgb.shape[0] - 1.5)) > 0
         visible = ramp(sample(parts[BARE], transform(to_head, places)), 0.5, 0.9) * inside
         tone = cv2.transform(
             sample(rgb, places, cv2.INTER_CUBIC).astype(np.float32), rgb_to_ycc() / 255
         )
         luma = tone[..., 0] + BLACK
-        tone /= luma[..., None]
+        tone = tone / luma[..., None]
         tone[..., 0] = np.log(luma)
         weights = visible * cv2.resize(layout.cheeks, size)
         tone -= np.tensordot(weights, tone, 2) / (weights.sum() + 1e-3)

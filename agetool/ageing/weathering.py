@@ -6,6 +6,8 @@ import numpy as np
 from agetool.ageing.layout import DETAIL_SIZE, sample
 from agetool.geometry import blur, grid, ramp
 
+FOLD_CREASES, LINE_CREASES = 3.0, 3.0
+
 
 def _noise(rng: np.random.Generator, sigma: float) -> np.ndarray:
     noise = blur(rng.standard_normal(DETAIL_SIZE[::-1], np.float32), sigma)
@@ -22,24 +24,53 @@ def _combed(noise: np.ndarray, angle: np.ndarray, steps: int, stride: float) -> 
     return total / np.std(total)
 
 
-def creases(
-    pattern: np.ndarray, grain: np.ndarray, lined: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Take the CAAE's lines to DETAIL_SIZE, and add crepe and spots. Return log luma."""
-    wander = np.dstack([_noise(rng, 28), _noise(rng, 28)]) * 1.6
-    lines = cv2.resize(pattern, DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
-    lines = sample(lines, grid(DETAIL_SIZE) + wander, cv2.INTER_CUBIC)
-    # A real crease is sharp at its floor and soft at its shoulders.
-    floor = np.minimum(lines - blur(lines, 2.2), 0)
-    lines += 1.2 * (floor - blur(floor, 1.8))
+def _creases(shading: np.ndarray, sigma: float, width: float) -> np.ndarray:
+    """Draw a sharp floor along each soft valley that is about `sigma` wide.
 
-    cos, sin = (cv2.resize(part, DETAIL_SIZE) for part in grain)
+    Training pictures are small and averages are blurred, but a real crease ends in a cusp.
+    """
+    smooth = cv2.GaussianBlur(shading, (0, 0), sigma)
+    dx, dy = (cv2.Sobel(smooth, -1, n, 1 - n, scale=1 / 8) for n in (1, 0))
+    xx, xy, yy = (cv2.Sobel(smooth, -1, n, 2 - n, scale=1 / 4) for n in (2, 1, 0))
+    unlike = np.sqrt((xx - yy) ** 2 + 4 * xy**2)
+    curvature = np.maximum((xx + yy + unlike) / 2, 1e-7)
+    across = np.arctan2(2 * xy, xx - yy) / 2
+    below = np.sin(across)
+    distance = (dx * np.cos(across) + dy * below) / curvature
+    depth = blur(np.minimum(curvature, unlike) * sigma**2, 0.7)
+    depth *= ramp(depth, 0.002, 0.012)
+    # Skin hangs over a crease from above, so the upper wall is dark and the lower one is lit.
+    walls = np.tanh(distance / width) * np.exp(-np.abs(distance) / (1.2 * sigma)) * below
+    return depth * (0.35 * walls - np.exp(-np.abs(distance) / width))
+
+
+def weathered(
+    tone: np.ndarray,
+    pattern: np.ndarray,
+    depth: np.ndarray,
+    grain: np.ndarray,
+    lined: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return log luma at DETAIL_SIZE: the CAAE's lines at `depth`, with creases and spots.
+
+    `tone` is the change in log luma that goes with them, whose folds get creases too.
+    """
+    tone, pattern, depth, lined, cos, sin = (
+        cv2.resize(layer, DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
+        for layer in (tone, pattern, depth, lined, *grain)
+    )
+    wander = np.dstack([_noise(rng, 24), _noise(rng, 24)]) * 1.6
+    lines = sample(pattern, grid(DETAIL_SIZE) + wander, cv2.INTER_CUBIC) * depth
+    folds = _creases(tone + 0.8 * lines, 4.5, 1.8) * lined
+    creases = FOLD_CREASES * folds + LINE_CREASES * _creases(lines, 1.7, 0.9)
+
     angle = np.arctan2(sin, cos) / 2 + 0.2 * _noise(rng, 10)
     # Where combed noise crosses zero, it draws thin lines that fork and fade as creases do.
-    ribs = _combed(_noise(rng, 1.3) - 0.5 * _noise(rng, 3), angle, 4, 2.5)
+    ribs = _combed(_noise(rng, 1.4), angle, 4, 2.5)
     crepe = -np.exp(-2.2 * np.abs(ribs)) * ramp(_noise(rng, 4), -1.2, 1.5)
     crepe = blur(crepe, 0.5) - blur(crepe, 2.5)
-    where = cv2.resize(lined, DETAIL_SIZE)
     spots = ramp(_noise(rng, 2.8) + 0.35 * _noise(rng, 1.2) + 0.4 * _noise(rng, 25), 2.3, 3.8)
-    mottle = 0.006 * _noise(rng, 1.6) + 0.005 * _noise(rng, 4) - 0.09 * spots
-    return lines + (0.1 * crepe + mottle) * where
+    mottle = 0.007 * _noise(rng, 1.2) + 0.005 * _noise(rng, 4) - 0.09 * spots
+    fine = (0.11 * crepe + mottle) * lined * depth
+    return lines + blur(creases, 0.5) - 0.6 * blur(creases, 6) + fine

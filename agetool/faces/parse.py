@@ -1,23 +1,36 @@
 """Telling skin, hair, glasses and whatever is in front of them apart, steadily over time."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 
-from agetool.faces.framings import HEAD, PARSER_PIXELS, Part, magnify, restore
+from agetool.faces.framings import PARSER_PIXELS, Part, magnify, restore
 from agetool.geometry import blur, ramp
 from agetool.networks.runtime import Network
+
+STILL = 9  # levels of 255; a smaller change moves no edge by much
 
 
 class Parts:
     """Each `Part`'s probability over a head crop."""
 
     def __init__(self, chances: np.ndarray) -> None:
-        self._chances = chances
+        self.chances = chances  # as the network gives them
+        self._maps: dict[Part | tuple[Part, ...], np.ndarray] = {}
+
+    @cached_property
+    def near(self) -> np.ndarray:
+        """Where the head is, or is next to, among the network's outputs."""
+        return blur(1 - self.chances[..., Part.BACKGROUND], 1) > 0.1
 
     def __getitem__(self, parts: Part | tuple[Part, ...]) -> np.ndarray:
         """Return the (HEAD.pixels, HEAD.pixels) probability of any of these parts."""
-        chosen = np.isin(np.arange(len(Part)), parts).astype(np.float32)
-        return restore(self._chances @ chosen)
+        if parts not in self._maps:
+            chosen = np.zeros(len(Part), np.float32)
+            chosen[np.array(parts)] = 1
+            self._maps[parts] = restore(self.chances @ chosen)
+        return self._maps[parts]
 
 
 class HeadParser:
@@ -25,18 +38,22 @@ class HeadParser:
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._last: tuple[np.ndarray, np.ndarray] | None = None
+        self._last: tuple[np.ndarray, Parts] | None = None
 
     def parse(self, head: np.ndarray) -> Parts:
-        assert head.shape == (HEAD.pixels, HEAD.pixels, 3)
+        """Return the last result itself where the head has not changed since."""
         crop = magnify(head)
-        chances = self._network(crop[None])[0][0]
         small = cv2.resize(crop, (PARSER_PIXELS // 2,) * 2, interpolation=cv2.INTER_AREA)
-        if self._last is not None:
+        if self._last is None:
+            chances = self._network(crop[None])[0][0]
+        else:
+            last_small, last = self._last
+            change = cv2.cvtColor(cv2.absdiff(small, last_small), cv2.COLOR_RGB2GRAY)
+            change = blur(change.astype(np.float32), 1.2)
+            if np.count_nonzero(change[last.near] > STILL) < 12:
+                return last
             # Hold the masks where the picture holds still, and follow at once where it moves.
-            last_small, last_chances = self._last
-            change = blur(cv2.absdiff(small, last_small).max(2).astype(np.float32), 1.2)
-            fresh = 0.15 + 0.85 * ramp(change, 2, 22)
-            chances = last_chances + fresh[..., None] * (chances - last_chances)
-        self._last = small, chances
-        return Parts(chances)
+            fresh = 0.2 + 0.8 * ramp(change[..., None], 2, 20)
+            chances = last.chances + fresh * (self._network(crop[None])[0][0] - last.chances)
+        self._last = small, Parts(chances)
+        return self._last[1]

@@ -99,7 +99,7 @@ class Tracker:
 
     def _begin(self, fit: Fit) -> Track:
         """Start a track as far back as the face can be followed, since detection came late."""
-        earlier = []
+        earlier: list[tuple[int, Picture, Fit]] = []
         for picture in reversed(self._recent):
             fit, frame = fit_mesh(self._mesh, picture, fit.place), self._frame - len(earlier) - 1
             others = (lead.track for lead in self._leads if lead.track.end > frame)

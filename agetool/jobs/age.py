@@ -30,7 +30,7 @@ def age(
     source, encoding = Path(source), encoding or Encoding()
     pairs = pair_up(source, Path(output), overwrite, encoding.lossless)
     models = models or Models()
-    files = []
+    files: list[FileSummary] = []
     for path, target in pairs:
         if source.is_dir():
             progress("Files", len(files), len(pairs))

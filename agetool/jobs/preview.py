@@ -98,4 +98,4 @@ def _labelled(tile: np.ndarray, label: str) -> np.ndarray:
     strip = Image.new("RGB", (TILE.pixels, LABEL_HEIGHT), "#202020")
     middle = TILE.pixels / 2, LABEL_HEIGHT / 2
     ImageDraw.Draw(strip).text(middle, label, "white", ImageFont.load_default(18), anchor="mm")
-    return np.vstack([strip, tile])
+    return np.vstack([np.asarray(strip), tile])

@@ -113,7 +113,8 @@ class Clip:
         full = frame.color_range == FULL_RANGE or layout.name.startswith(("yuvj", "gbr"))
         for component in (c for c in layout.components if not c.is_alpha):
             data, is_chroma = frame.planes[component.plane], component.index and not layout.is_rgb
-            samples = np.frombuffer(data, np.uint8 if component.bits == 8 else "<u2")
+            kind = np.uint8 if component.bits == 8 else np.dtype("<u2")
+            samples = np.frombuffer(data, kind)  # type: ignore[call-overload]
             samples = samples.reshape(data.height, -1)[:, : data.width]
             highest, unit = (1 << component.bits) - 1, 1 << (component.bits - 8)
             zero = unit * (128 if is_chroma else 0 if full else 16)

@@ -118,13 +118,13 @@ class Encoder:
         context = stream.codec_context
         context.width, context.height = first.width, first.height
         choices = [layout.name for layout in self.codec.video_formats or [first.format]]
-        context.pix_fmt = nearest_format(choices, first.format)
+        context.pix_fmt = pixels = nearest_format(choices, first.format)
         # MPEG-2 can only count in frames, and MPEG-4 in 16 bits.
         counts_frames = self.codec.name in ("mpeg2video", "mpeg4") or self._output.suffix == ".avi"
         context.time_base = stream.time_base = 1 / clip.rate if counts_frames else clip.time_base
         context.color_range, context.color_trc = first.color_range, first.color_trc
         context.color_primaries = first.color_primaries
-        if av.VideoFormat(context.pix_fmt).is_rgb == first.format.is_rgb:
+        if av.VideoFormat(pixels).is_rgb == first.format.is_rgb:
             context.colorspace = first.colorspace
         context.chroma_sample_location = first.chroma_location
         context.field_order, context.thread_type = clip.field_order, "AUTO"

@@ -88,26 +88,26 @@ class Caae(nn.Module):
     def tensor_names() -> list[str]:
         return list(Caae.__annotations__)
 
-    def _at(self, curve: Tensor, condition: Condition) -> Tensor:
+    def read(self, curve: Tensor, condition: Condition) -> Tensor:
         ages = hats(condition.age, self.knots)
-        return torch.einsum("bs,br,bk,srkv->bv", condition.sex, condition.race, ages, curve)
+        return torch.einsum("bs,br,bk,srk...->b...", condition.sex, condition.race, ages, curve)
 
     def cohort_tone(self, condition: Condition) -> Tensor:
-        return mirrored(torch.tensordot(self._at(self.tone_curve, condition), self.tone_basis, 1))
+        return mirrored(torch.tensordot(self.read(self.tone_curve, condition), self.tone_basis, 1))
 
     def encode(self, tone: Tensor, visible: Tensor, condition: Condition) -> Tensor:
         """Return z in -1..1. It says how a face differs from its cohort, and so holds no age."""
         own = (tone - self.cohort_tone(condition)) * visible
         half = functional.avg_pool2d((own + own.flip(-1))[..., : own.shape[-1] // 2] / 2, 2)
         normal = torch.tensordot(half, self.encoder, ([1, 2, 3], [1, 2, 3]))
-        return torch.erf(normal / self._at(self.spread_curve, condition) / 2**0.5)
+        return torch.erf(normal / self.read(self.spread_curve, condition) / 2**0.5)
 
     def generate(self, z: Tensor, condition: Condition) -> Look:
         cohort = self.cohort_tone(condition)
-        normal = torch.erfinv(0.995 * z) * 2**0.5 * self._at(self.spread_curve, condition)
+        normal = torch.erfinv(0.995 * z) * 2**0.5 * self.read(self.spread_curve, condition)
         own = resized(mirrored(torch.tensordot(normal, self.person_basis, 1)), cohort)
-        shape = torch.tensordot(self._at(self.shape_curve, condition), self.shape_basis, 1)
-        depth = torch.tensordot(self._at(self.depth_curve, condition), self.regions, 1)
+        shape = torch.tensordot(self.read(self.shape_curve, condition), self.shape_basis, 1)
+        depth = torch.tensordot(self.read(self.depth_curve, condition), self.regions, 1)
         return Look(cohort + own, shape, depth[:, None])
 
     def lines(self, z: Tensor, condition: Condition, luck: Tensor | float = 0.0) -> Tensor:
@@ -119,7 +119,7 @@ class Caae(nn.Module):
         scores = torch.tensordot(traits, self.atom_keys, 1) + luck
         # Two faces share each region: more would blur into noise, and one would be recognisable.
         best, chosen = scores.topk(2)
-        shares = torch.zeros_like(scores).scatter(2, chosen, 0.25 + 0.5 * best.softmax(2))
+        shares = torch.zeros_like(scores).scatter(2, chosen, 0.12 + 0.76 * (2 * best).softmax(2))
         regions = resized(self.regions[None], self.atoms)[0]
         atoms = self.atoms.float() * self.ATOM_UNIT
         mixed = sum(

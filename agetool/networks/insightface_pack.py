@@ -66,6 +66,6 @@ def fetch_pack(url: str = URL, progress: Progress = silent) -> Path:
             Detector(draft, "cpu")
         except (zipfile.BadZipFile, zlib.error, ValueError, AgetoolError) as error:
             raise AgetoolError(
-                f"{url} did not give a whole pack with one SCRFD detector. Try again, or check --url."
+                f"{url} is not a whole pack with one SCRFD detector. Try again, or check --url."
             ) from error
     return fetched_detector()

@@ -59,7 +59,7 @@ class EstimatorTask:
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
-        figures = {}
+        figures: dict[str, float] = {}
         for pack in self.packs:
             rows = np.flatnonzero(pack.held_out & pack.meshed)[:2000]
             if len(rows):

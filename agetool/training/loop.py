@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Protocol
@@ -39,7 +39,7 @@ class Task(Protocol):
         """Write the weights as agetool loads them."""
 
 
-def stacked(samples: list[tuple[np.ndarray, ...]]) -> list[Tensor]:
+def stacked(samples: Sequence[tuple[np.ndarray, ...]]) -> list[Tensor]:
     return [torch.from_numpy(np.stack(column)) for column in zip(*samples, strict=True)]
 
 

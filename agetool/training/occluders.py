@@ -15,7 +15,7 @@ class Scenery:
     """Random views of pictures that hold no face."""
 
     def __init__(self, pack: Pack, held_out: bool = False) -> None:
-        chosen = np.flatnonzero((pack.held_out == held_out) & ~pack.meshed)
+        chosen = np.flatnonzero((pack.held_out == held_out) & ~pack.meshed).tolist()
         self._pictures = [pack.image(i) for i in chosen if not len(pack.boxes(i))]
 
     def view(self, rng: np.random.Generator, pixels: int) -> np.ndarray:
@@ -24,7 +24,9 @@ class Scenery:
         side = min(height, width) * rng.uniform(0.15, 1)
         matrix = np.diag([side / pixels, side / pixels, 1])
         matrix[:2, 2] = rng.uniform(0, (width - side, height - side))
-        return np.ascontiguousarray(np.rot90(warp(picture, matrix, (pixels,) * 2), rng.integers(4)))
+        return np.ascontiguousarray(
+            np.rot90(warp(picture, matrix, (pixels,) * 2), int(rng.integers(4)))
+        )
 
 
 def occlude(
@@ -50,7 +52,7 @@ def occlude(
     alpha = cv2.GaussianBlur(shape.astype(np.float32) / 255, (0, 0), rng.uniform(0.4, 1.3))
     if kind < 0.85:
         shadow = np.roll(cv2.blur(alpha, (9, 9)), rng.integers(-3, 6, 2), (0, 1))
-        shadow *= rng.uniform(0, 0.4)
+        shadow = shadow * rng.uniform(0, 0.4)
         rgb = cv2.blendLinear(np.zeros_like(rgb), rgb, shadow, 1 - shadow)
     return cv2.blendLinear(colour, rgb, alpha, 1 - alpha), alpha
 

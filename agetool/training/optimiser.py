@@ -41,7 +41,8 @@ class Muon(torch.optim.Optimizer):
 
 def optimisers_for(network: nn.Module, rate: float) -> list[torch.optim.Optimizer]:
     """Muon for hidden matrices; Adam for heads, the first layer, biases and scales."""
-    hidden, rest = [], []
+    hidden: list[Tensor] = []
+    rest: list[Tensor] = []
     for name, weight in network.named_parameters():
         if weight.requires_grad:
             is_layer = name.endswith("weight") and weight.ndim > 1

@@ -41,7 +41,7 @@ class Head:
     def enlarged(
         self, crop_to_image: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, ...]:
-        """As `cut`, but stretch and mirror the hair outward: portraits crop it, and footage does not."""
+        """As `cut`, but stretch and mirror the hair outward, since portraits crop it."""
         places = cv2.transform(GRID, crop_to_image[:2])
         x, y = cv2.split(places)
         (left, top), (right, bottom) = self.mesh[:, :2].min(0) - 6, self.mesh[:, :2].max(0) + 3

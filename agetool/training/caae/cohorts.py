@@ -10,7 +10,7 @@ from torch import Tensor
 from agetool.faces import landmarks
 from agetool.faces.framings import RACES, SEXES
 from agetool.networks.caae import Condition, hats
-from agetool.training.caae.survey import Face
+from agetool.training.caae.survey import Face, smile_of
 
 KNOTS = torch.tensor([1.0, 4, 8, 13, 18, 25, 35, 47, 60, 74, 100])
 GROUP_KNOTS = torch.tensor([1.0, 20, 45, 100])  # a group has too few faces for more
@@ -42,22 +42,13 @@ def _terms(condition: Condition, by_race: bool) -> tuple[Tensor, Tensor]:
 def _nuisances(faces: Sequence[Face]) -> Tensor:
     """Pose, expression and source, or old age would learn to smile and to look down."""
     meshes = np.stack([face.mesh for face in faces])
-    shapes, back = landmarks.frontal(meshes), landmarks.head_axes(meshes)[:, 2]
-    gap = shapes[:, 14, 1] - shapes[:, 13, 1]
-    width = shapes[:, 291, 0] - shapes[:, 61, 0]
-    lift = shapes[:, [13, 14], 1].mean(1) - shapes[:, [61, 291], 1].mean(1)
-    columns = [
-        gap,
-        np.minimum(gap, 0.04),
-        width,
-        lift,
-        back[:, 1],
-        back[:, 1] ** 2,
-        back[:, 0] ** 2,
-    ]
-    names = np.array([face.pack.name for face in faces])
-    table = np.column_stack([*columns, *(names == name for name in np.unique(names))])
-    return torch.tensor((table - table.mean(0)) / (table.std(0) + 1e-6), dtype=torch.float32)
+    back, names = landmarks.head_axes(meshes)[:, 2], np.array([face.pack.name for face in faces])
+    sources = (names == name for name in np.unique(names))
+    table = np.column_stack([back[:, 1], back[:, 1] ** 2, back[:, 0] ** 2, *sources])
+    table = (table - table.mean(0)) / (table.std(0) + 1e-6)
+    # A smile folds young cheeks too, and so hides much of age. The curves are for a face at rest.
+    smile, ages = smile_of(meshes)[:, None], hats(condition_of(faces).age, GROUP_KNOTS).numpy()
+    return torch.tensor(np.hstack([table, 2 * smile * ages, smile**2]), dtype=torch.float32)
 
 
 class Cohorts:
@@ -79,7 +70,7 @@ class Cohorts:
     def fit(self, values: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Fit (faces, places, channels) values, with a (faces, places) weight for each.
 
-        Return the (sexes, races, knots, places, channels) curves, and the regression's coefficients.
+        Return the (sexes, races, knots, places, channels) curves, and the coefficients.
         """
         terms, (_, places, channels) = self._design.shape[1], values.shape
         normal = torch.zeros(1 if weights is None else places, terms * terms)

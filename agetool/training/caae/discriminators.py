@@ -64,7 +64,7 @@ def vgg_scales(path: Path) -> nn.ModuleList:
 
 
 class SkinDiscriminator(nn.Module):
-    """Judges unwrapped skin at four scales: is it real for its labels, and which age group is it?"""
+    """Judges unwrapped skin at four scales: is it real for its labels, and how old is it?"""
 
     def __init__(self, width: int, vgg: Path | None) -> None:
         """Without VGG, which is too slow for a CPU, it learns four scales of its own."""
@@ -89,7 +89,7 @@ class SkinDiscriminator(nn.Module):
         )
 
     def forward(self, rgb: Tensor, condition: Condition) -> tuple[Tensor, Tensor]:
-        """Take (batch, 3, height, width) RGB in 0..1 to logits. The age head is not told the age."""
+        """Take (batch, 3, height, width) RGB in 0..1 to logits of real, and of age groups."""
         mean, spread = rgb.new_tensor([IMAGENET_MEAN, IMAGENET_SPREAD])[..., None, None]
         features, opinions = (rgb - mean) / spread, []
         for scale, pathway in zip(self.scales, self.pathways, strict=True):

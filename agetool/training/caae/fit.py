@@ -1,6 +1,6 @@
 """The CAAE's first stage: weights by regression and reconstruction, in minutes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -36,8 +36,10 @@ class Design:
     atoms: int
     donors: dict[str, float]  # each pack's share of the lines
     line_contrast: float  # of lines at 75, as a share of the donors', who are the most lined
-    tone_gain: float  # averaging blurs, and meshes understate, what age does to each face
-    shape_gain: float
+    # Averaging blurs, and meshes understate, what age does to each adult face.
+    shading_gain: float
+    fold_gain: float
+    sag_gain: float
     by_race: bool = True
 
 
@@ -48,10 +50,31 @@ def _factored(curves: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     return coefficients, basis[:rank].unflatten(1, curves.shape[3:])
 
 
-def _amplified(curves: Tensor, gain: float) -> Tensor:
-    """Scale the change from youth onward. Children's growth is large enough to measure well."""
+def _from_youth(curves: Tensor, restore: Callable[[np.ndarray], np.ndarray]) -> Tensor:
+    """Apply `restore` to each change from youth onward. Children's growth needs none."""
     young = curves[:, :, YOUNG : YOUNG + 1]
-    return torch.cat([curves[:, :, :YOUNG], young + gain * (curves[:, :, YOUNG:] - young)], 2)
+    changes = (curves[:, :, YOUNG:] - young).flatten(0, 2).numpy()
+    restored = torch.from_numpy(np.stack([restore(change) for change in changes]).astype("f4"))
+    return torch.cat(
+        [curves[:, :, :YOUNG], young + restored.unflatten(0, (*curves.shape[:2], -1))], 2
+    )
+
+
+def _restored_tone(change: np.ndarray, clear: np.ndarray, design: Design) -> np.ndarray:
+    """Deepen the folds on open skin. On lids and lips, fine change is really a change of shape."""
+    luma, *chromas = np.concatenate([change, change[..., ::-1]], -1)
+    broad = blur(luma, 5)
+    folds = luma - broad
+    folds *= 1 + (design.fold_gain - 1) * clear * (1 - 0.45 * ramp(folds, -0.01, 0.02))
+    folds -= blur(folds, 6)  # or the cheeks would darken as a whole
+    maps = [design.shading_gain * broad + folds, *(0.8 * blur(chroma, 1) for chroma in chromas)]
+    return np.stack(maps)[..., :HALF]
+
+
+def _restored_shape(change: np.ndarray, nearness: np.ndarray, design: Design) -> np.ndarray:
+    """Strengthen what is local, such as lips, lids and jowls. The skull is the person's own."""
+    broad = nearness @ change / nearness.sum(1, keepdims=True)
+    return 0.45 * broad + design.sag_gain * (change - broad)
 
 
 def _shapes(faces: Sequence[Face]) -> Tensor:
@@ -102,8 +125,14 @@ def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> 
     common = curves.mean((0, 1))
     growth = mirrored((common[OLD] / common[YOUNG]).view(-1, HALF // 2)).numpy()
     clear = lines.open_skin(surveyor.layout)
-    lined = ramp(cv2.resize(blur(growth, 0.7), TONE_SIZE), 1.08, 1.5) * clear
+    lined = ramp(cv2.resize(blur(growth, 0.7), TONE_SIZE), 1.08, 1.5)
+    # Lashes make young eyes rough too, which hides the lines that come around them.
+    eyes = surveyor.layout.area(TONE_SIZE, landmarks.LEFT_EYE, landmarks.RIGHT_EYE)
+    lined = np.maximum(lined, 0.6 * ramp(blur(eyes, 4), 0.01, 0.06))
+    # Few pictures show the top of the forehead, the foot of the neck or a bare upper lip.
     regions = lines.region_maps(surveyor.layout)
+    unseen = sum(regions[list(lines.REGIONS).index(name)] for name in ("forehead", "mouth", "neck"))
+    lined = np.maximum(blur(lined, 1), 0.7 * unseen) * clear
     weights = torch.tensor(np.stack([halved(folded(r * (lined + 0.02))).ravel() for r in regions]))
     rise = (curves - curves[:, :, YOUNG : YOUNG + 1]) @ (weights * seen.mean(0)).T
     depth = (rise / rise[:, :, OLD].mean((0, 1))).clamp(0)
@@ -123,8 +152,8 @@ def fit_caae(
     )
     if min(old, len(faces) - old) < max(design.atoms, design.latent):
         raise AgetoolError(
-            f"Only {len(faces)} faces are usable, {old} of them donors aged {lines.YOUNGEST_DONOR} or "
-            f"more. Add faces, until {max(design.atoms, design.latent)} are old and as many are young."
+            f"Only {len(faces)} faces are usable, {old} of them old enough to lend lines. Add "
+            f"faces, until {max(design.atoms, design.latent)} are over 60 and as many are younger."
         )
     cohorts = Cohorts(faces, design.by_race)
     tones = torch.from_numpy(np.stack([face.tone for face in faces])).flatten(1, 2)
@@ -133,23 +162,29 @@ def fit_caae(
     # Where few faces show skin, such as under the brows, the curves are noise: borrow from around.
     seen = ramp(visible.mean(0, dtype=torch.float32).view(-1, HALF).numpy(), 0.05, 0.5)
     curves = _filled(curves.mT.unflatten(-1, (-1, HALF)), seen)
-    tone_curve, tone_basis = _factored(curves * CHROMA_WEIGHT, design.tones)
-    shape_curve, shape_basis = _factored(cohorts.fit(_shapes(faces))[0], design.shapes)
+    roughening, shapes = _roughening(cohorts, faces, surveyor), _shapes(faces)
+    clear = roughening["lined"].numpy()
+    restored = _from_youth(curves, lambda change: _restored_tone(change, clear, design))
+    tone_curve, tone_basis = _factored(restored * CHROMA_WEIGHT, design.tones)
+    nearness = np.exp(-cdist(shapes.mean(0), shapes.mean(0), "sqeuclidean") / 0.02)
+    sagged = _from_youth(
+        cohorts.fit(shapes)[0], lambda change: _restored_shape(change, nearness, design)
+    )
+    shape_curve, shape_basis = _factored(sagged, design.shapes)
     tensors = {
         "knots": KNOTS,
         "layout_points": torch.from_numpy(surveyor.layout.points),
         "layout_triangles": torch.from_numpy(surveyor.layout.triangles),
         "tone_curve": tone_curve,
         "tone_basis": tone_basis / CHROMA_WEIGHT,
-        "shape_curve": _amplified(shape_curve, design.shape_gain),
+        "shape_curve": shape_curve,
         "shape_basis": shape_basis,
         **_people(cohorts, coefficients, tones, visible, design.latent),
-        **_roughening(cohorts, faces, surveyor),
+        **roughening,
     }
     unlined = Caae(tensors | dict.fromkeys(("grain", "atoms", "atom_keys"), torch.zeros(0)))
     donors = {packs[name]: share for name, share in design.donors.items()}
-    tensors |= _atoms(unlined, faces, donors, surveyor, design)
-    return Caae(tensors | {"tone_curve": _amplified(tone_curve, design.tone_gain)})
+    return Caae(tensors | _atoms(unlined, curves, faces, donors, surveyor, design))
 
 
 def _filled(curves: Tensor, seen: np.ndarray) -> Tensor:
@@ -163,13 +198,14 @@ def _filled(curves: Tensor, seen: np.ndarray) -> Tensor:
 @torch.no_grad()
 def _atoms(
     caae: Caae,
+    tone_curves: Tensor,
     faces: Sequence[Face],
     donors: Mapping[Pack, float],
     surveyor: Surveyor,
     design: Design,
 ) -> dict[str, Tensor]:
     def cohort_luma(face: Face) -> np.ndarray:
-        return caae.cohort_tone(condition_of([face]))[0, 0].numpy()
+        return mirrored(caae.read(tone_curves[:, :, :, 0], condition_of([face])))[0].numpy()
 
     focus = (caae.regions * (caae.lined + 0.02)).numpy()
     atoms = lines.collect_atoms(faces, donors, design.atoms, focus, surveyor, cohort_luma)

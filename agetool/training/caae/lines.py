@@ -10,12 +10,14 @@ from scipy import fft
 
 from agetool.ageing.layout import FEATURES, NECK, TONE_SIZE, Layout
 from agetool.geometry import blur, ramp
-from agetool.training.caae.survey import Face, Surveyor, folded, halved
+from agetool.training.caae.survey import Face, Surveyor, folded, halved, smile_of
 from agetool.training.packs import Pack
 
 ATOM_SIZE = (384, 512)
 YOUNGEST_DONOR = 58
 BAND_EDGES = (0.45, 1.2, 2.6, 5.0, 9.0)  # Gaussian widths, in pixels of an atom
+BAND_GAINS = (1.3, 1.1, 0.8, 0.4)  # the broader a mark, the more it is the donor's own face
+USUAL_LEVEL = 0.02  # about the donors' own root mean square, in log luma
 ANGLES = np.arange(8) * np.pi / 8
 # fmt: off
 REGIONS = {  # mesh points on the left half
@@ -42,8 +44,7 @@ def region_maps(layout: Layout) -> np.ndarray:
 
 def open_skin(layout: Layout) -> np.ndarray:
     """Return a map that is 0 on the features, whose own edges must be neither copied nor erased."""
-    features = cv2.dilate(layout.area(TONE_SIZE, *FEATURES, NOSTRILS), np.ones((3, 3)))
-    return ramp(blur(features, 1.0), 0.6, 0.05)
+    return ramp(blur(layout.area(TONE_SIZE, *FEATURES, NOSTRILS), 1.0), 0.55, 0.03)
 
 
 @cache
@@ -72,8 +73,8 @@ def ridges(log_luma: np.ndarray, visible: np.ndarray) -> tuple[np.ndarray, np.nd
                 for wave in waves
             ]
         )
-        kept = 0.3 + 0.7 * ramp(power / (power.mean(0) + 1e-9), 0.9, 2.0)
-        lines += sum(
+        kept = 0.12 + 0.88 * ramp(power / (power.mean(0) + 1e-9), 1.1, 2.5)
+        lines += BAND_GAINS[number] * sum(
             wave * cv2.resize(share, ATOM_SIZE) for wave, share in zip(waves, kept, strict=True)
         )
         energy += power * kept**2 * (2.0, 1.0, 0.3, 0.0)[number]
@@ -95,11 +96,17 @@ class Atoms:
     grain: np.ndarray  # as the CAAE's
 
 
+def _at_rest(face: Face) -> float:
+    """A smile's lines would stay on a face that is not smiling."""
+    return float(np.exp(-1.5 * smile_of(face.mesh)))
+
+
 def _shortlist(faces: Sequence[Face], focus: np.ndarray, count: int) -> list[Face]:
     weights = halved(folded(focus))
     scores = [
         np.average(face.roughness, weights=weights)
-        * np.average(halved(face.visible), weights=weights) ** 6
+        * np.average(halved(face.visible), weights=weights) ** 4
+        * _at_rest(face)
         for face in faces
     ]
     return [faces[n] for n in np.argsort(scores)[::-1][:count]]
@@ -128,7 +135,7 @@ def collect_atoms(
             own = skin.tone[..., 0] - cv2.resize(
                 cohort_luma(face), ATOM_SIZE, interpolation=cv2.INTER_CUBIC
             )
-            visible = blur(cv2.erode(skin.visible, np.ones((7, 7))), 2)
+            visible = blur(cv2.erode(skin.visible, np.ones((3, 3))), 2)
             lines, energy = ridges(own, (visible * clear).astype(np.float32))
             donors.append(Donor(face, lines, energy, cv2.resize(visible, TONE_SIZE)))
     usual = _usual_directions(donors)
@@ -138,7 +145,13 @@ def collect_atoms(
         sum(blur(donor.lines**2, 14) for donor in donors)
         / (sum(blur(cv2.resize(donor.visible, ATOM_SIZE), 14) for donor in donors) + 1)
     )
-    for region, weights in zip(regions / np.linalg.norm(regions, axis=0), focus, strict=True):
+    # Around the eyes the donors' own features add to their lines, and would stand out.
+    level = np.sqrt(level / np.average(level, weights=cv2.resize(focus.sum(0), ATOM_SIZE)))
+    level *= np.float32(USUAL_LEVEL)
+    within = cv2.resize(blur(ramp(blur(focus.sum(0), 2), 0.0, 0.5), 1.5), ATOM_SIZE)
+    for region, weights in zip(
+        within * regions / np.linalg.norm(regions, axis=0), focus, strict=True
+    ):
         best = _best(donors, usual, weights, quotas, count)
         chosen.append([donor.face for donor in best])
         maps += np.stack([_levelled(donor, level) for donor in best]) * region
@@ -148,7 +161,8 @@ def collect_atoms(
 
 def _usual_directions(donors: list[Donor]) -> np.ndarray:
     """Return the share of the lines' energy across each of ANGLES, at each place."""
-    total = sum(donor.energy / (donor.energy.sum(0) + 2e-4) for donor in donors) + np.float32(1e-3)
+    shares = (donor.energy / (donor.energy.sum(0) + 2e-4) for donor in donors)
+    total = sum(shares, np.full_like(donors[0].energy, 1e-3))
     total = total + np.roll(total[::-1, :, ::-1], 1, axis=0)  # with its mirror image
     total = np.stack([blur(layer, 1.5) for layer in total])
     return total / total.sum(0)
@@ -168,8 +182,9 @@ def _best(
         total = donor.energy.sum(0) + 1e-9
         along = (donor.energy * agreement**2).sum(0) / total
         strength = np.average(np.minimum(np.sqrt(total), 0.03), weights=weights)
-        fit = np.average(along, weights=weights * np.sqrt(total))
-        return float(strength * fit**3 * np.average(donor.visible, weights=weights) ** 4)
+        fit = np.average(along, weights=weights * total**0.5)
+        shown = np.average(donor.visible, weights=weights)
+        return float(strength**0.7 * fit**3 * shown**3 * _at_rest(donor.face))
 
     ranked = sorted(donors, key=merit, reverse=True)
     places = {
@@ -182,6 +197,7 @@ def _best(
 
 def _levelled(donor: Donor, level: np.ndarray) -> np.ndarray:
     """Take out the donor's own lighting and contrast, and limit any mark that stands out."""
-    lines = donor.lines * level / (0.75 * np.sqrt(blur(donor.lines**2, 18)) + 0.25 * level + 1e-6)
-    limit = np.where(lines > 0, 2.2, 5.0) * level + 1e-6  # a shine belongs to the donor's light
-    return limit * np.tanh(lines / limit)
+    lines = donor.lines * level / (0.8 * np.sqrt(blur(donor.lines**2, 18)) + 0.15 * level + 1e-6)
+    limit = np.where(lines > 0, 1.8, 5.0) * level + 1e-6  # a shine belongs to the donor's light
+    lines = limit * np.tanh(lines / limit)
+    return lines - blur(lines, 7)

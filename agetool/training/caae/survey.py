@@ -47,13 +47,22 @@ def halved(maps: np.ndarray) -> np.ndarray:
     return cv2.resize(maps.astype(np.float32), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
+def smile_of(meshes: np.ndarray) -> np.ndarray:
+    """Return 0 for a mouth at rest, rising to 1 for a broad smile."""
+    shapes = landmarks.frontal(meshes)
+    gap, width = shapes[..., 14, 1] - shapes[..., 13, 1], shapes[..., 291, 0] - shapes[..., 61, 0]
+    lift = shapes[..., [13, 14], 1].mean(-1) - shapes[..., [61, 291], 1].mean(-1)
+    return np.clip(2.5 * gap + 2 * np.maximum(width - 0.92, 0) + 4 * np.maximum(lift, 0), 0, 1)
+
+
 def choose_rows(pack: Pack, count: int, held_out: bool, rng: np.random.Generator) -> np.ndarray:
-    """Pick near-frontal faces, with the ages as even as the pack allows."""
+    """Pick near-frontal faces, mostly at rest, with the ages as even as the pack allows."""
     usable = (np.nan_to_num(landmarks.turn_of(pack.meshes), nan=90) < MOST_TURN) & (
         pack.held_out == held_out
     )
     rows = np.flatnonzero(usable)
     rarity = np.where(np.isnan(pack.ages[rows, 0]), 1, pack.age_balance()[rows] ** 3)
+    rarity = rarity * np.exp(-2 * smile_of(pack.meshes[rows]))
     return rows[np.argsort(rng.exponential(size=len(rows)) / rarity)[:count]]
 
 

@@ -1,0 +1,57 @@
+"""A head in one frame, as the coarse grids that steer its edit."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from agetool.ageing.light import Light
+from agetool.faces.framings import Part
+from agetool.faces.parse import Parts
+from agetool.geometry import corners, scale_of, shift, transform
+from agetool.picture import Window
+
+
+@dataclass(frozen=True)
+class Head:
+    """The head crop, or a box cut from it."""
+
+    ycc: np.ndarray  # (height, width, 3) float32
+    to_frame: np.ndarray
+    parts: Parts
+    light: Light
+    box: tuple[slice, slice] = (slice(None), slice(None))
+
+    def within(self, box: tuple[slice, slice]) -> "Head":
+        to_frame = self.to_frame @ shift(box[1].start, box[0].start)
+        return Head(self.ycc[box], to_frame, self.parts, self.light, box)
+
+    def __getitem__(self, parts: Part | tuple[Part, ...]) -> np.ndarray:
+        return self.parts[parts][self.box]
+
+    def cell(self, window: Window) -> float:
+        """Return the width of a grid's cell in the window's pixels."""
+        return scale_of(window.frame_to_window @ self.to_frame)
+
+    def reduced(self, window: Window) -> Window:
+        """Return the window with as few pixels as will do for anything but the finest detail."""
+        cell = self.cell(window)
+        return window.reduced(1 if cell < 2.4 else 2 if cell < 9 else 4)
+
+    def around(self, mask: np.ndarray, margin: int) -> "Head | None":
+        """Return the box around what is true in `mask`, a grid of the whole head crop."""
+        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+        rows, columns = (
+            slice(max(start - margin, 0), start + length + margin)
+            for start, length in ((top, height), (left, width))
+        )
+        return self.within((rows, columns)) if width else None
+
+    @property
+    def luma(self) -> np.ndarray:
+        return np.ascontiguousarray(self.ycc[..., 0])
+
+    @property
+    def outline(self) -> np.ndarray:
+        """The corners, in frame coordinates."""
+        return transform(self.to_frame, corners((self.ycc.shape[1], self.ycc.shape[0])))

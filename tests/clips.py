@@ -1,0 +1,73 @@
+"""Making and reading small real clips."""
+
+import subprocess
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+from imageio_ffmpeg import get_ffmpeg_exe
+
+
+def ffmpeg(*arguments):
+    subprocess.run([get_ffmpeg_exe(), "-v", "error", "-y", *map(str, arguments)], check=True)
+
+
+def moved(rgb, x, y=0):
+    matrix = np.array([[1, 0, x], [0, 1, y]], float)
+    return cv2.warpAffine(rgb, matrix, rgb.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
+
+
+def write_clip(path, frames, milliseconds=None, codec="libx264", pixels="yuv420p"):
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, 25, {"crf": "14"} if codec == "libx264" else {})
+        context = stream.codec_context
+        context.height, context.width = frames[0].shape[:2]
+        context.pix_fmt, context.time_base = pixels, Fraction(1, 1000)
+        for index, rgb in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb))
+            frame.pts = milliseconds[index] if milliseconds else 40 * index
+            frame.time_base = context.time_base
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def read_clip(path):
+    with av.open(path) as container:
+        return np.array([f.to_ndarray(format="rgb24") for f in container.decode(video=0)], int)
+
+
+def facts(path):
+    with av.open(path) as container:
+        stream = container.streams.video[0]
+        frames = list(container.decode(stream))
+        first = frames[0]
+        return {
+            "codec": stream.codec_context.codec.canonical_name,
+            "times": [round(frame.time, 3) for frame in frames],
+            "size": (first.width, first.height),
+            "format": first.format.name,
+            "colour": (
+                first.color_range == 2,
+                first.colorspace,
+                first.color_primaries,
+                first.color_trc,
+            ),
+            "rotation": first.rotation,
+            "aspect": float(stream.sample_aspect_ratio or 1),
+            "timecode": stream.metadata.get("timecode"),
+            "chapters": [chapter["metadata"] for chapter in container.chapters()],
+        }
+
+
+def packets(path, kind):
+    with av.open(path) as container:
+        (stream,) = (stream for stream in container.streams if stream.type == kind)
+        found = [p for p in container.demux(stream) if p.size]
+        return stream.language, [(round(float(p.pts * p.time_base), 3), bytes(p)) for p in found]
+
+
+def comment(path):
+    with av.open(path) as container:
+        return {key.lower(): value for key, value in container.metadata.items()}.get("comment", "")

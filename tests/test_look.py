@@ -1,0 +1,149 @@
+"""What the edit does to a picture, and what decides it."""
+
+import cv2
+import numpy as np
+import pytest
+from clips import write_clip
+from PIL import Image
+
+import agetool
+from agetool import Change
+from agetool.ageing.plan import plan_for
+from agetool.jobs.photo import faces_in
+from agetool.picture import Picture, rgb_to_ycc
+
+FACE, CHEEKS, HAIR = np.s_[130:250, 115:215], np.s_[175:205, 115:215], np.s_[45:85, 130:210]
+
+
+def track_of(pixels, models):
+    (track,) = faces_in(Picture.of_rgb(pixels.astype(np.uint8)), models)
+    return track
+
+
+def test_the_source_age_changes_nothing(aged, portrait, models):
+    assert (aged(portrait, to=40, source_age=40) == portrait).all()
+    plan = plan_for(Change(by=0), track_of(portrait, models).reading)
+    (edit,) = models.editor.decode(np.full((1, 32), 0.3), [plan])
+    assert not any(part.any() for part in (edit.tone, edit.lines, edit.own_lines, edit.shape))
+
+
+def test_an_older_target_reads_older(aged, portrait, models):
+    pictures = portrait, aged(portrait, to=60), aged(portrait, to=80)
+    ages = [track_of(pixels, models).reading.age for pixels in pictures]
+    assert ages[0] + 5 < ages[1] < ages[2] - 5
+
+
+def test_a_younger_target_reads_younger(aged, senior, models):
+    before, after = (track_of(p, models).reading.age for p in (senior, aged(senior, to=30)))
+    assert after < before - 10
+
+
+def test_the_latent_code_changes_the_edit(portrait, models):
+    plan = plan_for(Change(to=75), track_of(portrait, models).reading)
+    codes = np.random.default_rng(0).uniform(-1, 1, (2, 32))
+    one, other = models.editor.decode(codes, [plan, plan])
+    assert np.corrcoef(one.lines.ravel(), other.lines.ravel())[0, 1] < 0.7
+    assert np.abs(one.tone - other.tone).max() > 0.005
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({"race": "african"}, {"race": "indian"}),
+        ({"sex": "male"}, {"sex": "female"}),
+        ({}, {"seed": 1}),
+    ],
+)
+def test_race_sex_and_seed_change_the_edit_but_not_the_skin_colour(aged, portrait, one, other):
+    first, second = aged(portrait, to=75, **one), aged(portrait, to=75, **other)
+    assert np.abs(first - second)[FACE].mean() > 1
+    for result in (first, second):
+        assert np.allclose(result[FACE].mean((0, 1)), portrait[FACE].mean((0, 1)), rtol=0.05)
+
+
+def test_a_run_repeats_exactly(aged, portrait):
+    assert (aged(portrait, to=75) == aged(portrait, to=75)).all()
+
+
+def test_strength_scales_the_edit(aged, portrait):
+    half, whole = (
+        np.abs(aged(portrait, to=75, strength=s) - portrait)[FACE].mean() for s in (0.5, 1)
+    )
+    assert 0.35 < half / whole < 0.7
+
+
+def test_hair_greys_as_asked(aged, portrait):
+    colour = {
+        h: np.ptp(aged(portrait, to=75, hair=h)[HAIR], axis=2).mean() for h in ("keep", 0.4, "auto")
+    }
+    assert colour["keep"] == pytest.approx(np.ptp(portrait[HAIR], axis=2).mean(), rel=0.03)
+    assert colour["auto"] < 0.7 * colour[0.4] and colour[0.4] < 0.8 * colour["keep"]
+
+
+@pytest.mark.parametrize("tint", [(1, 1, 1), (1, 0.88, 0.72)])
+def test_a_toned_print_keeps_its_tone(aged, portrait, tint):
+    toned = (portrait.mean(2, keepdims=True) * tint).round().astype(np.uint8)
+    result = aged(toned, to=80)
+    assert np.abs(result - toned)[FACE].mean() > 3
+    assert np.abs(result - result[..., :1] * np.array(tint)).max() < 6
+
+
+def test_highlights_do_not_burn(aged, portrait):
+    bright = np.clip(portrait * 1.12, 0, 255).astype(np.uint8)
+    before, after = (pixels[FACE] @ rgb_to_ycc()[0] for pixels in (bright, aged(bright, to=85)))
+    assert (after > 245).sum() <= (before > 245).sum() + 5
+
+
+def test_a_soft_picture_gets_soft_lines(aged, portrait):
+    def fine_change(pixels):
+        change = (aged(pixels, to=80) - pixels)[CHEEKS].mean(2)
+        return np.abs(change - cv2.GaussianBlur(change, (0, 0), 1)).mean()
+
+    assert fine_change(cv2.GaussianBlur(portrait, (0, 0), 2.2)) < 0.5 * fine_change(portrait)
+
+
+def test_what_covers_a_face_is_left_alone(aged, portrait):
+    covered = portrait.copy()
+    covered[195:300, 150:205] = np.tile(np.repeat([[30, 60, 200], [220, 220, 230]], 4, 0), (7, 1))[
+        :55
+    ]
+    change = np.abs(aged(covered, to=80) - covered)
+    assert change[200:260, 155:200].mean() < 0.1 * change[140:190, 115:215].mean()
+
+
+def test_a_letterbox_edge_stays_straight_and_black(aged, portrait):
+    boxed = portrait.copy()
+    boxed[245:] = 0
+    result = aged(boxed, to=80)
+    assert result[245:].max() <= 2
+    assert result[244, 130:200].min() > 0.5 * boxed[244, 130:200].min()
+
+
+def test_the_floor_is_applied_and_reported(tmp_path, photo, cli):
+    result = cli("age", photo, "-o", tmp_path / "a.png", "--from", 30, "--to", 5, "--quiet")
+    assert "from 30 to 18, held back by the floor" in result.err
+    result = cli("age", photo, "-o", tmp_path / "b.png", "--from", 15, "--by", -5)
+    assert "left untouched" in result.err
+    assert (tmp_path / "b.png").read_bytes() == photo.read_bytes()
+
+
+def test_preview_shows_ten_groups_by_default(tmp_path, photo, cli):
+    assert cli("preview", photo, "-o", tmp_path / "sheet.png").code == 0
+    tiles = np.hsplit(np.array(Image.open(tmp_path / "sheet.png"), int)[30:], 11)
+    assert tiles[0].shape == (320, 320, 3)
+    distances = [np.abs(tile - tiles[0]).mean() for tile in tiles[1:]]
+    assert min(distances[0], distances[-1]) > 2 * min(distances)
+
+
+def test_preview_takes_a_moment_of_a_clip(tmp_path, portrait, models, cli):
+    pair = np.hstack([portrait[:, 40:280]] * 2)
+    clip = write_clip(tmp_path / "clip.mp4", [portrait, portrait, pair], [0, 3000, 7000])
+    sheet = tmp_path / "sheet.jpg"
+    assert agetool.preview(clip, sheet, [10, 70], at=6.9, models=models) == 1
+    assert (
+        cli("preview", clip, "-o", sheet, "--ages", "10, 70", "--at", "0:07", "--overwrite").code
+        == 0
+    )
+    assert Image.open(sheet).size == (960, 700)
+    cli("preview", clip, "-o", sheet, "--at", "1:00", "--overwrite").refused("lasts 7.04 seconds")
+    cli("preview", clip, "-o", sheet, "--ages", "ten", "--overwrite").refused("--ages")

@@ -1,0 +1,72 @@
+import io
+import json
+import sys
+import threading
+import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import pytest
+
+from agetool.networks.store import FILES, built_in
+
+INSIGHTFACE = Path(__file__).parents[2] / "shared/models/det_500m.onnx"
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """Serve a pack and two broken ones on loopback. Yield the address and the paths asked for."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with zipfile.ZipFile(tmp_path / "pack.zip", "w") as pack:
+        pack.write(built_in("detector"), "buffalo/det_500m.onnx")
+        pack.writestr("buffalo/w600k_mbf.onnx", "another model")
+    with zipfile.ZipFile(tmp_path / "hollow.zip", "w") as pack:
+        pack.writestr("det_500m.onnx", "not a model")
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "pack.zip").read_bytes()[:9000])
+    asked = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            asked.append(self.path)
+
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+def test_every_model_ships_with_a_card(cli):
+    lines = cli("models", "list").out.splitlines()
+    assert [line.split()[:2] for line in lines] == [[model, "built-in"] for model in FILES]
+    for model in FILES:
+        assert "commercial" in built_in(model).with_suffix(".md").read_text("utf-8")
+
+
+def test_a_fetched_detector_is_used(tmp_path, photo, mirror, cli):
+    result = cli("models", "fetch", "--yes", "--url", f"{mirror[0]}/pack.zip")
+    assert result.code == 0 and "non-commercial" in result.err
+    assert "InsightFace" in cli("models", "list").out
+    assert "InsightFace" not in cli("models", "list", "--detector", "built-in").out
+    summary = json.loads(cli("age", photo, "-o", tmp_path / "out.png", "--to", 70, "--json").out)
+    assert "InsightFace" in summary["detector"] and summary["files"][0]["frames_edited"] == 1
+
+
+def test_nothing_is_fetched_until_the_terms_are_accepted(mirror, cli, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("n\n"))
+    result = cli("models", "fetch", "--url", f"{mirror[0]}/pack.zip")
+    assert result.code != 0 and "non-commercial" in result.err
+    assert mirror[1] == []
+
+
+@pytest.mark.parametrize("name", ["missing.zip", "cut.zip", "hollow.zip"])
+def test_a_bad_download_installs_nothing(tmp_path, mirror, cli, name):
+    result = cli("models", "fetch", "--yes", "--url", f"{mirror[0]}/{name}")
+    assert result.code == 1 and name in result.err.splitlines()[-1]
+    assert not any(path.is_file() for path in (tmp_path / "home").rglob("*"))
+
+
+@pytest.mark.skipif(not INSIGHTFACE.exists(), reason="InsightFace's det_500m.onnx is not at hand")
+def test_insightfaces_own_detector_loads(tmp_path, photo, cli):
+    result = cli("age", photo, "-o", tmp_path / "out.png", "--to", 70, "--detector", INSIGHTFACE)
+    assert "edited 1 of 1" in result.err and "det_500m.onnx" in result.err

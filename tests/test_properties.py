@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agetool import AgetoolError, Change
+from agetool.ageing.plan import ADULT, plan_for
+from agetool.ageing.raster import rasterise
+from agetool.cli.options import ages_in, seconds_in
+from agetool.faces.estimate import Reading
+from agetool.faces.landmarks import Framing, Placement
+from agetool.faces.smooth import smoothed
+from agetool.geometry import grid, transform, warp
+from agetool.media.photo import TURNS
+from agetool.picture import orient
+
+ages, seeds = st.floats(0, 100), st.integers(0, 2**32)
+
+
+@given(st.integers(0, 100), st.none() | ages, ages, st.floats(0, 2), st.booleans())
+def test_nobody_is_de_aged_below_the_floor(real, claimed, number, strength, relative):
+    reading = Reading(np.eye(101)[real], np.ones(2) / 2, np.ones(4) / 4)
+    aim = {"by": -number} if relative else {"to": number}
+    plan = plan_for(Change(**aim, source_age=claimed, strength=strength), reading)
+    removed = (plan.source_age - plan.target_age) * plan.strength
+    if removed > 0:
+        assert min(real - removed, plan.source_age - removed, plan.target_age) >= ADULT - 1e-9
+
+
+def test_a_face_that_may_be_a_minors_is_not_de_aged():
+    reading = Reading(0.3 * np.eye(101)[16] + 0.7 * np.eye(101)[26], np.ones(2) / 2, np.ones(4) / 4)
+    assert not plan_for(Change(by=-2, source_age=60), reading).changes_anything
+    assert plan_for(Change(by=20), reading).changes_anything
+
+
+@given(st.floats(200, 400), st.floats(200, 400), st.floats(10, 200), st.floats(-3.2, 3.2))
+def test_a_crop_holds_the_pixels_that_its_matrix_names(x, y, size, roll):
+    matrix = Placement(x, y, size, roll).crop_to_frame(Framing(24, 1.2))
+    crop = warp(grid((600, 600)), matrix, (24, 24))
+    assert np.allclose(crop, transform(matrix, grid((24, 24))), atol=0.2)
+    assert np.allclose(crop.mean((0, 1)), (x, y), atol=0.2)
+
+
+@given(
+    st.integers(1, 99), st.integers(1, 99), st.sampled_from([*TURNS.values()]), st.floats(0.5, 2)
+)
+def test_a_frames_corners_are_its_stored_corners(width, height, turn, aspect):
+    to_stored, size = orient(width, height, np.array(turn), aspect)
+    corners = transform(to_stored, np.array([(0, 0), size]) - 0.5)
+    assert np.allclose(np.sort(corners, axis=0) + 0.5, [(0, 0), (width, height)], atol=1e-3)
+
+
+@given(seeds)
+def test_triangles_leave_no_gap_and_interpolate_exactly(seed):
+    middle = np.random.default_rng(seed).integers(1, 38, 2) / 2
+    points = np.array([(-1, -1), (20, -1), (20, 20), (-1, 20), middle])
+    fan = np.array([(n, (n + 1) % 4, 4) for n in range(4)])
+    assert np.allclose(rasterise(points, fan, points, (20, 20)), grid((20, 20)), atol=1e-3)
+    assert not rasterise(points, fan[:, ::-1], points, (20, 20)).any()
+
+
+@given(seeds)
+def test_smoothing_removes_jitter_and_keeps_fast_motion(seed):
+    rng = np.random.default_rng(seed)
+    path = np.cumsum(rng.normal(0, 20, (60, 5, 3)) * (1, 1, 0), 0)
+    meshes = path + rng.normal(0, 1, path.shape)
+    slips = -np.diff(meshes - path, axis=0, prepend=0)[..., :2]
+    assert np.std(smoothed(meshes, slips, np.ones(60)) - path) < 0.4
+    assert np.allclose(smoothed(meshes, slips, np.zeros(60)), meshes, atol=1e-3)
+
+
+@given(st.integers(0, 99), st.integers(0, 59), st.integers(0, 59_999))
+def test_times_read_as_written(hours, minutes, milliseconds):
+    seconds = seconds_in(f"{hours}:{minutes:02}:{milliseconds / 1000:06.3f}")
+    assert seconds == pytest.approx(3600 * hours + 60 * minutes + milliseconds / 1000)
+
+
+@given(st.text("0123456789:.,; -e", max_size=8))
+def test_typed_text_is_read_or_refused(text):
+    for parse in (seconds_in, ages_in):
+        try:
+            assert np.all(np.array(parse(text)) >= 0)
+        except AgetoolError as error:
+            assert text in str(error)
