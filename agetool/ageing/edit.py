@@ -14,7 +14,8 @@ from agetool.ageing.weathering import weathered
 from agetool.geometry import blur
 from agetool.networks.caae import Caae, Condition
 
-BARE_DEPTH = 0.16  # young skin's own relief, in the unit of a look's depth
+GROWN_UP = 25  # years; from here on a face ages, and before it a face grows
+BARE_DEPTH = 0.1  # young skin's own relief, in the unit of a look's depth
 DEEPENING = 0.35  # of lines that are already there, for each unit of depth gained
 
 
@@ -27,6 +28,13 @@ class Edit:
     own_lines: np.ndarray  # the share of the face's own lines to add; -1 takes them away
     shape: np.ndarray  # (468, 3) to add, in the head's own axes and in face sizes
     greying: Greying
+
+
+def _emphasis(deepening: torch.Tensor) -> torch.Tensor:
+    """A face's own features hide a small change and not a large one: even that out."""
+    change = deepening.mean((1, 2, 3), keepdim=True)
+    emphasis = (1.1 / (change.abs() + 0.1)) ** 0.65
+    return torch.where(change < 0, emphasis.clamp(1, 1.4), emphasis)
 
 
 class Editor:
@@ -53,15 +61,18 @@ class Editor:
     def decode(self, codes: np.ndarray, plans: Sequence[Plan]) -> list[Edit]:
         """Return each person's edit, in one batch."""
         z, source = self._tensor(list(codes)), self._source(plans)
-        before = self._caae.generate(z, source)
-        after = self._caae.generate(z, source.aged(self._tensor([p.target_age for p in plans])))
+        ages = torch.stack([source.age, self._tensor([plan.target_age for plan in plans])])
+        before, after, grown, aged = (
+            self._caae.generate(z, source.aged(age)) for age in (*ages, *ages.clamp(GROWN_UP))
+        )
+        extra = _emphasis(aged.depth - grown.depth) - 1
         choices = self._caae.atom_keys.shape[1:]
         luck = [np.random.default_rng(p.seed).gumbel(0, 1.5 * bool(p.seed), choices) for p in plans]
         batch = (
-            (after.tone - before.tone).permute(0, 2, 3, 1),
+            (after.tone - before.tone + extra * (aged.tone - grown.tone)).permute(0, 2, 3, 1),
             after.shape - before.shape,
             before.depth[:, 0],
-            after.depth[:, 0],
+            (after.depth + extra * (aged.depth - grown.depth)).clamp(0)[:, 0],
             self._caae.lines(z, source, self._tensor(luck))[:, 0],
         )
         rows = zip(plans, codes, *(maps.contiguous().cpu().numpy() for maps in batch), strict=True)
@@ -86,6 +97,9 @@ class Editor:
         else:
             # The face's own folds are taken out where they lie, which is not where the cohort's do.
             tone = 0.5 * (tone + blur(tone, 2.5))
+            # Bare skin that is darkened much looks dirty. Lashes and lips can take it.
+            floor = 0.3 - 0.22 * self._lined
+            tone[..., 0] = np.maximum(tone[..., 0], floor * np.tanh(tone[..., 0] / floor))
             own_lines = (depth_after + BARE_DEPTH) / (depth_before + BARE_DEPTH) - 1
         strength = plan.strength
         return Edit(

@@ -10,6 +10,7 @@ from agetool.ageing.light import Light
 from agetool.ageing.matte import matte
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import BLACK
+from agetool.ageing.strands import strands
 from agetool.faces.framings import HEAD, Part
 from agetool.geometry import blur, grid, mean_under, ramp
 from agetool.picture import Picture, Window
@@ -18,7 +19,7 @@ _PLACES = np.abs((grid((HEAD.pixels,) * 2) + 0.5) / HEAD.pixels * 2 - 1)
 REACH = ramp(_PLACES[..., 0], 0.86, 0.72) * ramp(_PLACES[..., 1], 1.0, 0.85)
 FLESH = Part.SKIN, Part.NECK
 DARK_HAIR = 0.34  # the luma of hair that has its colour back, as a share of white hair's
-DARK_TINT = np.array([-0.075, 0.085])
+DARK_TINT = np.array([-0.05, 0.08])
 
 
 def usual_grey(age: float) -> float:
@@ -63,16 +64,25 @@ def _grey_now(head: Head) -> float:
     """Hair is grey if it is pale and has no more colour than the light. Blond has more."""
     mean = _mean_colour(head)
     colour = np.hypot(*(mean[1:] / (mean[0] + BLACK) - head.light.tint))
-    return float(ramp(colour, 0.14, 0.07) * ramp(mean[0] / head.light.white, 0.2, 0.6))
+    return float(ramp(colour, 0.17, 0.08) * ramp(mean[0] / head.light.white, 0.2, 0.6))
+
+
+def _redness(head: Head) -> np.ndarray:
+    """Return each cell's redness over the skin's."""
+    redness = head.ycc[..., 2] / (np.abs(head.luma) + BLACK)
+    return (redness + 0.01) / (abs(np.average(redness, weights=head[Part.SKIN] ** 2 + 1e-6)) + 0.01)
 
 
 def recolour_scalp(picture: Picture, whole: Head, greying: Greying, presence: float) -> None:
-    head = whole.around(whole[Part.HAIR] * REACH > 0.15, margin=5)
+    head = whole.around(whole[Part.HAIR] * REACH > 0.15, margin=8)
     if not head or not (greying.gained or greying.lost):
         return
-    hair = head[Part.HAIR]
-    # Loose strands reach over the background, but little grey may fall on skin.
-    gate = ramp(blur(hair, 2), 0.03, 0.25) * ramp(head[FLESH], 0.85, 0.35)
+    hair, flesh = head[Part.HAIR], head[FLESH]
+    if greying.lost:  # the parser takes thin white hair for skin
+        thin = flesh * ramp(blur(hair, 4), 0.03, 0.2) * ramp(_redness(head), 0.8, 0.4)
+        hair, flesh = hair + thin * head.light.colour, flesh - thin * head.light.colour
+    # Loose strands reach over the background, but little may fall on skin.
+    gate = ramp(blur(hair, 2), 0.03, 0.25) * ramp(flesh, 0.85, 0.35)
     gate *= REACH[head.box] * ramp(head[Part.OCCLUDER] + head[Part.GLASSES], 0.6, 0.2) * presence
     gate[[0, -1]] = gate[:, [0, -1]] = 0
     with picture.editing(head.outline) as windows:
@@ -87,6 +97,8 @@ def recolour_scalp(picture: Picture, whole: Head, greying: Greying, presence: fl
             _relight(windows, luma, lift, contrast, bleached, head.light.tint)
         else:
             darker = min(DARK_HAIR * head.light.white / (float(_mean_colour(head)[0]) + 0.01), 1)
+            # Scalp shows through sparse hair, where dark paint would look like a cap.
+            cover *= luma.spread(ramp(blur(hair, 3), 0.0, 0.85), head.to_frame)
             _darken(windows, luma, head.light, cover * (greying.lost * _grey_now(head)), darker)
 
 
@@ -95,7 +107,7 @@ def _greyed(luma: Window, head: Head, cover: np.ndarray, gained: float) -> tuple
     white, mean = head.light.white, max(float(_mean_colour(head)[0]), 0)
     own = np.maximum(mean_under(head.luma, np.square(np.square(head[Part.HAIR])) + 1e-6, 2), 0)
     # Light spreads through grey hair, so its shine and its shadows are both a little softer.
-    level = 1.15 * (mean / white + 0.1) ** 0.12 * np.sqrt((own + 0.02) / (mean + 0.02))
+    level = 1.3 * (mean / white + 0.04) ** 0.2 * cv2.pow((own + 0.01) / (mean + 0.01), 0.62)
     level *= 0.95 * white / np.sqrt(np.sqrt(1 + np.square(level * level)))
     # Beside the skin the hair is in its own shadow, and a pale rim would look pasted on.
     apart = ramp(blur(head[FLESH], 2.5), 0.55, 0.05)
@@ -103,8 +115,13 @@ def _greyed(luma: Window, head: Head, cover: np.ndarray, gained: float) -> tuple
     locks = cv2.GaussianBlur(luma.values, (0, 0), max(0.4 * head.cell(luma), 0.7))
     relief = (locks - own) / (own + 0.03)
     relief /= 0.8 + np.abs(relief)
-    relief += np.clip((luma.values - locks) / (np.abs(locks) + 0.04), -0.3, 0.3) * 1.5
-    relief = np.minimum(relief, relief * apart)
+    fine = np.clip((luma.values - locks) / (np.abs(locks) + 0.04), -0.3, 0.3) * 1.5
+    relief = np.minimum(relief + fine, (relief + fine) * apart)
+    if lacking := float(ramp(mean, 0.3, 0.12)):
+        shown = cv2.blur(np.abs(fine), (7, 7))
+        relief += (
+            strands(head, luma, head[Part.HAIR]) * (0.2 * lacking) * np.clip(1 - shown * 5, 0.15, 1)
+        )
     # Strands turn one at a time, and those that catch the light are seen to turn first.
     share = cover * np.clip(gained + relief * (3 * gained * (1 - gained)), 0, 1)
     lift = np.maximum(np.minimum(level * (1 + 0.8 * relief), 0.96) - luma.values, 0)
@@ -115,10 +132,11 @@ def _greyed(luma: Window, head: Head, cover: np.ndarray, gained: float) -> tuple
 def _darken(
     windows: list[Window], luma: Window, light: Light, share: np.ndarray, darker: float
 ) -> None:
+    # Dark hair shows its strands far more than white does, so they keep their contrast.
     change = share * (darker - 1)
-    _relight(
-        windows, luma, change * luma.values, change, share, light.tint + light.colour * DARK_TINT
-    )
+    lift = change * np.maximum(blur(luma.values, 2.5), 0)
+    lift = np.clip(lift, -0.85 * np.abs(luma.values), 0)
+    _relight(windows, luma, lift, 0.1 * share, share, light.tint + light.colour * DARK_TINT)
 
 
 def _relight(
@@ -152,10 +170,7 @@ def recolour_whiskers(picture: Picture, whole: Head, greying: Greying, amount: f
         around = np.maximum(mean_under(head.luma, bare, 3.5), 0) + 0.01
         around = luma.spread(around, head.to_frame)
         if greying.lost:
-            redness = head.ycc[..., 2] / (head.luma + BLACK)
-            paler = ramp(
-                (redness + 0.01) / (np.abs(mean_under(redness, bare, 8)) + 0.01), 0.95, 0.5
-            )
+            paler = ramp(_redness(head), 0.95, 0.5)
             where = beard * np.maximum(paler, 0.6 - head.light.colour) + brows * (
                 0.25 + 0.6 * paler
             )

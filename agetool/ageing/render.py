@@ -21,7 +21,7 @@ from agetool.picture import Picture, Window
 
 GRID = grid((HEAD.pixels, HEAD.pixels))
 LIGHT_FOLLOWS = 0.35  # of a change in the measured light, each time
-CREASE_WARMTH = 0.6  # light that scatters in a crease comes out redder
+CREASE_WARMTH = 0.3, 0.95  # light that scatters in a crease comes out redder
 
 
 class Renderer:
@@ -105,9 +105,9 @@ class Renderer:
         luma.values *= factor
         if chromas:
             level = chromas[0].fitted(luma.values)
-            factor = 1 + (chromas[0].fitted(factor) - 1) * (1 - CREASE_WARMTH * light.colour)
-            for chroma, tint in zip(chromas, tints, strict=True):
-                chroma.values *= factor
+            change = chromas[0].fitted(factor) - 1
+            for chroma, tint, warmth in zip(chromas, tints, CREASE_WARMTH, strict=True):
+                chroma.values *= 1 + change * (1 - warmth * light.colour)
                 chroma.values += chroma.spread(tint * light.colour, to_frame) * level
 
 

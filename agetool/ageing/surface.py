@@ -55,8 +55,10 @@ def surface_of(layout: Layout, mesh: np.ndarray, shape_change: np.ndarray) -> Su
     holes = (points[o] for o in (landmarks.LEFT_EYE, landmarks.RIGHT_EYE, landmarks.MOUTH))
     solid = cv2.erode(covered, np.ones((3, 3))) * (1 - landmarks.filled(size, *holes))
     # The background beside a moving outline has to give way a little.
-    near = blur(covered, 3)
-    spill = blur(np.ascontiguousarray(drawn[..., 3:5]), 3) / np.maximum(near, 0.4)[..., None]
-    movement = blur(np.where(covered[..., None] > 0, drawn[..., 3:5], spill), 0.7)
+    moved = np.ascontiguousarray(drawn[..., 3:5])
+    spill = blur(moved, 3) / np.maximum(blur(covered, 3), 0.4)[..., None]
+    # Only lids and lips move finely. The outline moves smoothly, or it would show a notch.
+    inner = ramp(blur(landmarks.filled(size, points[landmarks.OVAL]), 3), 0.75, 0.99)[..., None]
+    movement = spill + inner * (blur(moved, 0.7) - spill)
     box = slice(low[1], high[1]), slice(low[0], high[0])
     return Surface(box, drawn[..., :2], drawn[..., 2] * solid, movement)

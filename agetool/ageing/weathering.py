@@ -6,7 +6,8 @@ import numpy as np
 from agetool.ageing.layout import DETAIL_SIZE, sample
 from agetool.geometry import blur, grid, ramp
 
-FOLD_CREASES, LINE_CREASES = 3.0, 3.0
+CREASING = 3.6
+DEEPEST_CREASE = 0.2  # in log luma
 
 
 def _noise(rng: np.random.Generator, sigma: float) -> np.ndarray:
@@ -62,15 +63,15 @@ def weathered(
     )
     wander = np.dstack([_noise(rng, 24), _noise(rng, 24)]) * 1.6
     lines = sample(pattern, grid(DETAIL_SIZE) + wander, cv2.INTER_CUBIC) * depth
-    folds = _creases(tone + 0.8 * lines, 4.5, 1.8) * lined
-    creases = FOLD_CREASES * folds + LINE_CREASES * _creases(lines, 1.7, 0.9)
+    creases = _creases(tone + 0.8 * lines, 4.5, 1.5) + _creases(lines, 1.6, 0.8)
+    creases = DEEPEST_CREASE * np.tanh(creases * np.square(lined) * (CREASING / DEEPEST_CREASE))
 
     angle = np.arctan2(sin, cos) / 2 + 0.2 * _noise(rng, 10)
     # Where combed noise crosses zero, it draws thin lines that fork and fade as creases do.
-    ribs = _combed(_noise(rng, 1.4), angle, 4, 2.5)
+    ribs = _combed(_noise(rng, 1.5), angle, 5, 3)
     crepe = -np.exp(-2.2 * np.abs(ribs)) * ramp(_noise(rng, 4), -1.2, 1.5)
     crepe = blur(crepe, 0.5) - blur(crepe, 2.5)
     spots = ramp(_noise(rng, 2.8) + 0.35 * _noise(rng, 1.2) + 0.4 * _noise(rng, 25), 2.3, 3.8)
-    mottle = 0.007 * _noise(rng, 1.2) + 0.005 * _noise(rng, 4) - 0.09 * spots
-    fine = (0.11 * crepe + mottle) * lined * depth
-    return lines + blur(creases, 0.5) - 0.6 * blur(creases, 6) + fine
+    mottle = 0.009 * _noise(rng, 0.9) + 0.005 * _noise(rng, 4) - 0.09 * spots
+    fine = (0.2 * crepe + mottle) * lined * depth
+    return lines + blur(creases, 0.45) - 0.9 * blur(creases, 4) + fine

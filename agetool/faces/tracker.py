@@ -1,10 +1,10 @@
 """Following every face through a clip: detect now and then, and fit meshes in between."""
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from agetool.faces.cuts import CutFinder
+from agetool.faces.detect import Detector
 from agetool.faces.landmarks import Placement
 from agetool.faces.mesh import Fit, fit_mesh
 from agetool.faces.track import Track
@@ -28,14 +28,16 @@ class _Lead:
 class Tracker:
     def __init__(
         self,
-        detect: Callable[[Picture], list[Placement]],
+        detector: Detector,
+        sides: tuple[int, ...],
         mesh: Network,
         estimator: Network,
         spool: Spool,
         longest_gap: int,
     ) -> None:
         """`longest_gap` is the number of frames for which a face may be hidden or turned away."""
-        self._detect, self._mesh, self._estimator, self._spool = detect, mesh, estimator, spool
+        self._mesh, self._estimator, self._spool = mesh, estimator, spool
+        self._detector, self._sides = detector, sides
         self._longest_gap = longest_gap
         self._cuts = CutFinder()
         self._recent: deque[Picture] = deque(maxlen=DETECT_EVERY)
@@ -71,19 +73,20 @@ class Tracker:
         return next((lead for lead in seen if lead.track.place.distance(place) < SAME_FACE), None)
 
     def _look_for_faces(self, picture: Picture) -> None:
-        places = self._detect(picture)
+        places = self._detector.find(picture, self._sides)
         for lead in self._leads:
             if lead.track.end > self._frame:
                 lead.looks += 1
                 lead.hits += any(lead.track.place.distance(place) < SAME_FACE for place in places)
-        for place in places:
+        for place in sorted(places, key=lambda place: -place.size):
             if self._holder(place):
                 continue
             fit = fit_mesh(self._mesh, picture, place)
+            agreed = fit.sureness > STARTS and fit.place.distance(place) < SAME_FACE
             if (
-                fit.sureness > STARTS
-                and fit.place.distance(place) < SAME_FACE
+                agreed
                 and not self._holder(fit.place)
+                and self._detector.confirms(picture, fit.place)
             ):
                 (self._lost_near(fit.place) or self._begin(fit)).add(self._frame, picture, fit)
 

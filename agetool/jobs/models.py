@@ -1,6 +1,5 @@
 """The models that a job runs, loaded once and owned by the caller."""
 
-from functools import partial
 from pathlib import Path
 
 from agetool.ageing.edit import Editor
@@ -37,5 +36,4 @@ class Models:
         self._detector = Detector(path, small)
 
     def tracker(self, sides: tuple[int, ...], spool: Spool, longest_gap: int = 0) -> Tracker:
-        detect = partial(self._detector.find, sides=sides)
-        return Tracker(detect, self.mesh, self.estimator, spool, longest_gap)
+        return Tracker(self._detector, sides, self.mesh, self.estimator, spool, longest_gap)

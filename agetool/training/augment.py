@@ -27,6 +27,12 @@ def mirror(pixels: int) -> np.ndarray:
     return np.array([[-1, 0, pixels - 1], [0, 1, 0], [0, 0, 1]], float)
 
 
+def coloured_light(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Light uint8 RGB with stage lamps of several colours."""
+    lamps = np.exp(rng.normal(-0.08, 0.25, (2, 3, 3))).astype(np.float32)
+    return cv2.multiply(rgb, cv2.resize(lamps, rgb.shape[1::-1]), dtype=cv2.CV_8U)
+
+
 def degraded(rgb: np.ndarray, rng: np.random.Generator, amount: float = 1.0) -> np.ndarray:
     """Regrade, blur and add noise to uint8 RGB. `amount` scales both the odds and the harm."""
     saturation = 0.0 if rng.random() < 0.1 else np.exp(rng.normal(0, 0.25 * amount))

@@ -15,7 +15,7 @@ from agetool.networks.parser import ParserNetwork
 from agetool.networks.runtime import Network
 from agetool.networks.store import built_in
 from agetool.training import part_labels
-from agetool.training.augment import degraded, jittered, mirror
+from agetool.training.augment import coloured_light, degraded, jittered, mirror
 from agetool.training.export import export_onnx
 from agetool.training.loop import stacked
 from agetool.training.occluders import Scenery, occlude
@@ -80,11 +80,29 @@ def recoloured(rgb: np.ndarray, labels: np.ndarray, rng: np.random.Generator) ->
     if rng.random() < 0.25:
         darker = cv2.transform(rgb, np.diag(rng.uniform(0.35, 0.8) ** np.array([0.9, 1.05, 1.1])))
         rgb = laid_over(darker, labels & FLESH > 0, rgb)
-    if rng.random() < 0.12:
-        curve = 255 * np.linspace(0, 1, 256) ** rng.uniform(0.4, 0.8)
+    if rng.random() < 0.2:
+        curve = 255 * np.linspace(0, 1, 256) ** rng.uniform(0.25, 0.8)
         grey = cv2.LUT(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), curve.astype(np.uint8))
-        rgb = laid_over(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), labels == HAIR, rgb)
+        rgb = laid_over(cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB), labels == HAIR, rgb, 5)
     return rgb
+
+
+def cut_by_frame(
+    rgb: np.ndarray, labels: np.ndarray, mesh: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Smear the picture outward from an edge, as a crop does where a close-up leaves the frame."""
+    low = mesh[:, :2].min(0) - rng.uniform(-8, (150, 45))
+    high = mesh[:, :2].max(0) + rng.uniform(-8, (150, 70))
+    (left, top), (right, bottom) = np.clip([low, high], 0, HEAD.pixels).astype(int)
+    inside, rest = (
+        np.s_[top:bottom, left:right],
+        (top, HEAD.pixels - bottom, left, HEAD.pixels - right),
+    )
+    anything = (part_labels.ANYTHING,)
+    return (
+        cv2.copyMakeBorder(rgb[inside], *rest, cv2.BORDER_REPLICATE),
+        cv2.copyMakeBorder(labels[inside], *rest, cv2.BORDER_CONSTANT, value=anything),
+    )
 
 
 class ParserTask:
@@ -136,13 +154,15 @@ class ParserTask:
             if head.is_masked and setting < 0.35:  # keep the clothes, and change the wall
                 kept[: int(mesh[CHIN, 1])] &= labels[: int(mesh[CHIN, 1])] != BACKGROUND
             rgb = laid_over(rgb, kept, self._backdrop(rng))
-        # Otherwise the picture's edge is smeared outward, as where a head leaves the frame.
         labels[labels == 0] = BACKGROUND if setting < 0.8 else part_labels.ANYTHING
         if rng.random() < 0.4:
             rgb, cover = occlude(rgb, mesh, self.scenery, rng)
             either = labels & BACKGROUND
             labels = np.where(cover > 0.5, either | bits(Part.OCCLUDER), labels).astype(np.uint16)
-        return degraded(magnify(rgb), rng, 0.8), magnify_labels(labels)
+        if rng.random() < 0.3:
+            rgb, labels = cut_by_frame(rgb, labels, mesh, rng)
+        crop = coloured_light(magnify(rgb), rng) if rng.random() < 0.15 else magnify(rgb)
+        return degraded(crop, rng, 0.8), magnify_labels(labels)
 
     def losses(self, crops: Tensor, labels: Tensor) -> dict[str, Tensor]:
         allowed = (labels[..., None] >> torch.arange(len(Part), device=labels.device)) & 1

@@ -13,6 +13,7 @@ from torch.nn.functional import avg_pool2d, normalize
 from agetool.ageing.layout import TONE_SIZE
 from agetool.errors import AgetoolError
 from agetool.faces import landmarks
+from agetool.faces.framings import SEXES
 from agetool.faces.landmarks import Placement
 from agetool.geometry import blur, ramp
 from agetool.networks.caae import Caae, mirrored
@@ -60,14 +61,25 @@ def _from_youth(curves: Tensor, restore: Callable[[np.ndarray], np.ndarray]) -> 
     )
 
 
+def _shaven(curves: Tensor, regions: Tensor) -> Tensor:
+    """Where men have stubble, let them age mostly as women do, or its greying marks bare skin."""
+    jaw = regions[[list(lines.REGIONS).index(name) for name in ("mouth", "chin")]].sum(0)[:, :HALF]
+    changes = curves[:, :, YOUNG:] - curves[:, :, YOUNG : YOUNG + 1]
+    shaven = curves.clone()
+    shaven[:, :, YOUNG:] += 0.7 * jaw * (changes[SEXES.index("female")] - changes)
+    return shaven
+
+
 def _restored_tone(change: np.ndarray, clear: np.ndarray, design: Design) -> np.ndarray:
-    """Deepen the folds on open skin. On lids and lips, fine change is really a change of shape."""
+    """Undo the blur of averaging: most for the finest folds, and least on lids, lips and nose."""
     luma, *chromas = np.concatenate([change, change[..., ::-1]], -1)
-    broad = blur(luma, 5)
-    folds = luma - broad
-    folds *= 1 + (design.fold_gain - 1) * clear * (1 - 0.45 * ramp(folds, -0.01, 0.02))
-    folds -= blur(folds, 6)  # or the cheeks would darken as a whole
-    maps = [design.shading_gain * broad + folds, *(0.8 * blur(chroma, 1) for chroma in chromas)]
+    middle, broad = blur(luma, 1.8), blur(luma, 5)
+    folds = (0.9 * middle + 1.35 * (luma - middle) - 0.9 * broad) * design.fold_gain
+    folds *= (0.5 + 0.5 * clear) * (1 - 0.3 * ramp(folds, -0.02, 0.06))
+    limit = np.where(folds < 0, 0.32, 0.3 - 0.16 * clear)  # past this, a fold looks drawn on
+    folds = (limit * np.tanh(folds / limit)).astype(np.float32)
+    folds -= blur(folds, 8)  # or the cheeks would darken as a whole
+    maps = [design.shading_gain * broad + folds, *(0.6 * blur(chroma, 1) for chroma in chromas)]
     return np.stack(maps)[..., :HALF]
 
 
@@ -133,6 +145,7 @@ def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> 
     regions = lines.region_maps(surveyor.layout)
     unseen = sum(regions[list(lines.REGIONS).index(name)] for name in ("forehead", "mouth", "neck"))
     lined = np.maximum(blur(lined, 1), 0.7 * unseen) * clear
+    lined *= 1 - 0.5 * regions[list(lines.REGIONS).index("neck")]  # necks align poorly
     weights = torch.tensor(np.stack([halved(folded(r * (lined + 0.02))).ravel() for r in regions]))
     rise = (curves - curves[:, :, YOUNG : YOUNG + 1]) @ (weights * seen.mean(0)).T
     depth = (rise / rise[:, :, OLD].mean((0, 1))).clamp(0)
@@ -164,7 +177,9 @@ def fit_caae(
     curves = _filled(curves.mT.unflatten(-1, (-1, HALF)), seen)
     roughening, shapes = _roughening(cohorts, faces, surveyor), _shapes(faces)
     clear = roughening["lined"].numpy()
-    restored = _from_youth(curves, lambda change: _restored_tone(change, clear, design))
+    restored = _from_youth(
+        _shaven(curves, roughening["regions"]), lambda change: _restored_tone(change, clear, design)
+    )
     tone_curve, tone_basis = _factored(restored * CHROMA_WEIGHT, design.tones)
     nearness = np.exp(-cdist(shapes.mean(0), shapes.mean(0), "sqeuclidean") / 0.02)
     sagged = _from_youth(

@@ -16,7 +16,7 @@ from agetool.training.packs import Pack
 ATOM_SIZE = (384, 512)
 YOUNGEST_DONOR = 58
 BAND_EDGES = (0.45, 1.2, 2.6, 5.0, 9.0)  # Gaussian widths, in pixels of an atom
-BAND_GAINS = (1.3, 1.1, 0.8, 0.4)  # the broader a mark, the more it is the donor's own face
+BAND_GAINS = (1.2, 1.0, 1.0, 0.9)  # small pictures have lost some of the finest band
 USUAL_LEVEL = 0.02  # about the donors' own root mean square, in log luma
 ANGLES = np.arange(8) * np.pi / 8
 # fmt: off
@@ -148,7 +148,7 @@ def collect_atoms(
     # Around the eyes the donors' own features add to their lines, and would stand out.
     level = np.sqrt(level / np.average(level, weights=cv2.resize(focus.sum(0), ATOM_SIZE)))
     level *= np.float32(USUAL_LEVEL)
-    within = cv2.resize(blur(ramp(blur(focus.sum(0), 2), 0.0, 0.5), 1.5), ATOM_SIZE)
+    within = cv2.resize(blur(ramp(blur(focus.sum(0), 2), 0.0, 0.65), 1.5), ATOM_SIZE)
     for region, weights in zip(
         within * regions / np.linalg.norm(regions, axis=0), focus, strict=True
     ):
@@ -200,4 +200,4 @@ def _levelled(donor: Donor, level: np.ndarray) -> np.ndarray:
     lines = donor.lines * level / (0.8 * np.sqrt(blur(donor.lines**2, 18)) + 0.15 * level + 1e-6)
     limit = np.where(lines > 0, 1.8, 5.0) * level + 1e-6  # a shine belongs to the donor's light
     lines = limit * np.tanh(lines / limit)
-    return lines - blur(lines, 7)
+    return lines - blur(lines, 10)

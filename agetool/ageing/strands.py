@@ -1,0 +1,51 @@
+"""Strands for hair that was filmed too dark to show any, and would otherwise grey like a helmet."""
+
+import math
+from functools import cache
+
+import cv2
+import numpy as np
+
+from agetool.ageing.head import Head
+from agetool.faces.framings import HEAD
+from agetool.geometry import blur, scaling
+from agetool.picture import Window
+
+ANGLES = np.arange(6) * np.pi / 6
+ZOOM = 2  # pixels of the streaks to a cell of the head crop
+
+
+@cache
+def _streaks() -> np.ndarray:
+    """Return noise combed along each of ANGLES. It is fixed to the head, and so moves with it."""
+    side = HEAD.pixels * ZOOM
+    noise = np.fft.rfft2(np.random.default_rng(0).standard_normal((side, side)))
+    down, across = np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side)
+    cos, sin = np.cos(ANGLES)[:, None, None], np.sin(ANGLES)[:, None, None]
+    along, athwart = across * cos + down * sin, np.abs(down * cos - across * sin)
+    wedges = np.exp(-((along / (0.012 + 0.07 * athwart)) ** 2) - (athwart / 0.33) ** 2)
+    streaks = np.fft.irfft2(noise * wedges * athwart / (athwart + 0.04))
+    return (streaks / streaks.std()).astype(np.float32)
+
+
+def strands(head: Head, window: Window, hair: np.ndarray) -> np.ndarray:
+    """Return noise of unit spread over `window`, running as the locks and the hair's outline do."""
+    shading = np.sqrt(np.abs(head.luma) + 0.01) * hair + 0.3 * hair
+    dx, dy = (cv2.resize(cv2.Sobel(shading, -1, n, 1 - n), None, fx=0.5, fy=0.5) for n in (1, 0))
+    scale = 1 / (dx * dx + dy * dy + 0.01)
+    cos, sin = blur((dy * dy - dx * dx) * scale, 3.5), blur(-2 * dx * dy * scale, 3.5)
+    length = np.sqrt(cos * cos + sin * sin) + 1e-6
+    rows, columns = (
+        slice(s.start * ZOOM, (s.start + n) * ZOOM)
+        for s, n in zip(head.box, hair.shape, strict=True)
+    )
+    streaks = _streaks()[:, rows, columns]
+    total = np.zeros_like(streaks[0])
+    for angle, streak in zip(ANGLES.tolist(), streaks, strict=True):
+        agreement = (cos * math.cos(2 * angle) + sin * math.sin(2 * angle)) / length
+        share = np.sqrt(np.maximum(2 * agreement - 1, 0) / 1.3)
+        cv2.accumulateProduct(streak, cv2.resize(share, total.shape[::-1]), total)
+    softness = max(head.light.blur_across, head.light.blur_down) * ZOOM * HEAD.pixels / HEAD.span
+    if (sigma := max(softness, 0.5 * ZOOM / head.cell(window))) > 0.55:
+        total = blur(total, sigma)
+    return window.spread(total, head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM))
