@@ -11,16 +11,20 @@ from agetool import Change
 Tag = ExifTags.Base
 
 
-@pytest.mark.parametrize("orientation", range(2, 9))
-def test_every_orientation_is_read_upright(tmp_path, portrait, models, aged, orientation):
+@pytest.mark.parametrize(
+    ("orientation", "suffix"), [*((n, "png") for n in range(2, 9)), (6, "tiff")]
+)
+def test_every_orientation_is_read_upright(tmp_path, portrait, models, aged, orientation, suffix):
     exif = Image.Exif()
     exif[Tag.Orientation] = {6: 8, 8: 6}.get(orientation, orientation)  # its inverse
     upright = Image.fromarray(portrait)
     upright.info["exif"] = exif.tobytes()
     exif[Tag.Orientation] = orientation
-    Image.fromarray(np.array(ImageOps.exif_transpose(upright))).save(tmp_path / "in.png", exif=exif)
-    agetool.age(tmp_path / "in.png", tmp_path / "out.png", Change(to=75), models=models)
-    shown = np.array(ImageOps.exif_transpose(Image.open(tmp_path / "out.png")))
+    Image.fromarray(np.array(ImageOps.exif_transpose(upright))).save(
+        tmp_path / f"in.{suffix}", exif=exif
+    )
+    agetool.age(tmp_path / f"in.{suffix}", tmp_path / f"out.{suffix}", Change(to=75), models=models)
+    shown = np.array(ImageOps.exif_transpose(Image.open(tmp_path / f"out.{suffix}")))
     expected = aged(portrait, to=75)
     assert np.abs(shown - expected).mean() < 0.25 * np.abs(expected - portrait).mean()
 

@@ -12,6 +12,7 @@ from skimage import data as samples
 
 from agetool.faces.framings import RACES, SEXES
 from agetool.faces.landmarks import OVAL, filled
+from agetool.geometry import blur
 from agetool.jobs.photo import faces_in
 from agetool.networks.store import FILES, built_in
 from agetool.picture import Picture
@@ -19,6 +20,7 @@ from agetool.training import loop
 from agetool.training.models import train
 from agetool.training.recipe import Recipe
 
+BAND = [50, 101, 4, 330, 280, 347, 197, 118]
 TRUNK = "widths = [4, 8, 8, 8, 8]\ndepths = [0, 0, 0, 0, 1]\n"
 NETWORKS = {
     "detector": TRUNK,
@@ -26,7 +28,8 @@ NETWORKS = {
     "parser": TRUNK,
     "mesh": TRUNK + "shapes = 8",
     "caae": "latent = 4\ntones = 6\nshapes = 4\natoms = 3\ndonors = { faces = 1 }\n"
-    "line_contrast = 1\nshading_gain = 1\nfold_gain = 1\nsag_gain = 1\n[options]\nfaces = 40",
+    "line_contrast = 1\ngrowth_gain = 1\nshading_gain = 1\n"
+    "fold_gain = 1\nsag_gain = 1\n[options]\nfaces = 40",
 }
 
 
@@ -53,14 +56,14 @@ def write_pack(path, pictures, meshes, ages, boxes, masks):
 
 @pytest.fixture(scope="module")
 def packs(tmp_path_factory, portrait, models):
-    """One portrait, labelled with many ages. A band on its forehead darkens with the label."""
+    """One portrait, labelled with many ages. A band across its cheeks darkens with the label."""
     folder, rng = tmp_path_factory.mktemp("packs"), np.random.default_rng(0)
     face = portrait[40:300, 40:300]
     (track,) = faces_in(Picture.of_rgb(face), models)
     mesh, ages = next(track.sightings()).mesh, np.linspace(5, 95, 40)
-    band = filled((260, 260), mesh[[108, 337, 336, 107]])[..., None]
+    band = blur(filled((260, 260), mesh[BAND]), 4)[..., None]
     pictures = [
-        (face * (1 - band * age / 300) + rng.normal(0, 2, face.shape)).clip(0, 255).astype("u1")
+        (face * (1 - band * age / 400) + rng.normal(0, 2, face.shape)).clip(0, 255).astype("u1")
         for age in ages
     ]
     mask = (filled((260, 260), mesh[OVAL]).round()[..., None] * (204, 0, 0)).astype("u1")
@@ -92,13 +95,15 @@ def test_each_model_trains_and_its_weights_load(tmp_path, packs, photo, cli, mod
     cli(*command).refused("--overwrite")
 
 
-def test_the_caae_learns_what_age_does_in_its_data(tmp_path, packs, photo, portrait, cli):
+def test_the_caae_learns_what_age_does_in_its_data(tmp_path, packs, photo, portrait, models, cli):
     trained = train("caae", packs, tmp_path / "run", recipe_for("caae", tmp_path, steps=0))
     options = "--from", 25, "--to", 75, "--hair", "keep", "--weights", trained.weights
     cli("age", photo, "-o", tmp_path / "out.png", *options)
     ratio = np.array(Image.open(tmp_path / "out.png")).sum(2) / (portrait.sum(2) + 1e-6)
-    assert np.quantile(ratio[112:135, 155:185], 0.3) < 0.9
-    assert np.median(ratio[180:230, 120:210]) == pytest.approx(1, abs=0.03)
+    (track,) = faces_in(Picture.of_rgb(portrait), models)
+    band = filled((480, 360), next(track.sightings()).mesh[BAND]) == 1
+    assert np.median(ratio[band]) < 0.95
+    assert np.median(ratio[205:240, 140:190]) > 0.99
 
 
 def test_the_adversarial_stage_refines_fitted_weights(tmp_path, packs):

@@ -151,9 +151,10 @@ def _relight(
     full, *chromas = windows
     cv2.accumulateProduct(full.values, full.fitted(contrast), full.values)
     full.values += full.fitted(lift - contrast * luma.values)
-    level = luma.values + lift + BLACK
+    # Added luma has the tint already, and `tinted` of the old colour gives way to it.
+    gained = lift + tinted * luma.values
     for chroma, ratio in zip(chromas, tint.tolist(), strict=False):
-        chroma.values += chroma.fitted(tinted) * (ratio * chroma.fitted(level) - chroma.values)
+        chroma.values += ratio * chroma.fitted(gained) - chroma.fitted(tinted) * chroma.values
 
 
 def recolour_whiskers(picture: Picture, whole: Head, greying: Greying, amount: float) -> None:

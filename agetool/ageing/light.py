@@ -84,6 +84,7 @@ def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np
         colour * (0.3 * (skin_tint - pigment) + 0.12 * pigment + WARM_GREY)
         + (1 - colour) * skin_tint
     )
+    tint *= (level + BLACK) / (level + 0.01)
     white = max(level * 1.15, min(0.75 * np.quantile(luma, 0.98), 2.2 * level))
     contrast = 0.55 + 0.45 * ramp(np.log(bright / dark), 0.25, 1.0)
     values = contrast, np.clip(side, -1, 1), colour, min(white, 0.85), *tint

@@ -30,6 +30,7 @@ VISUALLY_LOSSLESS = {
     "ffv1": {"level": "3"},
     **dict.fromkeys(("mjpeg", "mpeg2video", "mpeg4"), FINE_STEPS),
 }
+PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow placebo".split()  # noqa: SIM905
 PROFILES = {
     "prores_ks": {name: name.lower() for name in ("Proxy", "LT", "Standard", "HQ", "4444")}
     | {"XQ": "4444xq"},
@@ -80,6 +81,10 @@ class Encoder:
             deep = clip.first.format.components[0].bits > 8
             fallback = "auto" if name != "dnxhd" else "dnxhr_hqx" if deep else "dnxhr_hq"
             self._options["profile"] = profiles.get(clip.profile or "", fallback)
+        if self.codec.name in ("libx264", "libx265") and encoding.preset not in (None, *PRESETS):
+            raise AgetoolError(
+                f"{name} has no preset {encoding.preset}. Choose {', '.join(PRESETS)}."
+            )
         known = {option.name for option in context.supported_options.private}
         for option, value in (("crf", encoding.crf), ("preset", encoding.preset)):
             if value is not None and option not in known:

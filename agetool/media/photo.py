@@ -1,5 +1,6 @@
 """Opening and saving photos, with their orientation, profile and metadata."""
 
+import io
 import warnings
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ FORMATS = {
 # Stills that FFmpeg would open as a one-frame video, or as their own thumbnail.
 UNSUPPORTED = {".avif", ".bmp", ".cr2", ".cr3", ".dng", ".gif", ".heic", ".heif", ".hif", ".nef"}
 MOST_PIXELS = 170_000_000
+LONGEST_SIDES = {"JPEG": 65_500, "WEBP": 16_383}
 TURNS = {  # by EXIF orientation
     2: [[-1, 0], [0, 1]],
     3: [[-1, 0], [0, -1]],
@@ -76,13 +78,16 @@ class Photo:
             options |= {"pnginfo": _png_text(source, altered), "compress_level": 3}
         elif kind == "WEBP":
             options |= {"lossless": True, "exact": True, "quality": 20}
-        else:
+        elif not {ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo} & set(self._exif):
+            # Pillow's compressing writer cannot write those directories.
             options["compression"] = "tiff_adobe_deflate"
         image.save(path, kind, exif=self._exif, **options)
 
     def check_fits(self, path: Path) -> None:
         """Refuse a format that would lose this photo's alpha, depth or inks."""
         lacking = {"JPEG": ("RGBA", "LA", "I;16"), "PNG": ("CMYK",), "WEBP": ("CMYK", "I;16")}
+        if max(self._image.size) > LONGEST_SIDES.get(FORMATS[path.suffix.lower()], MOST_PIXELS):
+            raise AgetoolError(f"{path} cannot hold a picture this wide or tall. Name it .tiff.")
         if self._image.mode in lacking.get(FORMATS[path.suffix.lower()], ()):
             raise AgetoolError(f"{path} cannot hold a {self._image.mode} picture. Name it .tiff.")
 
@@ -108,7 +113,8 @@ def _open(path: Path) -> tuple[Image.Image, Image.Image]:
     """Return the pixels in a mode that can be edited, and the file as Pillow opened it."""
     too_large = f"{path} has over {MOST_PIXELS // 10**6} megapixels. Scale it down or crop it."
     try:
-        with warnings.catch_warnings(action="ignore"), path.open("rb") as file:
+        with warnings.catch_warnings(action="ignore"):
+            file = io.BytesIO(path.read_bytes())  # a TIFF's tags are read as late as saving
             source = Image.open(file, formats=sorted(set(FORMATS.values())))
             if source.width * source.height > MOST_PIXELS:
                 raise AgetoolError(too_large)
@@ -120,10 +126,6 @@ def _open(path: Path) -> tuple[Image.Image, Image.Image]:
             )
             if deep or source.mode in ("I", "F"):
                 raise AgetoolError(f"{path} has over 8 bits a colour. Save a copy with 8.")
-            exif = source.getexif()
-            for directory in (ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo):
-                if directory in exif:
-                    exif.get_ifd(directory)  # a TIFF's are read from the file
             source.load()
     except Image.DecompressionBombError as error:
         raise AgetoolError(too_large) from error

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,12 +10,15 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from agetool.networks.blocks import from_bytes
 from agetool.networks.detector import ANCHORS, FIELDS, STRIDES, DetectorNetwork
+from agetool.networks.runtime import open_session
+from agetool.networks.store import built_in
+from agetool.training.augment import degraded
 from agetool.training.export import export_onnx
 from agetool.training.loop import stacked
 from agetool.training.occluders import Scenery
 from agetool.training.packs import Pack, Sampler
 from agetool.training.recipe import Recipe
-from agetool.training.scenes import PIXELS, SURE, Scene
+from agetool.training.scenes import PIXELS, SURE, Scene, faceless_view
 
 FACE_SIZES = ((16, 27), (45, 74), (120, 190))  # what each anchor of each stride looks for, pixels
 IGNORED = -1
@@ -62,14 +66,38 @@ class DetectorTask:
         backgrounds = Pack(data / "backgrounds.npz")
         self.scenery, self.unseen_scenery = Scenery(backgrounds), Scenery(backgrounds, True)
         self.network = DetectorNetwork(**recipe.network)
+        peopled = 1 + 8 * has_face(backgrounds)  # only these show hands and whole bodies
+        self._people = Sampler({backgrounds: 1}, {backgrounds: peopled})
+        views = recipe.options.get("lure_views", 0)
+        self._lures = self._find_lures(views, np.random.default_rng(recipe.seed))
+
+    def _find_lures(self, views: int, rng: np.random.Generator) -> list[np.ndarray]:
+        """Collect views without a face in which the built-in detector sees one."""
+        session, lures = open_session(built_in("detector"), "cpu"), []
+        for _ in range(views):
+            source = self.sampler if rng.random() < 0.55 else self._people
+            view = degraded(faceless_view(self.scenery, *source.draw(rng), rng), rng, 0.4)
+            scores = session.run(None, {"input": from_bytes(*stacked([(view,)])).numpy()})[:3]
+            if max(score.max() for score in scores) > 0.35:
+                lures.append(view)
+        return lures
+
+    def _lure(self, rng: np.random.Generator) -> np.ndarray:
+        turn = cv2.getRotationMatrix2D(
+            rng.uniform(0, PIXELS, 2), rng.normal(0, 6), rng.uniform(0.9, 1.25)
+        )
+        lure = self._lures[rng.integers(len(self._lures))][:, :: rng.choice([-1, 1])]
+        return cv2.warpAffine(lure, turn, (PIXELS, PIXELS), borderMode=cv2.BORDER_REFLECT)
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        scene = Scene(self.scenery, rng)
-        if rng.random() < 0.6:
+        scene = Scene(
+            self.scenery, rng, self._lure(rng) if self._lures and rng.random() < 0.65 else None
+        )
+        if rng.random() < 0.4:
             scene.add_decoy(*self.sampler.draw(rng))
         largest = np.exp(rng.uniform(np.log(30), np.log(190)))
         smaller = np.exp(rng.uniform(np.log(12), np.log(min(largest, 60)), 2 * (largest < 110)))
-        if rng.random() < 0.93:
+        if rng.random() < 0.75:
             for size in (largest, *np.sort(smaller)[::-1]):
                 scene.add_face(*self.sampler.draw(rng), size)
         return scene.finished(), targets_for(scene.boxes)

@@ -18,10 +18,10 @@ class Scenery:
         chosen = np.flatnonzero((pack.held_out == held_out) & ~pack.meshed).tolist()
         self._pictures = [pack.image(i) for i in chosen if not len(pack.boxes(i))]
 
-    def view(self, rng: np.random.Generator, pixels: int) -> np.ndarray:
+    def view(self, rng: np.random.Generator, pixels: int, least: float = 0.15) -> np.ndarray:
         picture = self._pictures[rng.integers(len(self._pictures))]
         height, width = picture.shape[:2]
-        side = min(height, width) * rng.uniform(0.15, 1)
+        side = min(height, width) * rng.uniform(least, 1)
         matrix = np.diag([side / pixels, side / pixels, 1])
         matrix[:2, 2] = rng.uniform(0, (width - side, height - side))
         return np.ascontiguousarray(

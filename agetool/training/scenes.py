@@ -12,10 +12,29 @@ PIXELS = 192
 SURE = 0.5  # the teacher's score from which a box is a face; weaker boxes teach nothing
 
 
+def faceless_view(scenery: Scenery, pack: Pack, index: int, rng: np.random.Generator) -> np.ndarray:
+    """Return clutter, or a person's ears, hands and clothes with their face covered over."""
+    if rng.random() < 0.4:
+        return scenery.view(rng, PIXELS, least=0.6)
+    picture = pack.image(index)
+    for box in pack.boxes(index):
+        margin = (box[3] - box[1]) * np.array([0.1, 0.1, -0.1, -0.06])
+        left, top, right, bottom = np.maximum(box[1:5] + margin, 0).astype(int)
+        if (face := picture[top:bottom, left:right]).size:
+            face[:] = cv2.resize(scenery.view(rng, 64), face.shape[1::-1])
+    side = min(picture.shape[:2]) * rng.uniform(0.6, 1.3)
+    corner = rng.uniform(0, 1, 2) * (np.array(picture.shape[1::-1]) - side)
+    return warp(
+        picture, shift(*corner) @ np.diag([side / PIXELS, side / PIXELS, 1]), (PIXELS, PIXELS)
+    )
+
+
 class Scene:
-    def __init__(self, scenery: Scenery, rng: np.random.Generator) -> None:
+    def __init__(
+        self, scenery: Scenery, rng: np.random.Generator, backdrop: np.ndarray | None = None
+    ) -> None:
         self._scenery, self._rng = scenery, rng
-        self.rgb = scenery.view(rng, PIXELS)
+        self.rgb = scenery.view(rng, PIXELS) if backdrop is None else backdrop
         self.boxes = np.zeros((0, 15), np.float32)  # as `Pack.boxes`
 
     def add_face(self, pack: Pack, index: int, size: float) -> None:

@@ -29,6 +29,7 @@ def _terms(condition: Condition, by_race: bool) -> tuple[Tensor, Tensor]:
     sex, race = condition.sex[:, :1] - 0.5, condition.race - 1 / len(RACES)
     blocks = [
         (ages, 0.5),
+        (torch.ones_like(sex), 1e-3),  # so that the rest shrink toward the mean face
         (sex, 0.5),
         (race, 0.5),
         (race * sex, 5.0),
@@ -48,7 +49,9 @@ def _nuisances(faces: Sequence[Face]) -> Tensor:
     table = (table - table.mean(0)) / (table.std(0) + 1e-6)
     # A smile folds young cheeks too, and so hides much of age. The curves are for a face at rest.
     smile, ages = smile_of(meshes)[:, None], hats(condition_of(faces).age, GROUP_KNOTS).numpy()
-    return torch.tensor(np.hstack([table, 2 * smile * ages, smile**2]), dtype=torch.float32)
+    # The small scale shrinks that term, which would take all the credit where everyone smiles.
+    columns = table, 2 * smile, smile**2, 0.25 * smile * ages
+    return torch.tensor(np.hstack(columns), dtype=torch.float32)
 
 
 class Cohorts:

@@ -37,7 +37,8 @@ class Design:
     atoms: int
     donors: dict[str, float]  # each pack's share of the lines
     line_contrast: float  # of lines at 75, as a share of the donors', who are the most lined
-    # Averaging blurs, and meshes understate, what age does to each adult face.
+    # Averaging blurs, and meshes understate, what age does to each face.
+    growth_gain: float
     shading_gain: float
     fold_gain: float
     sag_gain: float
@@ -51,14 +52,15 @@ def _factored(curves: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     return coefficients, basis[:rank].unflatten(1, curves.shape[3:])
 
 
-def _from_youth(curves: Tensor, restore: Callable[[np.ndarray], np.ndarray]) -> Tensor:
-    """Apply `restore` to each change from youth onward. Children's growth needs none."""
+def _from_youth(
+    curves: Tensor, growth_gain: float, restore: Callable[[np.ndarray], np.ndarray]
+) -> Tensor:
+    """Scale each change up to youth, and apply `restore` to each change from there on."""
     young = curves[:, :, YOUNG : YOUNG + 1]
-    changes = (curves[:, :, YOUNG:] - young).flatten(0, 2).numpy()
-    restored = torch.from_numpy(np.stack([restore(change) for change in changes]).astype("f4"))
-    return torch.cat(
-        [curves[:, :, :YOUNG], young + restored.unflatten(0, (*curves.shape[:2], -1))], 2
-    )
+    growing, ageing = (curves - young).tensor_split([YOUNG], 2)
+    restored = np.stack([restore(change) for change in ageing.flatten(0, 2).numpy()])
+    ageing = torch.tensor(restored, dtype=torch.float32).view(ageing.shape)
+    return young + torch.cat([growth_gain * growing, ageing], 2)
 
 
 def _shaven(curves: Tensor, regions: Tensor) -> Tensor:
@@ -178,12 +180,16 @@ def fit_caae(
     roughening, shapes = _roughening(cohorts, faces, surveyor), _shapes(faces)
     clear = roughening["lined"].numpy()
     restored = _from_youth(
-        _shaven(curves, roughening["regions"]), lambda change: _restored_tone(change, clear, design)
+        _shaven(curves, roughening["regions"]),
+        design.growth_gain,
+        lambda change: _restored_tone(change, clear, design),
     )
     tone_curve, tone_basis = _factored(restored * CHROMA_WEIGHT, design.tones)
     nearness = np.exp(-cdist(shapes.mean(0), shapes.mean(0), "sqeuclidean") / 0.02)
     sagged = _from_youth(
-        cohorts.fit(shapes)[0], lambda change: _restored_shape(change, nearness, design)
+        cohorts.fit(shapes)[0],
+        design.growth_gain,
+        lambda change: _restored_shape(change, nearness, design),
     )
     shape_curve, shape_basis = _factored(sagged, design.shapes)
     tensors = {
