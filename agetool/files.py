@@ -1,4 +1,4 @@
-"""Writing a file so that its name never holds half of it."""
+"""Finding the files that ship with agetool, and writing new ones whole or not at all."""
 
 import tempfile
 from collections.abc import Iterator
@@ -6,6 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from agetool.errors import AgetoolError
+
+
+def shipped(folder: str) -> Path:
+    """Return a folder of the checkout, or the copy that an installed package holds."""
+    package = Path(__file__).parent
+    installed = package / Path(folder).name
+    return installed if installed.is_dir() else package.parent / folder
 
 
 @contextmanager

@@ -28,8 +28,8 @@ NETWORKS = {
     "parser": TRUNK,
     "mesh": TRUNK + "shapes = 8",
     "caae": "latent = 4\ntones = 6\nshapes = 4\natoms = 3\ndonors = { faces = 1 }\n"
-    "line_contrast = 1\ngrowth_gain = 1\nshading_gain = 1\n"
-    "fold_gain = 1\nsag_gain = 1\n[options]\nfaces = 40",
+    "line_contrast = 1\ngains = { growth = 1, shading = 1, folds = 1, sag = 1 }\n"
+    "[options]\nfaces = 40",
 }
 
 

@@ -100,7 +100,7 @@ class Renderer:
         ceiling = np.minimum(1.35 * mean_under(head.luma, head[Part.SKIN] ** 2 + 1e-4, 7), 0.92)
         room = np.maximum(small.spread(ceiling, to_frame) - small.values, 0.05 * (1 - small.values))
         tightness = (np.abs(small.values) + BLACK) / np.maximum(room, 1e-3)
-        gain /= cv2.multiply(cv2.max(gain, 0), luma.fitted(tightness)) + 1
+        gain = gain / (np.maximum(gain, 0) * luma.fitted(tightness) + 1)
         factor = cv2.exp(gain)
         luma.values *= factor
         if chromas:

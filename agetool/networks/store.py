@@ -1,9 +1,9 @@
 """Where the weights are, and the versions of their files."""
 
-from importlib.resources import files
 from pathlib import Path
 
 from agetool.errors import AgetoolError
+from agetool.files import shipped
 
 WEIGHTS_VERSION = 1
 FILES = {
@@ -16,7 +16,7 @@ FILES = {
 
 
 def built_in(model: str) -> Path:
-    return Path(str(files("agetool.weights") / FILES[model]))
+    return shipped("weights") / FILES[model]
 
 
 def stamp(model: str) -> dict[str, str]:

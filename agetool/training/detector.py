@@ -84,7 +84,7 @@ class DetectorTask:
 
     def _lure(self, rng: np.random.Generator) -> np.ndarray:
         turn = cv2.getRotationMatrix2D(
-            rng.uniform(0, PIXELS, 2), rng.normal(0, 6), rng.uniform(0.9, 1.25)
+            rng.uniform(0, PIXELS, 2).tolist(), rng.normal(0, 6), rng.uniform(0.9, 1.25)
         )
         lure = self._lures[rng.integers(len(self._lures))][:, :: rng.choice([-1, 1])]
         return cv2.warpAffine(lure, turn, (PIXELS, PIXELS), borderMode=cv2.BORDER_REFLECT)

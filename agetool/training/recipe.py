@@ -2,11 +2,11 @@
 
 import tomllib
 from dataclasses import dataclass, field
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from agetool.errors import AgetoolError
+from agetool.files import shipped
 from agetool.training.packs import Pack
 
 
@@ -30,7 +30,7 @@ class Recipe:
     @classmethod
     def read(cls, name: str | Path) -> "Recipe":
         """Read the built-in recipe of this name, or else the file."""
-        built_in = {path.stem: path for path in Path(str(files("agetool.recipes"))).glob("*.toml")}
+        built_in = {path.stem: path for path in shipped("train/recipes").glob("*.toml")}
         try:
             return cls(**tomllib.loads(built_in.get(str(name), Path(name)).read_text("utf-8-sig")))
         except (OSError, ValueError, TypeError) as error:

@@ -13,6 +13,7 @@ from agetool.networks.caae import Condition, hats
 from agetool.training.caae.survey import Face, smile_of
 
 KNOTS = torch.tensor([1.0, 4, 8, 13, 18, 25, 35, 47, 60, 74, 100])
+YOUNG, OLD = KNOTS.tolist().index(25), KNOTS.tolist().index(74)
 GROUP_KNOTS = torch.tensor([1.0, 20, 45, 100])  # a group has too few faces for more
 # Each difference from the common curve is shrunk as if by this many faces that show none.
 SEX_SHRINKAGE, RACE_SHRINKAGE = 60.0, 120.0

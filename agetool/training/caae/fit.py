@@ -1,6 +1,6 @@
 """The CAAE's first stage: weights by regression and reconstruction, in minutes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -13,17 +13,16 @@ from torch.nn.functional import avg_pool2d, normalize
 from agetool.ageing.layout import TONE_SIZE
 from agetool.errors import AgetoolError
 from agetool.faces import landmarks
-from agetool.faces.framings import SEXES
 from agetool.faces.landmarks import Placement
 from agetool.geometry import blur, ramp
 from agetool.networks.caae import Caae, mirrored
 from agetool.training.caae import lines
-from agetool.training.caae.cohorts import KNOTS, Cohorts, condition_of
+from agetool.training.caae.cohorts import KNOTS, OLD, YOUNG, Cohorts, condition_of
+from agetool.training.caae.gains import Gains, restored_shapes, restored_tones
 from agetool.training.caae.survey import HALF, Face, Surveyor, folded, halved
 from agetool.training.mesh import mirror_order
 from agetool.training.packs import Pack
 
-YOUNG, OLD = KNOTS.tolist().index(25), KNOTS.tolist().index(74)
 CHROMA_WEIGHT = torch.tensor([1.0, 3, 3])[:, None, None]  # chroma varies less, and shows as much
 
 
@@ -36,12 +35,8 @@ class Design:
     shapes: int
     atoms: int
     donors: dict[str, float]  # each pack's share of the lines
-    line_contrast: float  # of lines at 75, as a share of the donors', who are the most lined
-    # Averaging blurs, and meshes understate, what age does to each face.
-    growth_gain: float
-    shading_gain: float
-    fold_gain: float
-    sag_gain: float
+    line_contrast: float  # of lines at 75, as a multiple of the donors' own
+    gains: dict[str, float]  # the fields of `Gains`
     by_race: bool = True
 
 
@@ -50,45 +45,6 @@ def _factored(curves: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     left, sizes, basis = torch.linalg.svd(curves.flatten(0, 2).flatten(1), full_matrices=False)
     coefficients = (left * sizes)[:, :rank].unflatten(0, curves.shape[:3])
     return coefficients, basis[:rank].unflatten(1, curves.shape[3:])
-
-
-def _from_youth(
-    curves: Tensor, growth_gain: float, restore: Callable[[np.ndarray], np.ndarray]
-) -> Tensor:
-    """Scale each change up to youth, and apply `restore` to each change from there on."""
-    young = curves[:, :, YOUNG : YOUNG + 1]
-    growing, ageing = (curves - young).tensor_split([YOUNG], 2)
-    restored = np.stack([restore(change) for change in ageing.flatten(0, 2).numpy()])
-    ageing = torch.tensor(restored, dtype=torch.float32).view(ageing.shape)
-    return young + torch.cat([growth_gain * growing, ageing], 2)
-
-
-def _shaven(curves: Tensor, regions: Tensor) -> Tensor:
-    """Where men have stubble, let them age mostly as women do, or its greying marks bare skin."""
-    jaw = regions[[list(lines.REGIONS).index(name) for name in ("mouth", "chin")]].sum(0)[:, :HALF]
-    changes = curves[:, :, YOUNG:] - curves[:, :, YOUNG : YOUNG + 1]
-    shaven = curves.clone()
-    shaven[:, :, YOUNG:] += 0.7 * jaw * (changes[SEXES.index("female")] - changes)
-    return shaven
-
-
-def _restored_tone(change: np.ndarray, clear: np.ndarray, design: Design) -> np.ndarray:
-    """Undo the blur of averaging: most for the finest folds, and least on lids, lips and nose."""
-    luma, *chromas = np.concatenate([change, change[..., ::-1]], -1)
-    middle, broad = blur(luma, 1.8), blur(luma, 5)
-    folds = (0.9 * middle + 1.35 * (luma - middle) - 0.9 * broad) * design.fold_gain
-    folds *= (0.5 + 0.5 * clear) * (1 - 0.3 * ramp(folds, -0.02, 0.06))
-    limit = np.where(folds < 0, 0.32, 0.3 - 0.16 * clear)  # past this, a fold looks drawn on
-    folds = (limit * np.tanh(folds / limit)).astype(np.float32)
-    folds -= blur(folds, 8)  # or the cheeks would darken as a whole
-    maps = [design.shading_gain * broad + folds, *(0.6 * blur(chroma, 1) for chroma in chromas)]
-    return np.stack(maps)[..., :HALF]
-
-
-def _restored_shape(change: np.ndarray, nearness: np.ndarray, design: Design) -> np.ndarray:
-    """Strengthen what is local, such as lips, lids and jowls. The skull is the person's own."""
-    broad = nearness @ change / nearness.sum(1, keepdims=True)
-    return 0.45 * broad + design.sag_gain * (change - broad)
 
 
 def _shapes(faces: Sequence[Face]) -> Tensor:
@@ -177,21 +133,11 @@ def fit_caae(
     # Where few faces show skin, such as under the brows, the curves are noise: borrow from around.
     seen = ramp(visible.mean(0, dtype=torch.float32).view(-1, HALF).numpy(), 0.05, 0.5)
     curves = _filled(curves.mT.unflatten(-1, (-1, HALF)), seen)
-    roughening, shapes = _roughening(cohorts, faces, surveyor), _shapes(faces)
-    clear = roughening["lined"].numpy()
-    restored = _from_youth(
-        _shaven(curves, roughening["regions"]),
-        design.growth_gain,
-        lambda change: _restored_tone(change, clear, design),
-    )
+    roughening, gains = _roughening(cohorts, faces, surveyor), Gains(**design.gains)
+    restored = restored_tones(curves, roughening["regions"], roughening["lined"].numpy(), gains)
     tone_curve, tone_basis = _factored(restored * CHROMA_WEIGHT, design.tones)
-    nearness = np.exp(-cdist(shapes.mean(0), shapes.mean(0), "sqeuclidean") / 0.02)
-    sagged = _from_youth(
-        cohorts.fit(shapes)[0],
-        design.growth_gain,
-        lambda change: _restored_shape(change, nearness, design),
-    )
-    shape_curve, shape_basis = _factored(sagged, design.shapes)
+    shapes = restored_shapes(cohorts.fit(_shapes(faces))[0], gains)
+    shape_curve, shape_basis = _factored(shapes, design.shapes)
     tensors = {
         "knots": KNOTS,
         "layout_points": torch.from_numpy(surveyor.layout.points),
