@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from agetool.ageing.hair import Greying
+from agetool.ageing.greying import Greying
 from agetool.ageing.layout import DETAIL_SIZE, Layout
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import Skin
@@ -93,7 +93,7 @@ class Editor:
         if plan.target_age > plan.source_age:
             rng = np.random.default_rng([plan.seed, *np.packbits(code > 0)])
             lines = weathered(tone[..., 0], pattern, gained, self._grain, self._lined, rng)
-            own_lines = DEEPENING * gained
+            own_lines = DEEPENING * gained * self._lined
         else:
             # The face's own folds are taken out where they lie, which is not where the cohort's do.
             tone = 0.5 * (tone + blur(tone, 2.5))
@@ -101,11 +101,12 @@ class Editor:
             floor = 0.3 - 0.22 * self._lined
             tone[..., 0] = np.maximum(tone[..., 0], floor * np.tanh(tone[..., 0] / floor))
             own_lines = (depth_after + BARE_DEPTH) / (depth_before + BARE_DEPTH) - 1
+            own_lines *= np.minimum(1.7 * self._lined, 1)
         strength = plan.strength
         return Edit(
             tone * strength,
             lines * strength,
-            np.maximum(own_lines * self._lined * strength, -1),
+            np.maximum(own_lines * strength, -1),
             shape * strength,
             Greying.of(plan),
         )

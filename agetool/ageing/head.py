@@ -1,6 +1,9 @@
 """A head in one frame, as the coarse grids that steer its edit."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import cv2
 import numpy as np
@@ -10,6 +13,9 @@ from agetool.faces.framings import Part
 from agetool.faces.parse import Parts
 from agetool.geometry import corners, scale_of, shift, transform
 from agetool.picture import Window
+
+Options = ParamSpec("Options")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -21,10 +27,11 @@ class Head:
     parts: Parts
     light: Light
     box: tuple[slice, slice] = (slice(None), slice(None))
+    memo: dict[tuple, Any] = field(default_factory=dict)
 
     def within(self, box: tuple[slice, slice]) -> "Head":
         to_frame = self.to_frame @ shift(box[1].start, box[0].start)
-        return Head(self.ycc[box], to_frame, self.parts, self.light, box)
+        return replace(self, ycc=self.ycc[box], to_frame=to_frame, box=box)
 
     def __getitem__(self, parts: Part | tuple[Part, ...]) -> np.ndarray:
         return self.parts[parts][self.box]
@@ -36,7 +43,7 @@ class Head:
     def reduced(self, window: Window) -> Window:
         """Return the window with as few pixels as will do for anything but the finest detail."""
         cell = self.cell(window)
-        return window.reduced(1 if cell < 2.4 else 2 if cell < 9 else 4)
+        return window.reduced(1 if cell < 2 else 2 if cell < 9 else 4)
 
     def around(self, mask: np.ndarray, margin: int) -> "Head | None":
         """Return the box around what is true in `mask`, a grid of the whole head crop."""
@@ -55,3 +62,18 @@ class Head:
     def outline(self) -> np.ndarray:
         """The corners, in frame coordinates."""
         return transform(self.to_frame, corners((self.ycc.shape[1], self.ycc.shape[0])))
+
+
+def once_a_parse(
+    work: Callable[Concatenate[Head, Options], Result],
+) -> Callable[Concatenate[Head, Options], Result]:
+    """Remember work on a head's grids, which stay the same while the head only moves."""
+
+    @wraps(work)
+    def remembered(head: Head, /, *args: Options.args, **kwargs: Options.kwargs) -> Result:
+        key = work, repr(head.box), args, tuple(kwargs.items())
+        if key not in head.memo:
+            head.memo[key] = work(head, *args, **kwargs)
+        return head.memo[key]
+
+    return remembered

@@ -76,14 +76,19 @@ def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np
         powers.T @ powers + 1e-3 * np.eye(3), powers.T @ chroma
     )
     skin_tint = weights @ chroma / weights.sum() / (level + BLACK)
-    varied = ramp(np.sqrt(np.square(residue).mean()) / (level + BLACK), 0.007, 0.014)
-    colour = float(max(varied, ramp(skin_tint[1], 0.08, 0.11)))
+    variety = np.sqrt(np.square(residue).mean()) / (level + BLACK)
+    varied = ramp(variety / max(np.hypot(*skin_tint), 0.065), 0.11, 0.19)
+    # A muted portrait can pass that test too, but no toning is as pink as skin.
+    pink = ramp(skin_tint[1], 0.06, 0.09) * ramp(skin_tint[1] + 0.8 * skin_tint[0], 0.012, 0.035)
+    colour = float(max(varied, pink))
     # What sets skin apart from usual skin, other than being more or less of it, is the light's.
     pigment = np.clip(skin_tint @ USUAL_SKIN / (USUAL_SKIN @ USUAL_SKIN), 0, 1.6) * USUAL_SKIN
     tint = (
         colour * (0.3 * (skin_tint - pigment) + 0.12 * pigment + WARM_GREY)
         + (1 - colour) * skin_tint
     )
+    glow = np.square(luma) * (1 - np.minimum(weights, 1))  # the surroundings light the hair too
+    tint += colour * 0.25 * np.clip(glow @ chroma / (glow @ luma + 1e-6), -0.2, 0.2)
     tint *= (level + BLACK) / (level + 0.01)
     white = max(level * 1.15, min(0.75 * np.quantile(luma, 0.98), 2.2 * level))
     contrast = 0.55 + 0.45 * ramp(np.log(bright / dark), 0.25, 1.0)

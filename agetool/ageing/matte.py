@@ -39,16 +39,19 @@ def _local_fits(ycc: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return cv2.resize(cv2.merge([base, *slopes]), mask.shape[::-1])
 
 
-def matte(
-    windows: list[Window], to_frame: np.ndarray, ycc: np.ndarray, mask: np.ndarray
-) -> np.ndarray:
-    """Return the share of each luma pixel that `mask`, a grid like `ycc`, really covers."""
-    base, *slopes = cv2.split(_local_fits(ycc, mask))
-    # What colour cannot explain, the mask's own edge must.
-    said = base + sum(slope * ycc[..., n] for n, slope in enumerate(slopes))
-    missed = ramp(mask, 0.25, 0.85) - said
-    base += np.minimum(blur(missed, 1.2), 0) * 0.8 + np.maximum(missed, 0) * ramp(mask, 0.9, 0.99)
-    share = windows[0].spread(base, to_frame)
-    for window, slope in zip(windows, slopes, strict=False):
-        share += windows[0].spread(slope, to_frame) * windows[0].fitted(window.values)
-    return np.clip(1.45 * share - 0.3, 0, 1, out=share)
+class Matte:
+    def __init__(self, ycc: np.ndarray, mask: np.ndarray) -> None:
+        """Both are grids of one size."""
+        base, *self._slopes = cv2.split(_local_fits(ycc, mask))
+        # What colour cannot explain, the mask's own edge must.
+        said = base + sum(slope * ycc[..., n] for n, slope in enumerate(self._slopes))
+        missed = ramp(mask, 0.25, 0.85) - said
+        base += np.minimum(blur(missed, 1.2), 0) * 0.8
+        self._base = base + np.maximum(missed, 0) * ramp(mask, 0.9, 0.99)
+
+    def over(self, windows: list[Window], to_frame: np.ndarray) -> np.ndarray:
+        """Return the share of each pixel of the first window that the mask really covers."""
+        share = windows[0].spread(self._base, to_frame)
+        for window, slope in zip(windows, self._slopes, strict=False):
+            share += windows[0].spread(slope, to_frame) * windows[0].fitted(window.values)
+        return np.clip(1.45 * share - 0.3, 0, 1, out=share)

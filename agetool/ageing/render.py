@@ -1,16 +1,19 @@
 """Laying one person's edit on their own pixels, frame after frame."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
 from agetool.ageing.edit import Edit
-from agetool.ageing.hair import recolour_scalp, recolour_whiskers
-from agetool.ageing.head import Head
+from agetool.ageing.hair import recolour_scalp
+from agetool.ageing.head import Head, once_a_parse
 from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout, sample
 from agetool.ageing.light import Light, measure_light
 from agetool.ageing.relief import own_lines
 from agetool.ageing.skin import BARE, BLACK
 from agetool.ageing.surface import surface_of
+from agetool.ageing.whiskers import recolour_whiskers
 from agetool.faces.framings import HEAD, Part
 from agetool.faces.landmarks import CHIN, TOP, Placement, turn_of
 from agetool.faces.parse import HeadParser
@@ -21,7 +24,7 @@ from agetool.picture import Picture, Window
 
 GRID = grid((HEAD.pixels, HEAD.pixels))
 LIGHT_FOLLOWS = 0.35  # of a change in the measured light, each time
-CREASE_WARMTH = 0.3, 0.95  # light that scatters in a crease comes out redder
+CREASE_WARMTH = 0.45, 0.75  # light that scatters in a crease comes out redder
 
 
 class Renderer:
@@ -59,12 +62,11 @@ class Renderer:
         to_frame = Placement.of(mesh).crop_to_frame(HEAD)
         rgb = picture.rgb(to_frame, (HEAD.pixels, HEAD.pixels))
         parts = self._parser.parse(rgb)
+        if self._head and parts is self._head.parts:
+            return replace(self._head, to_frame=to_frame)
         ycc = cv2.transform(rgb.astype(np.float32), picture.to_ycc / 255)
-        if not self._head or parts is not self._head.parts:  # or else nothing has changed
-            light = measure_light(picture, mesh, ycc, parts[Part.SKIN])
-            light = self._head.light.toward(light, LIGHT_FOLLOWS) if self._head else light
-        else:
-            light = self._head.light
+        light = measure_light(picture, mesh, ycc, parts[Part.SKIN])
+        light = self._head.light.toward(light, LIGHT_FOLLOWS) if self._head else light
         self._head = Head(ycc, to_frame, parts, light)
         return self._head
 
@@ -97,7 +99,7 @@ class Renderer:
         gain += luma.fitted(own_lines(level, source.spread(own, to_frame), pixels))
 
         # Brightening lifts what is darker than the skin around, and so never burns a highlight.
-        ceiling = np.minimum(1.35 * mean_under(head.luma, head[Part.SKIN] ** 2 + 1e-4, 7), 0.92)
+        ceiling = _ceiling(head)
         room = np.maximum(small.spread(ceiling, to_frame) - small.values, 0.05 * (1 - small.values))
         tightness = (np.abs(small.values) + BLACK) / np.maximum(room, 1e-3)
         gain = gain / (np.maximum(gain, 0) * luma.fitted(tightness) + 1)
@@ -111,6 +113,12 @@ class Renderer:
                 chroma.values += chroma.spread(tint * light.colour, to_frame) * level
 
 
+@once_a_parse
+def _ceiling(head: Head) -> np.ndarray:
+    return np.minimum(1.28 * mean_under(head.luma, head[Part.SKIN] ** 2 + 1e-4, 7), 0.92)
+
+
+@once_a_parse
 def _visible_skin(head: Head) -> np.ndarray:
     luma = head.luma
     skin = head[BARE]
@@ -126,7 +134,8 @@ def _visible_skin(head: Head) -> np.ndarray:
 def _steadied(movement: np.ndarray, head: Head) -> np.ndarray:
     """Keep spectacle frames straight, and leave whatever is in front of the face where it is."""
     glasses = np.minimum(blur(head[Part.GLASSES], 2) * 2.5, 1)[..., None]
-    movement = movement + glasses * (blur(movement, 8) - movement)
+    if glasses.max() > 0.05:
+        movement = movement + glasses * (blur(movement, 8) - movement)
     front = blur(cv2.dilate(ramp(head[Part.OCCLUDER], 0.1, 0.4), np.ones((11, 11))), 2.5)
     movement *= ramp(front, 0.8, 0.05)[..., None]
     movement[[0, -1]] = movement[:, [0, -1]] = 0

@@ -6,8 +6,8 @@ from functools import cache
 import cv2
 import numpy as np
 
-from agetool.ageing.head import Head
-from agetool.faces.framings import HEAD
+from agetool.ageing.head import Head, once_a_parse
+from agetool.faces.framings import HEAD, Part
 from agetool.geometry import blur, scaling
 from agetool.picture import Window
 
@@ -28,8 +28,9 @@ def _streaks() -> np.ndarray:
     return (streaks / streaks.std()).astype(np.float32)
 
 
-def strands(head: Head, window: Window, hair: np.ndarray) -> np.ndarray:
-    """Return noise of unit spread over `window`, running as the locks and the hair's outline do."""
+@once_a_parse
+def _combed(head: Head) -> np.ndarray:
+    hair = head[Part.HAIR]
     shading = np.sqrt(np.abs(head.luma) + 0.01) * hair + 0.3 * hair
     dx, dy = (cv2.resize(cv2.Sobel(shading, -1, n, 1 - n), None, fx=0.5, fy=0.5) for n in (1, 0))
     scale = 1 / (dx * dx + dy * dy + 0.01)
@@ -45,6 +46,12 @@ def strands(head: Head, window: Window, hair: np.ndarray) -> np.ndarray:
         agreement = (cos * math.cos(2 * angle) + sin * math.sin(2 * angle)) / length
         share = np.sqrt(np.maximum(2 * agreement - 1, 0) / 1.3)
         cv2.accumulateProduct(streak, cv2.resize(share, total.shape[::-1]), total)
+    return total
+
+
+def strands(head: Head, window: Window) -> np.ndarray:
+    """Return noise of unit spread over `window`, running as the locks and the hair's outline do."""
+    total = _combed(head)
     softness = max(head.light.blur_across, head.light.blur_down) * ZOOM * HEAD.pixels / HEAD.span
     if (sigma := max(softness, 0.5 * ZOOM / head.cell(window))) > 0.55:
         total = blur(total, sigma)

@@ -12,7 +12,7 @@ from agetool.faces.framings import HEAD
 from agetool.faces.landmarks import POINTS, Placement
 from agetool.geometry import blur, ramp
 
-MARGIN = 9  # cells around the skin, in which its movement dies away
+MARGIN = 7  # cells around the skin, in which its movement dies away
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,9 @@ def surface_of(layout: Layout, mesh: np.ndarray, shape_change: np.ndarray) -> Su
     moves[:POINTS] = shape_change @ landmarks.head_axes(mesh) * Placement.of(mesh).size
     moves[NECK][: len(JAW_ARC)] = 0.4 * moves[JAW_ARC]
     points = extended(mesh) + moves
-    low = np.clip(points[:, :2].min(0) - MARGIN, 0, HEAD.pixels - 8).astype(int)
-    high = np.clip(points[:, :2].max(0) + MARGIN, low + 8, HEAD.pixels).astype(int)
+    # A box that moves in steps is the same from frame to frame, and its grids can be reused.
+    low = np.clip((points[:, :2].min(0) - MARGIN) // 4 * 4, 0, HEAD.pixels - 8).astype(int)
+    high = np.clip((points[:, :2].max(0) + MARGIN + 3) // 4 * 4, low + 8, HEAD.pixels).astype(int)
     size = int(high[0] - low[0]), int(high[1] - low[1])
     points[:, :2] -= low
     weight = ramp(_facing(points, layout.triangles), -0.05, 0.3)

@@ -1,12 +1,10 @@
 """The command line. Each command parses, calls one library function and prints."""
 
-import os
-import signal
 import sys
 
 import typer
 
-from agetool.cli import age, models, preview, train
+from agetool.cli import age, models, preview, process, train
 from agetool.errors import AgetoolError
 
 app = typer.Typer(
@@ -23,10 +21,7 @@ app.add_typer(models.app, name="models")
 
 
 def main() -> None:
-    # Idle BLAS threads spin, and take the cores that the codecs need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("SVT_LOG", "1")  # the AV1 encoder prints its settings otherwise
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    process.tune()
     try:
         app()
     except AgetoolError as error:

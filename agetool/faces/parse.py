@@ -21,8 +21,8 @@ class Parts:
 
     @cached_property
     def near(self) -> np.ndarray:
-        """Where the head is, or is next to, among the network's outputs."""
-        return blur(1 - self.chances[..., Part.BACKGROUND], 1) > 0.1
+        """Where the head is, among the network's outputs."""
+        return self.chances[..., Part.BACKGROUND] < 0.6
 
     def __getitem__(self, parts: Part | tuple[Part, ...]) -> np.ndarray:
         """Return the (HEAD.pixels, HEAD.pixels) probability of any of these parts."""
@@ -37,7 +37,7 @@ class HeadParser:
     """Parses one head, given its crops in the order of their frames."""
 
     def __init__(self, network: Network) -> None:
-        self._network = network
+        self._network, self._waited = network, 0
         self._last: tuple[np.ndarray, Parts] | None = None
 
     def parse(self, head: np.ndarray) -> Parts:
@@ -50,10 +50,13 @@ class HeadParser:
             last_small, last = self._last
             change = cv2.cvtColor(cv2.absdiff(small, last_small), cv2.COLOR_RGB2GRAY)
             change = blur(change.astype(np.float32), 1.2)
-            if np.count_nonzero(change[last.near] > STILL) < 12:
+            # Small movements are followed on every second frame, and large ones on each.
+            self._waited += 1
+            if np.count_nonzero(change[last.near] > STILL) < (12 if self._waited > 1 else 400):
                 return last
+            self._waited = 0
             # Hold the masks where the picture holds still, and follow at once where it moves.
-            fresh = 0.2 + 0.8 * ramp(change[..., None], 2, 20)
+            fresh = 0.25 + 0.75 * ramp(change[..., None], 2, 20)
             chances = last.chances + fresh * (self._network(crop[None])[0][0] - last.chances)
         self._last = small, Parts(chances)
         return self._last[1]

@@ -1,0 +1,63 @@
+"""How grey a head of hair is, and how grey it should become."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from agetool.ageing.head import Head, once_a_parse
+from agetool.ageing.plan import Plan
+from agetool.ageing.skin import BLACK
+from agetool.faces.framings import Part
+from agetool.geometry import ramp
+
+
+def usual_grey(age: float) -> float:
+    """Return the share of grey: the first strands at 35, half by the mid fifties."""
+    return float(ramp(age, 30, 82))
+
+
+@dataclass(frozen=True)
+class Greying:
+    gained: float = 0  # the share of the coloured strands that turn grey
+    lost: float = 0  # the share of the grey strands that get their colour back
+    wanted: float | None = None  # or the share to end with, whatever the hair has now
+    strength: float = 1
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Greying":
+        strength = min(plan.strength, 1)
+        if plan.hair == "keep":
+            return cls()
+        if plan.hair != "auto":
+            return cls(wanted=plan.hair, strength=strength)
+        return cls._between(usual_grey(plan.source_age), usual_grey(plan.target_age), strength)
+
+    @classmethod
+    def _between(cls, before: float, after: float, strength: float) -> "Greying":
+        if after >= before:
+            return cls(gained=strength * (after - before) / max(1 - before, 1e-6))
+        return cls(lost=strength * (1 - after / before))
+
+    def settled(self, head: Head) -> "Greying":
+        if self.wanted is None:
+            return self
+        return self._between(grey_now(head), self.wanted, self.strength)
+
+
+@once_a_parse
+def mean_colour(head: Head) -> np.ndarray:
+    weights = head[Part.HAIR] ** 2 + 1e-9
+    return np.tensordot(weights, head.ycc, 2) / weights.sum()
+
+
+def grey_now(head: Head) -> float:
+    """Hair is grey if it is pale and has no more colour than the light. Blond has more."""
+    mean = mean_colour(head)
+    colour = np.hypot(*(mean[1:] / (mean[0] + BLACK) - head.light.tint))
+    return float(ramp(colour, 0.17, 0.08) * ramp(mean[0] / head.light.white, 0.2, 0.6))
+
+
+def redness(head: Head) -> np.ndarray:
+    """Return each cell's redness over the skin's."""
+    redness = head.ycc[..., 2] / (np.abs(head.luma) + BLACK)
+    return (redness + 0.01) / (abs(np.average(redness, weights=head[Part.SKIN] ** 2 + 1e-6)) + 0.01)

@@ -1,0 +1,22 @@
+"""Settings of the whole process, which a library must leave alone but a command should tune."""
+
+import ctypes
+import os
+import platform
+import signal
+
+TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # glibc's mallopt parameters
+
+
+def tune() -> None:
+    """Call this before NumPy and OpenCV are imported."""
+    # Their idle threads spin, and take the cores that the codecs need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+    os.environ.setdefault("SVT_LOG", "1")  # the AV1 encoder prints its settings otherwise
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each frame's arrays go back to the kernel, and are faulted in again.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(MMAP_THRESHOLD, 2**25)
+        mallopt(TRIM_THRESHOLD, 2**28)
