@@ -1,6 +1,5 @@
 """Changing the lightness and colour of hair, through the picture's own strands."""
 
-
 import cv2
 import numpy as np
 

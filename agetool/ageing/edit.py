@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from agetool.ageing.greying import Greying
-from agetool.ageing.layout import DETAIL_SIZE, Layout
+from agetool.ageing.layout import DETAIL_SIZE, FEATURES, TONE_SIZE, Layout
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import Skin
 from agetool.ageing.weathering import weathered
-from agetool.geometry import blur
+from agetool.geometry import blur, ramp
 from agetool.networks.caae import Caae, Condition
 
 GROWN_UP = 25  # years; from here on a face ages, and before it a face grows
@@ -28,12 +28,13 @@ class Edit:
     own_lines: np.ndarray  # the share of the face's own lines to add; -1 takes them away
     shape: np.ndarray  # (468, 3) to add, in the head's own axes and in face sizes
     greying: Greying
+    headroom: float  # the most that a pixel is brightened to, as a multiple of the skin around
 
 
 def _emphasis(deepening: torch.Tensor) -> torch.Tensor:
     """A face's own features hide a small change and not a large one: even that out."""
     change = deepening.mean((1, 2, 3), keepdim=True)
-    emphasis = (1.18 / (change.abs() + 0.1)) ** 0.58
+    emphasis = (1.18 / (change.abs() + 0.1)) ** 0.5
     return torch.where(change < 0, emphasis.clamp(1, 1.4), emphasis)
 
 
@@ -41,6 +42,7 @@ class Editor:
     def __init__(self, caae: Caae, device: str) -> None:
         self.layout = Layout(caae.layout_points.numpy(), caae.layout_triangles.numpy())
         self._lined, self._grain = caae.lined.numpy(), caae.grain.numpy()
+        self._features = ramp(blur(self.layout.area(TONE_SIZE, *FEATURES), 2), 0.02, 0.4)
         self._caae, self._device = caae.to(device), device
 
     def _tensor(self, values: Sequence) -> torch.Tensor:
@@ -98,7 +100,7 @@ class Editor:
             # The face's own folds are taken out where they lie, which is not where the cohort's do.
             tone = 0.5 * (tone + blur(tone, 2.5))
             # Bare skin that is darkened much looks dirty. Lashes and lips can take it.
-            floor = 0.3 - 0.22 * self._lined
+            floor = 0.05 + 0.25 * self._features
             tone[..., 0] = np.maximum(tone[..., 0], floor * np.tanh(tone[..., 0] / floor))
             own_lines = (depth_after + BARE_DEPTH) / (depth_before + BARE_DEPTH) - 1
             own_lines *= np.minimum(1.7 * self._lined, 1)
@@ -109,4 +111,5 @@ class Editor:
             np.maximum(own_lines * strength, -1),
             shape * strength,
             Greying.of(plan),
+            1.28 if plan.target_age > plan.source_age else 1.06,  # a fold is filled, not lit
         )

@@ -1,6 +1,5 @@
 """Greying and darkening the hair of the scalp."""
 
-
 import cv2
 import numpy as np
 

@@ -99,7 +99,7 @@ class Renderer:
         gain += luma.fitted(own_lines(level, source.spread(own, to_frame), pixels))
 
         # Brightening lifts what is darker than the skin around, and so never burns a highlight.
-        ceiling = _ceiling(head)
+        ceiling = _ceiling(head, self._edit.headroom)
         room = np.maximum(small.spread(ceiling, to_frame) - small.values, 0.05 * (1 - small.values))
         tightness = (np.abs(small.values) + BLACK) / np.maximum(room, 1e-3)
         gain = gain / (np.maximum(gain, 0) * luma.fitted(tightness) + 1)
@@ -114,8 +114,8 @@ class Renderer:
 
 
 @once_a_parse
-def _ceiling(head: Head) -> np.ndarray:
-    return np.minimum(1.28 * mean_under(head.luma, head[Part.SKIN] ** 2 + 1e-4, 7), 0.92)
+def _ceiling(head: Head, headroom: float) -> np.ndarray:
+    return np.minimum(headroom * mean_under(head.luma, head[Part.SKIN] ** 2 + 1e-4, 7), 0.92)
 
 
 @once_a_parse

@@ -1,6 +1,5 @@
 """Greying and darkening brows and beards, whose hairs are told from the skin between them."""
 
-
 import numpy as np
 
 from agetool.ageing.dye import darken, relight

@@ -1,5 +1,6 @@
 """Finding faces with InsightFace's SCRFD class."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -11,11 +12,19 @@ from agetool.geometry import scale_of, scaling, transform
 from agetool.networks.runtime import open_session
 from agetool.picture import Picture
 
-# Longest sides to look at. SCRFD finds small faces at the larger, and close-ups at the smaller.
-CLIP_SIDES = (640, 160)
-PHOTO_SIDES = (1600, 640, 160)
 CLOSER = Framing(pixels=128, span=1.7)
-THRESHOLD, CONFIRMED = 0.45, 0.6
+THRESHOLD = 0.45
+
+
+@dataclass(frozen=True)
+class Search:
+    sides: tuple[int, ...]  # SCRFD finds small faces at the longer, and close-ups at the shorter
+    confirming: tuple[float, float]  # the score that confirms a small face, and a large one
+
+
+# A clip gives a true face many chances, and a false one as many, so its bar is higher.
+IN_CLIPS = Search((640, 160), (0.68, 0.91))
+IN_PHOTOS = Search((1600, 640, 160), (0.6, 0.75))
 
 
 class Detector:
@@ -29,21 +38,24 @@ class Detector:
                 "Use one such as InsightFace's det_500m.onnx."
             )
         self._scrfd = SCRFD(session=session)
+        self._is_ours = "agetool_model" in session.get_modelmeta().custom_metadata_map
 
-    def find(self, picture: Picture, sides: tuple[int, ...]) -> list[Placement]:
+    def find(self, picture: Picture, search: Search) -> list[Placement]:
         """Return likely faces, the surest first. A face may be listed once for each side."""
         found = []
-        for zoom in {min(side / max(picture.size), 2) for side in sides}:
+        for zoom in {min(side / max(picture.size), 2) for side in search.sides}:
             width, height = (max(round(length * zoom), 1) for length in picture.size)
             to_frame = scaling(1 / zoom, 1 / zoom)
             found += self._detect(picture, to_frame, (width, height))
         return [place for _, place in sorted(found, key=lambda pair: -pair[0])]
 
-    def confirms(self, picture: Picture, place: Placement) -> bool:
+    def confirms(self, picture: Picture, place: Placement, search: Search) -> bool:
         """Look again, upright and at the size that suits the detector. An ear or a fist fails."""
         found = self._detect(picture, place.crop_to_frame(CLOSER), (CLOSER.pixels, CLOSER.pixels))
+        # Ours gives a clear face nearly 1. InsightFace's scores run lower, and it errs less.
+        needed = np.interp(place.size, (32, 96), search.confirming) if self._is_ours else 0.5
         return any(
-            score > CONFIRMED and seen.distance(place) < 0.25 and 0.7 < seen.size / place.size < 1.4
+            score > needed and seen.distance(place) < 0.25 and 0.7 < seen.size / place.size < 1.4
             for score, seen in found
         )
 

@@ -94,7 +94,7 @@ class Track:
             self._views = sorted([*self._views, (quality, ticket)])[-VIEWS:]
 
     def views(self) -> list[View]:
-        """Return the clearest looks at this face."""
+        """Return the clearest looks at this face, the best last."""
         return [View(*self._spool.get(ticket, 2)) for _, ticket in self._views]
 
     def sightings(self) -> Iterator[Sighting]:

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from agetool.faces.cuts import CutFinder
-from agetool.faces.detect import Detector
+from agetool.faces.detect import Detector, Search
 from agetool.faces.landmarks import Placement
 from agetool.faces.mesh import Fit, fit_mesh
 from agetool.faces.track import Track
@@ -29,7 +29,7 @@ class Tracker:
     def __init__(
         self,
         detector: Detector,
-        sides: tuple[int, ...],
+        search: Search,
         mesh: Network,
         estimator: Network,
         spool: Spool,
@@ -37,7 +37,7 @@ class Tracker:
     ) -> None:
         """`longest_gap` is the number of frames for which a face may be hidden or turned away."""
         self._mesh, self._estimator, self._spool = mesh, estimator, spool
-        self._detector, self._sides = detector, sides
+        self._detector, self._search = detector, search
         self._longest_gap = longest_gap
         self._cuts = CutFinder()
         self._recent: deque[Picture] = deque(maxlen=DETECT_EVERY)
@@ -73,7 +73,7 @@ class Tracker:
         return next((lead for lead in seen if lead.track.place.distance(place) < SAME_FACE), None)
 
     def _look_for_faces(self, picture: Picture) -> None:
-        places = self._detector.find(picture, self._sides)
+        places = self._detector.find(picture, self._search)
         for lead in self._leads:
             if lead.track.end > self._frame:
                 lead.looks += 1
@@ -86,7 +86,7 @@ class Tracker:
             if (
                 agreed
                 and not self._holder(fit.place)
-                and self._detector.confirms(picture, fit.place)
+                and self._detector.confirms(picture, fit.place, self._search)
             ):
                 (self._lost_near(fit.place) or self._begin(fit)).add(self._frame, picture, fit)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from agetool.ageing.balance import balanced
 from agetool.ageing.plan import Change, Plan, plan_for
 from agetool.ageing.render import Renderer
 from agetool.ageing.skin import Skin
@@ -33,8 +34,10 @@ def renderers_for(roles: Sequence[tuple[Track, Plan]], models: Models) -> Iterat
     for start in range(0, len(roles), models.batch_size):
         tracks, plans = zip(*roles[start : start + models.batch_size], strict=True)
         codes = models.editor.encode([skin_of(track, models) for track in tracks], plans)
-        for edit in models.editor.decode(codes, plans):
-            yield Renderer(edit, models.editor.layout, models.parser)
+        layout, edits = models.editor.layout, models.editor.decode(codes, plans)
+        for track, plan, edit in zip(tracks, plans, edits, strict=True):
+            edit = balanced(edit, plan, track.views()[-1], layout, models.parser, models.estimator)
+            yield Renderer(edit, layout, models.parser)
 
 
 class Cast:

@@ -8,7 +8,7 @@ from pathlib import Path
 from av import VideoFrame
 
 from agetool.ageing.plan import Change
-from agetool.faces.detect import CLIP_SIDES
+from agetool.faces.detect import IN_CLIPS
 from agetool.files import staged
 from agetool.jobs.cast import Cast
 from agetool.jobs.models import Models
@@ -39,7 +39,7 @@ def age_clip(
         encoder.write([clip.first], video)
         muxer.rehearse(video, draft)
 
-        tracker = models.tracker(CLIP_SIDES, Spool(analysis), round(LONGEST_GAP * clip.rate))
+        tracker = models.tracker(IN_CLIPS, Spool(analysis), round(LONGEST_GAP * clip.rate))
         for frames, frame in enumerate(clip.frames(), 1):
             tracker.update(clip.picture(frame))
             progress("Finding faces", frames, clip.expected_frames)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agetool.ageing.edit import Editor
 from agetool.errors import AgetoolError
-from agetool.faces.detect import Detector
+from agetool.faces.detect import Detector, Search
 from agetool.faces.tracker import Tracker
 from agetool.networks.caae import Caae
 from agetool.networks.insightface_pack import chosen_detector
@@ -35,5 +35,5 @@ class Models:
         self.detector_name, path = chosen_detector(detector, weights)
         self._detector = Detector(path, small)
 
-    def tracker(self, sides: tuple[int, ...], spool: Spool, longest_gap: int = 0) -> Tracker:
-        return Tracker(self._detector, sides, self.mesh, self.estimator, spool, longest_gap)
+    def tracker(self, search: Search, spool: Spool, longest_gap: int = 0) -> Tracker:
+        return Tracker(self._detector, search, self.mesh, self.estimator, spool, longest_gap)

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from agetool.ageing.plan import Change
-from agetool.faces.detect import PHOTO_SIDES
+from agetool.faces.detect import IN_PHOTOS
 from agetool.faces.track import Track
 from agetool.files import staged
 from agetool.jobs.cast import Cast
@@ -18,7 +18,7 @@ from agetool.spool import Spool
 
 def faces_in(picture: Picture, models: Models) -> list[Track]:
     """A photo is a clip of one frame."""
-    tracker = models.tracker(PHOTO_SIDES, Spool(io.BytesIO()))
+    tracker = models.tracker(IN_PHOTOS, Spool(io.BytesIO()))
     tracker.update(picture)
     return tracker.finish()
 

@@ -1,0 +1,43 @@
+"""Evening out how strongly an edit shows, which differs from face to face."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from agetool.ageing.edit import Edit
+from agetool.ageing.layout import Layout
+from agetool.ageing.plan import ADULT, Plan
+from agetool.ageing.render import Renderer
+from agetool.faces.estimate import read_faces
+from agetool.faces.framings import ESTIMATOR
+from agetool.faces.landmarks import Placement
+from agetool.faces.track import Sighting, View
+from agetool.networks.runtime import Network
+from agetool.picture import Picture
+
+NOISE = 8  # years; a smaller miss says more about the estimator than about the edit
+SEEN = 0.95  # of a real difference in age, the estimator sees a little less
+LEAST, MOST = 0.78, 1.42  # past these, an edit vanishes or looks drawn on
+
+
+def balanced(
+    edit: Edit, plan: Plan, view: View, layout: Layout, parser: Network, estimator: Network
+) -> Edit:
+    """Try the edit on one view, read the result, and scale the skin's part by what it missed.
+
+    A beard, dark skin or flat light hides much of the same edit.
+    """
+    wanted = (plan.target_age - plan.source_age) * plan.strength
+    if not wanted or min(plan.source_age, plan.target_age) < ADULT:
+        return edit
+    before, after = Picture.of_rgb(view.head), Picture.of_rgb(view.head)
+    Renderer(edit, layout, parser).render(after, Sighting(view.mesh, 1, 1))
+    to_view = Placement.of(view.mesh).crop_to_frame(ESTIMATOR)
+    crops = np.stack(
+        [p.rgb(to_view, (ESTIMATOR.pixels, ESTIMATOR.pixels)) for p in (before, after)]
+    )
+    was, now = (reading.age for reading in read_faces(estimator, crops))
+    shown = max((now - was) * np.sign(wanted), 0)
+    gain = float(np.clip((SEEN * abs(wanted) + NOISE) / (shown + NOISE), LEAST, MOST))
+    own_lines = np.maximum(edit.own_lines * gain, -1)
+    return replace(edit, tone=edit.tone * gain, lines=edit.lines * gain, own_lines=own_lines)
