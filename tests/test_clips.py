@@ -82,7 +82,7 @@ def test_tracks_end_at_cuts(edits, portrait, wall):
 
 
 def test_a_flash_does_not_break_a_track(edits, portrait):
-    flash = np.clip(portrait * 1.3 + 30, 0, 255).astype(np.uint8)
+    flash = np.clip(portrait * 1.4 + 40, 0, 255).astype(np.uint8)
     people, _ = edits([portrait] * 5 + [flash] + [portrait] * 5)
     assert [(person.first_frame, person.last_frame) for person in people] == [(0, 10)]
 

@@ -16,8 +16,7 @@ from agetool.networks.runtime import Network
 from agetool.picture import Picture
 
 NOISE = 8  # years; a smaller miss says more about the estimator than about the edit
-SEEN = 0.95  # of a real difference in age, the estimator sees a little less
-LEAST, MOST = 0.78, 1.42  # past these, an edit vanishes or looks drawn on
+LEAST, MOST = 0.8, 1.42  # past these, an edit vanishes or looks drawn on
 
 
 def balanced(
@@ -38,6 +37,6 @@ def balanced(
     )
     was, now = (reading.age for reading in read_faces(estimator, crops))
     shown = max((now - was) * np.sign(wanted), 0)
-    gain = float(np.clip((SEEN * abs(wanted) + NOISE) / (shown + NOISE), LEAST, MOST))
+    gain = float(np.clip((abs(wanted) + NOISE) / (shown + NOISE), LEAST, MOST))
     own_lines = np.maximum(edit.own_lines * gain, -1)
     return replace(edit, tone=edit.tone * gain, lines=edit.lines * gain, own_lines=own_lines)

@@ -13,7 +13,7 @@ from agetool.geometry import ramp
 
 def usual_grey(age: float) -> float:
     """Return the share of grey: the first strands at 35, half by the mid fifties."""
-    return float(ramp(age, 30, 82))
+    return float(ramp(age, 30, 79))
 
 
 @dataclass(frozen=True)

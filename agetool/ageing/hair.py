@@ -45,7 +45,7 @@ def _coverage(head: Head, darkening: bool) -> tuple[Matte, np.ndarray]:
         hair, flesh = hair + thin * head.light.colour, flesh - thin * head.light.colour
     # Loose strands reach over the background, but little may fall on skin.
     gate = ramp(blur(hair, 2), 0.04, 0.3) * ramp(flesh, 0.75, 0.25) * REACH[head.box]
-    gate *= ramp(head[Part.OCCLUDER] + head[Part.GLASSES], 0.6, 0.2)
+    gate *= ramp(head[Part.GLASSES], 0.6, 0.2) * ramp(head[Part.OCCLUDER], 0.35, 0.08)
     # A patch that the parser is nowhere sure of is as likely a bush or a collar.
     gate *= ramp(blur(cv2.dilate(head[Part.HAIR], np.ones((11, 11))), 2), 0.55, 0.9)
     gate *= 0.1 + 0.9 * _outline_seen(head)
@@ -68,7 +68,8 @@ def recolour_scalp(picture: Picture, whole: Head, greying: Greying, presence: fl
         cover *= luma.spread(gate * presence, head.to_frame)
         if greying.gained:
             lift, contrast = _greyed(luma, head, cover, greying.gained)
-            bleached = cover * (1 - (1 - greying.gained) ** 1.5)
+            apart = luma.spread(_shading(head)[2], head.to_frame)
+            bleached = cover * (0.55 + 0.45 * apart) * (1 - (1 - greying.gained) ** 1.5)
             relight(windows, luma, lift, contrast, bleached, head.light.tint)
         else:
             darker = min(DARK_HAIR * head.light.white / (float(mean_colour(head)[0]) + 0.01), 1)
@@ -105,5 +106,5 @@ def _greyed(luma: Window, head: Head, cover: np.ndarray, gained: float) -> tuple
     # Strands turn one at a time, and those that catch the light are seen to turn first.
     share = cover * np.clip(gained + relief * (3 * gained * (1 - gained)), 0, 1)
     lift = np.minimum(level * (1 + 0.8 * relief), 1.1 * head.light.white) - luma.values
-    lift = np.maximum(lift, 0) * share * (0.5 + 0.5 * apart)
+    lift = np.maximum(lift, 0) * share * (0.35 + 0.65 * apart)
     return lift, np.minimum(lift / (own + 0.08), 1.6)

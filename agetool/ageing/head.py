@@ -11,7 +11,7 @@ import numpy as np
 from agetool.ageing.light import Light
 from agetool.faces.framings import Part
 from agetool.faces.parse import Parts
-from agetool.geometry import corners, scale_of, shift, transform
+from agetool.geometry import blur, corners, ramp, scale_of, shift, transform
 from agetool.picture import Window
 
 Options = ParamSpec("Options")
@@ -77,3 +77,10 @@ def once_a_parse(
         return head.memo[key]
 
     return remembered
+
+
+@once_a_parse
+def unhidden(head: Head, margin: int) -> np.ndarray:
+    """Return 0 on and around whatever may be in front of the head. `margin` is in cells."""
+    front = cv2.dilate(ramp(head[Part.OCCLUDER], 0.04, 0.25), np.ones((margin, margin)))
+    return ramp(blur(front, margin / 4), 0.8, 0.05)

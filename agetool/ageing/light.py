@@ -25,6 +25,7 @@ class Light:
     contrast: float  # 1 for a usual grade, less for haze or a flat one
     side: float  # from -1, lit from the left, to 1
     colour: float  # 0 for monochrome or sepia, to 1
+    toning: float  # how far a toned print's chroma follows its luma, 0..1
     white: float  # the luma of white hair here
     tint_blue: float  # and its Cb and Cr over luma
     tint_red: float
@@ -76,21 +77,23 @@ def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np
         powers.T @ powers + 1e-3 * np.eye(3), powers.T @ chroma
     )
     skin_tint = weights @ chroma / weights.sum() / (level + BLACK)
-    variety = np.sqrt(np.square(residue).mean()) / (level + BLACK)
+    variety = 0.9 * np.quantile(np.abs(residue), 0.8) / (level + BLACK)  # not of cracks or stains
     varied = ramp(variety / max(np.hypot(*skin_tint), 0.065), 0.11, 0.19)
     # A muted portrait can pass that test too, but no toning is as pink as skin.
     pink = ramp(skin_tint[1], 0.06, 0.09) * ramp(skin_tint[1] + 0.8 * skin_tint[0], 0.012, 0.035)
     colour = float(max(varied, pink))
+    fit = np.cov(luma, chroma @ skin_tint, aweights=weights)
+    toning = fit[0, 1] / (fit[0, 0] * (skin_tint @ skin_tint) + 1e-9)
     # What sets skin apart from usual skin, other than being more or less of it, is the light's.
-    pigment = np.clip(skin_tint @ USUAL_SKIN / (USUAL_SKIN @ USUAL_SKIN), 0, 1.6) * USUAL_SKIN
+    pigment = np.clip(skin_tint @ USUAL_SKIN / (USUAL_SKIN @ USUAL_SKIN), 0, 1.35) * USUAL_SKIN
     tint = (
-        colour * (0.3 * (skin_tint - pigment) + 0.12 * pigment + WARM_GREY)
+        colour * (0.45 * (skin_tint - pigment) + 0.12 * pigment + WARM_GREY)
         + (1 - colour) * skin_tint
     )
     glow = np.square(luma) * (1 - np.minimum(weights, 1))  # the surroundings light the hair too
     tint += colour * 0.25 * np.clip(glow @ chroma / (glow @ luma + 1e-6), -0.2, 0.2)
     tint *= (level + BLACK) / (level + 0.01)
-    white = max(level * 1.15, min(0.75 * np.quantile(luma, 0.98), 2.2 * level))
-    contrast = 0.55 + 0.45 * ramp(np.log(bright / dark), 0.25, 1.0)
-    values = contrast, np.clip(side, -1, 1), colour, min(white, 0.85), *tint
+    white = max(level * 1.15, min(0.75 * np.quantile(luma, 0.98), 2.8 * level))
+    contrast = 0.55 + 0.45 * ramp(np.log(bright / dark), 0.2, 0.85)
+    values = contrast, np.clip(side, -1, 1), colour, np.clip(toning, 0, 1), min(white, 0.85), *tint
     return Light(_blur_along(eyes, 1), _blur_along(eyes, 0), *map(float, values))

@@ -32,6 +32,6 @@ def own_lines(level: np.ndarray, share: np.ndarray, face: float) -> np.ndarray:
     fine, middle, broad = (smooth[n] - smooth[n + 1] for n in range(3))
     # Pores stand out more on taut skin, and without them a smoothed face looks airbrushed.
     along = _line_share(fine + middle, WIDTHS[1] * face)
-    lines = fine * along - 0.75 * np.clip(log - smooth[1], -0.05, 0.05) * (1 - along)
+    lines = fine * along - 0.9 * np.clip(log - smooth[1], -0.05, 0.05) * (1 - along)
     lines += middle * (0.45 + 0.55 * _line_share(middle, WIDTHS[2] * face)) + 0.7 * broad
     return share * DEEPEST * np.tanh(lines / DEEPEST)

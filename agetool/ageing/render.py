@@ -7,7 +7,7 @@ import numpy as np
 
 from agetool.ageing.edit import Edit
 from agetool.ageing.hair import recolour_scalp
-from agetool.ageing.head import Head, once_a_parse
+from agetool.ageing.head import Head, once_a_parse, unhidden
 from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout, sample
 from agetool.ageing.light import Light, measure_light
 from agetool.ageing.relief import own_lines
@@ -24,7 +24,7 @@ from agetool.picture import Picture, Window
 
 GRID = grid((HEAD.pixels, HEAD.pixels))
 LIGHT_FOLLOWS = 0.35  # of a change in the measured light, each time
-CREASE_WARMTH = 0.45, 0.75  # light that scatters in a crease comes out redder
+CREASE_WARMTH = 0.25, 0.45  # light that scatters in a crease comes out redder
 
 
 class Renderer:
@@ -92,6 +92,7 @@ class Renderer:
 
         coarse = sample(self._coarse, places * np.array(TONE_SIZE, np.float32) - 0.5)
         *tints, own = (layer * weight for layer in cv2.split(coarse))
+        own *= ramp(head[Part.GLASSES], 0.4, 0.05)  # a thin rim is a line too
         small = head.reduced(luma)
         source = luma if own.min() < 0 else small  # removing a line takes its finest edge too
         level = np.maximum(source.values, 0) + BLACK
@@ -104,18 +105,21 @@ class Renderer:
         tightness = (np.abs(small.values) + BLACK) / np.maximum(room, 1e-3)
         gain = gain / (np.maximum(gain, 0) * luma.fitted(tightness) + 1)
         factor = cv2.exp(gain)
-        luma.values *= factor
+        # Tone is learned above a raised black, which gives dark skin its due. Black stays black.
+        luma.values += (factor - 1) * np.minimum(luma.values + BLACK, 1.4 * luma.values)
         if chromas:
             level = chromas[0].fitted(luma.values)
             change = chromas[0].fitted(factor) - 1
             for chroma, tint, warmth in zip(chromas, tints, CREASE_WARMTH, strict=True):
-                chroma.values *= 1 + change * (1 - warmth * light.colour)
+                follows = light.colour * (1 - warmth) + (1 - light.colour) * light.toning
+                chroma.values *= 1 + change * follows
                 chroma.values += chroma.spread(tint * light.colour, to_frame) * level
 
 
 @once_a_parse
 def _ceiling(head: Head, headroom: float) -> np.ndarray:
-    return np.minimum(headroom * mean_under(head.luma, head[Part.SKIN] ** 2 + 1e-4, 7), 0.92)
+    skin = mean_under(head.luma, head[Part.SKIN] ** 2 + 1e-4, 7)
+    return np.minimum(skin + (headroom - 1) * np.maximum(skin, 0.45), 0.92)
 
 
 @once_a_parse
@@ -127,7 +131,8 @@ def _visible_skin(head: Head) -> np.ndarray:
     around = mean_under(luma, skin, 6)
     lens = ramp(cv2.erode(luma, np.ones((2, 2))) / (around + 0.01), 0.55, 0.8)
     hairy = head[Part.BROWS] + head[Part.BEARD]
-    whole = ramp(skin + hairy + glasses, 0.45, 0.9)
+    whole = ramp(skin + hairy + glasses, 0.5, 0.93) * unhidden(head, 5)
+    whole *= ramp(luma, 0.97, 0.8)  # what is blown out shows no relief, and would only turn grey
     return whole * (1 - 0.6 * hairy) * (1 - glasses * (1 - 0.8 * lens))
 
 
@@ -136,8 +141,7 @@ def _steadied(movement: np.ndarray, head: Head) -> np.ndarray:
     glasses = np.minimum(blur(head[Part.GLASSES], 2) * 2.5, 1)[..., None]
     if glasses.max() > 0.05:
         movement = movement + glasses * (blur(movement, 8) - movement)
-    front = blur(cv2.dilate(ramp(head[Part.OCCLUDER], 0.1, 0.4), np.ones((11, 11))), 2.5)
-    movement *= ramp(front, 0.8, 0.05)[..., None]
+    movement *= unhidden(head, 11)[..., None]
     movement[[0, -1]] = movement[:, [0, -1]] = 0
     return movement
 

@@ -73,5 +73,5 @@ def weathered(
     crepe = blur(crepe, 0.5) - blur(crepe, 2.5)
     spots = ramp(_noise(rng, 2.8) + 0.35 * _noise(rng, 1.2) + 0.4 * _noise(rng, 25), 2.3, 3.8)
     mottle = 0.009 * _noise(rng, 0.9) + 0.005 * _noise(rng, 4) - 0.09 * spots
-    fine = (0.2 * crepe + mottle) * lined * depth
+    fine = (0.17 * crepe + mottle) * lined * depth
     return lines + blur(creases, 0.45) - 0.9 * blur(creases, 4) + fine

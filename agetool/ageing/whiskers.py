@@ -4,7 +4,7 @@ import numpy as np
 
 from agetool.ageing.dye import darken, relight
 from agetool.ageing.greying import Greying, redness
-from agetool.ageing.head import Head, once_a_parse
+from agetool.ageing.head import Head, once_a_parse, unhidden
 from agetool.faces.framings import Part
 from agetool.geometry import blur, mean_under, ramp
 from agetool.picture import Picture
@@ -24,7 +24,11 @@ def _grids(
         paler = ramp(redness(head), 0.95, 0.5)
         where = beard * np.maximum(paler, 0.6 - head.light.colour) + brows * (0.2 + 0.6 * paler)
     bare = np.square(np.square(head[Part.SKIN])) + 1e-6
-    return head.box, np.minimum(where, 1), np.maximum(mean_under(head.luma, bare, 3.5), 0) + 0.01
+    return (
+        head.box,
+        np.minimum(where, 1) * unhidden(head, 5),
+        np.maximum(mean_under(head.luma, bare, 3.5), 0) + 0.01,
+    )
 
 
 def recolour_whiskers(picture: Picture, whole: Head, greying: Greying, amount: float) -> None:

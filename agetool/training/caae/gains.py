@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -24,9 +25,10 @@ class Gains:
 
 
 def restored_tones(curves: Tensor, regions: Tensor, lined: np.ndarray, gains: Gains) -> Tensor:
-    return _from_youth(
-        _shaven(curves, regions), gains.growth, lambda change: _restored_tone(change, lined, gains)
-    )
+    # Few pictures show a neck, so its average is mostly noise, and is not sharpened.
+    neck = regions[list(lines.REGIONS).index("neck")].numpy()
+    restore = partial(_restored_tone, lined=lined, neck=neck, gains=gains)
+    return _from_youth(_shaven(curves, regions), gains.growth, restore)
 
 
 def restored_shapes(curves: Tensor, gains: Gains) -> Tensor:
@@ -57,12 +59,14 @@ def _shaven(curves: Tensor, regions: Tensor) -> Tensor:
     return shaven
 
 
-def _restored_tone(change: np.ndarray, lined: np.ndarray, gains: Gains) -> np.ndarray:
+def _restored_tone(
+    change: np.ndarray, lined: np.ndarray, neck: np.ndarray, gains: Gains
+) -> np.ndarray:
     """Undo the blur of averaging: most for the finest folds, and least on lids, lips and nose."""
     luma, *chromas = np.concatenate([change, change[..., ::-1]], -1)
     middle, broad = blur(luma, 1.8), blur(luma, 5)
     folds = (0.9 * middle + 1.35 * (luma - middle) - 0.9 * broad) * gains.folds
-    folds *= (0.5 + 0.5 * lined) * (1 - 0.3 * ramp(folds, -0.02, 0.06))
+    folds *= (0.5 + 0.5 * lined) * (1 - 0.7 * neck) * (1 - 0.3 * ramp(folds, -0.02, 0.06))
     limit = np.where(folds < 0, 0.32, 0.3 - 0.16 * lined)  # past this, a fold looks drawn on
     folds = (limit * np.tanh(folds / limit)).astype(np.float32)
     folds -= blur(folds, 8)  # or the cheeks would darken as a whole
@@ -73,4 +77,4 @@ def _restored_tone(change: np.ndarray, lined: np.ndarray, gains: Gains) -> np.nd
 def _restored_shape(change: np.ndarray, nearness: np.ndarray, gains: Gains) -> np.ndarray:
     """Strengthen what is local, such as lips, lids and jowls. The skull is the person's own."""
     broad = nearness @ change / nearness.sum(1, keepdims=True)
-    return 0.45 * broad + gains.sag * (change - broad)
+    return 0.3 * broad + gains.sag * (change - broad)
