@@ -98,6 +98,21 @@ def test_a_briefly_hidden_face_stays_one_person(edits, portrait):
     assert np.abs(changes[11, 140:250, 115:215]).mean() < 0.5
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_dip_to_black_stays_black(edits, portrait):
+    levels = [1] * 9 + [0.8, 0.6, 0.4, 0.25, 0.12, 0.06, 0.03, 0.015, 0.007, 0, 0]
+    _, changes = edits([(portrait * level).astype(np.uint8) for level in levels + levels[::-1]])
+    assert np.abs(changes[18:22]).max() <= 2
+    assert np.abs(changes[[0, -1]]).mean((1, 2, 3)).min() > 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_face_can_leave_the_frame(edits, portrait):
+    (person,), changes = edits([moved(portrait, -10 * n) for n in range(28)])
+    assert 12 < person.last_frame < 20
+    assert not changes[person.last_frame + 1 :].any()
+
+
 def test_uneven_timestamps_survive(tmp_path, portrait, models):
     source = write_clip(tmp_path / "uneven.mp4", [portrait] * 6, [500, 520, 610, 615, 900, 940])
     agetool.age(source, tmp_path / "out.mp4", OLD, models=models)

@@ -16,7 +16,7 @@ from agetool.networks.runtime import Network
 from agetool.picture import Picture
 
 NOISE = 8  # years; a smaller miss says more about the estimator than about the edit
-LEAST, MOST = 0.8, 1.42  # past these, an edit vanishes or looks drawn on
+LEAST, MOST = 0.87, 1.38  # past these, an edit vanishes or looks drawn on
 
 
 def balanced(

@@ -34,7 +34,7 @@ class Edit:
 def _emphasis(deepening: torch.Tensor) -> torch.Tensor:
     """A face's own features hide a small change and not a large one: even that out."""
     change = deepening.mean((1, 2, 3), keepdim=True)
-    emphasis = (1.0 / (change.abs() + 0.1)) ** 0.5
+    emphasis = (0.93 / (change.abs() + 0.1)) ** 0.62
     return torch.where(change < 0, emphasis.clamp(1, 1.4), emphasis)
 
 

@@ -95,5 +95,12 @@ def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np
     tint *= (level + BLACK) / (level + 0.01)
     white = max(level * 1.15, min(0.75 * np.quantile(luma, 0.98), 2.8 * level))
     contrast = 0.55 + 0.45 * ramp(np.log(bright / dark), 0.2, 0.85)
-    values = contrast, np.clip(side, -1, 1), colour, np.clip(toning, 0, 1), min(white, 0.85), *tint
+    values = (
+        contrast,
+        np.clip(side, -1, 1),
+        colour,
+        np.clip(toning, 0, 1),
+        np.clip(white, 0.02, 0.85),
+        *tint,
+    )
     return Light(_blur_along(eyes, 1), _blur_along(eyes, 0), *map(float, values))
