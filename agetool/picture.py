@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from agetool.geometry import scale_of, scaling, shift, transform, warp
+from agetool.geometry import corners, scale_of, scaling, shift, transform, warp
 
 ALIGN = 4  # pixels; windows start on this grid, so that every plane and reduction lines up
 
@@ -29,9 +29,9 @@ class Plane:
     span: float  # and how far above it 1 is
     highest: int
 
-    def bounds(self, corners: np.ndarray) -> tuple[slice, slice]:
+    def bounds(self, ends: np.ndarray) -> tuple[slice, slice]:
         """Take two frame points on the corners of pixels to the rows and columns between them."""
-        places = np.sort(transform(self.frame_to_plane, corners), axis=0) + 0.5
+        places = np.sort(transform(self.frame_to_plane, ends), axis=0) + 0.5
         (left, top), (right, bottom) = np.clip(places.round(), 0, self.samples.shape[::-1]).astype(
             int
         )
@@ -113,8 +113,8 @@ class Picture:
         to_luma = self.planes[0].frame_to_plane
         places = transform(to_luma, points) / ALIGN
         box = np.array([np.floor(places.min(0)), np.ceil(places.max(0))]) * ALIGN - 0.5
-        corners = transform(np.linalg.inv(to_luma), box)
-        bounds = [plane.bounds(corners) for plane in self.planes]
+        ends = transform(np.linalg.inv(to_luma), box)
+        bounds = [plane.bounds(ends) for plane in self.planes]
         parts = [plane.samples[bound] for plane, bound in zip(self.planes, bounds, strict=True)]
         if min(min(part.shape) for part in parts) < ALIGN:
             yield []
@@ -153,7 +153,6 @@ def orient(
     """
     to_frame = np.eye(3)
     to_frame[:2, :2] = turn @ np.diag([aspect, 1])
-    corners = np.array([(0, 0), (width, 0), (0, height), (width, height)]) - 0.5
-    shown = corners @ to_frame[:2, :2].T
+    shown = corners((width, height)) @ to_frame[:2, :2].T
     to_frame[:2, 2] = -shown.min(0) - 0.5
     return np.linalg.inv(to_frame), tuple(np.ptp(shown, axis=0).tolist())

@@ -67,9 +67,7 @@ def recolour_scalp(picture: Picture, whole: Head, greying: Greying, presence: fl
         cover = matte.over([luma, *windows[1:]], head.to_frame)
         cover *= luma.spread(gate * presence, head.to_frame)
         if greying.gained:
-            lift, contrast = _greyed(luma, head, cover, greying.gained)
-            apart = luma.spread(_shading(head)[2], head.to_frame)
-            bleached = cover * (0.55 + 0.45 * apart) * (1 - (1 - greying.gained) ** 1.5)
+            lift, contrast, bleached = _greyed(luma, head, cover, greying.gained)
             relight(windows, luma, lift, contrast, bleached, head.light.tint)
         else:
             darker = min(DARK_HAIR * head.light.white / (float(mean_colour(head)[0]) + 0.01), 1)
@@ -93,7 +91,7 @@ def _shading(head: Head) -> tuple[np.ndarray, ...]:
 
 
 def _greyed(luma: Window, head: Head, cover: np.ndarray, gained: float) -> tuple[np.ndarray, ...]:
-    """Return the luma to add, and the contrast to add to what is finer than `luma` can hold."""
+    """Return the luma to add, the contrast to add to finer detail, and the colour to take out."""
     own, level, apart = (luma.spread(layer, head.to_frame) for layer in _shading(head))
     locks = cv2.GaussianBlur(luma.values, (0, 0), max(0.4 * head.cell(luma), 0.7))
     relief = (locks - own) / (own + 0.03)
@@ -107,4 +105,5 @@ def _greyed(luma: Window, head: Head, cover: np.ndarray, gained: float) -> tuple
     share = cover * np.clip(gained + relief * (3 * gained * (1 - gained)), 0, 1)
     lift = np.minimum(level * (1 + 0.8 * relief), 1.1 * head.light.white) - luma.values
     lift = np.maximum(lift, 0) * share * (0.35 + 0.65 * apart)
-    return lift, np.minimum(lift / (own + 0.08), 1.6)
+    bleached = cover * (0.55 + 0.45 * apart) * (1 - (1 - gained) ** 1.5)
+    return lift, np.minimum(lift / (own + 0.08), 1.6), bleached

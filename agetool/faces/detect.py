@@ -41,13 +41,13 @@ class Detector:
         self._is_ours = "agetool_model" in session.get_modelmeta().custom_metadata_map
 
     def find(self, picture: Picture, search: Search) -> list[Placement]:
-        """Return likely faces, the surest first. A face may be listed once for each side."""
+        """Return likely faces, the largest first. A face may be listed once for each side."""
         found = []
         for zoom in {min(side / max(picture.size), 2) for side in search.sides}:
             width, height = (max(round(length * zoom), 1) for length in picture.size)
             to_frame = scaling(1 / zoom, 1 / zoom)
             found += self._detect(picture, to_frame, (width, height))
-        return [place for _, place in sorted(found, key=lambda pair: -pair[0])]
+        return sorted((place for _, place in found), key=lambda place: -place.size)
 
     def confirms(self, picture: Picture, place: Placement, search: Search) -> bool:
         """Look again, upright and at the size that suits the detector. An ear or a fist fails."""

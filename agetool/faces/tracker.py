@@ -78,7 +78,7 @@ class Tracker:
             if lead.track.end > self._frame:
                 lead.looks += 1
                 lead.hits += any(lead.track.place.distance(place) < SAME_FACE for place in places)
-        for place in sorted(places, key=lambda place: -place.size):
+        for place in places:
             if self._holder(place):
                 continue
             fit = fit_mesh(self._mesh, picture, place)

@@ -33,7 +33,8 @@ def renderers_for(roles: Sequence[tuple[Track, Plan]], models: Models) -> Iterat
     """Run the CAAE a batch at a time, as the renderers are needed."""
     for start in range(0, len(roles), models.batch_size):
         tracks, plans = zip(*roles[start : start + models.batch_size], strict=True)
-        codes = models.editor.encode([skin_of(track, models) for track in tracks], plans)
+        skins = {track: skin_of(track, models) for track in set(tracks)}  # a preview repeats one
+        codes = models.editor.encode([skins[track] for track in tracks], plans)
         layout, edits = models.editor.layout, models.editor.decode(codes, plans)
         for track, plan, edit in zip(tracks, plans, edits, strict=True):
             edit = balanced(edit, plan, track.views()[-1], layout, models.parser, models.estimator)

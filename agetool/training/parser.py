@@ -10,7 +10,7 @@ from torch import Tensor
 
 from agetool.faces.framings import ESTIMATOR, HEAD, PARSER_PIXELS, Part, magnify, magnify_labels
 from agetool.faces.landmarks import CHIN, Placement
-from agetool.geometry import scaling, shift, transform, warp
+from agetool.geometry import grid, scaling, shift, transform, warp
 from agetool.networks.parser import ParserNetwork
 from agetool.networks.runtime import Network
 from agetool.networks.store import built_in
@@ -24,7 +24,7 @@ from agetool.training.part_labels import bits
 from agetool.training.recipe import Recipe
 
 SIZE = (HEAD.pixels, HEAD.pixels)
-GRID = np.dstack(np.meshgrid(*map(np.arange, SIZE))).astype(np.float32)
+GRID = grid(SIZE)
 FACE_PIXELS = 110  # a little more than the parser sees
 BACKGROUND, HAIR = bits(Part.BACKGROUND), bits(Part.HAIR)
 FLESH = bits(Part.SKIN, Part.NECK, Part.BROWS, Part.BEARD)
