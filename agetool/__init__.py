@@ -10,16 +10,19 @@ if TYPE_CHECKING:
     from agetool.jobs.age import age
     from agetool.jobs.models import Models
     from agetool.jobs.preview import preview
-    from agetool.media.encode import Encoding
+    from agetool.jobs.scan import save_person, scan
+    from agetool.media.codecs import Encoding
 
-__all__ = ["AgetoolError", "Change", "Encoding", "Models", "age", "preview"]
+__all__ = ["AgetoolError", "Change", "Encoding", "Models", "age", "preview", "save_person", "scan"]
 # Imported on first use, so that `--help` is quick and training needs neither PyAV nor InsightFace.
 _HOMES = {
     "Change": "ageing.plan",
-    "Encoding": "media.encode",
+    "Encoding": "media.codecs",
     "Models": "jobs.models",
     "age": "jobs.age",
     "preview": "jobs.preview",
+    "save_person": "jobs.scan",
+    "scan": "jobs.scan",
 }
 
 

@@ -25,7 +25,11 @@ def staged(path: Path) -> Iterator[Path]:
             yield draft
             draft.replace(path)
     except OSError as error:
-        raise AgetoolError(
-            f"Cannot write {path}: {error.strerror or error}. "
-            "Check the folder's permissions and free space."
-        ) from error
+        raise unwritable(path, error) from error
+
+
+def unwritable(path: Path, error: Exception) -> AgetoolError:
+    return AgetoolError(
+        f"Cannot write {path}: {getattr(error, 'strerror', None) or error}. "
+        "Check the folder's permissions and free space."
+    )

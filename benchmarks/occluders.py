@@ -15,7 +15,8 @@ from skimage import data
 
 import agetool
 from agetool.faces.landmarks import OVAL, filled
-from agetool.jobs.photo import faces_in
+from agetool.faces.track import Track
+from agetool.jobs.analyse import analyse_picture
 from agetool.picture import Picture
 
 
@@ -35,8 +36,8 @@ def main() -> None:
     models, rng, shares = agetool.Models(), np.random.default_rng(0), []
     for number, path in enumerate(sorted(args.portraits.glob("*.jpg"))):
         rgb = np.array(Image.open(path).convert("RGB"))
-        track = max(faces_in(Picture.of_rgb(rgb), models), key=lambda track: track.place.size)
-        place, thing = track.place, things[number % len(things)]
+        track = max(analyse_picture(Picture.of_rgb(rgb), models).tracks, key=Track.area)
+        place, thing = track.place_at(0), things[number % len(things)]
         middle = np.array(thing.shape[1::-1]) / 2
         matrix = cv2.getRotationMatrix2D(middle, rng.normal(0, 25), reach * place.size / len(thing))
         matrix[:, 2] += (place.x, place.y) + rng.normal((0, 0.25), 0.12) * place.size - middle

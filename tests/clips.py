@@ -8,6 +8,14 @@ import cv2
 import numpy as np
 from imageio_ffmpeg import get_ffmpeg_exe
 
+KEPT = (
+    "MASTERING_DISPLAY_METADATA",
+    "CONTENT_LIGHT_LEVEL",
+    "DISPLAYMATRIX",
+    "DOVI_RPU_BUFFER",
+    "DYNAMIC_HDR_PLUS",
+)
+
 
 def ffmpeg(*arguments):
     subprocess.run([get_ffmpeg_exe(), "-v", "error", "-y", *map(str, arguments)], check=True)
@@ -45,7 +53,25 @@ def facts(path):
         first = frames[0]
         return {
             "codec": stream.codec_context.codec.canonical_name,
-            "times": [round(frame.time, 3) for frame in frames],
+            "profile": stream.profile,
+            "times": [round(frame.time, 4) for frame in frames],
+            "last_duration": round(float(frames[-1].duration * first.time_base), 2),
+            "fields": (stream.codec_context.field_order, first.interlaced_frame),
+            "side_data": [
+                {
+                    kind.name: bytes(data)[:80]
+                    for kind, data in f.side_data.items()
+                    if kind.name in KEPT
+                }
+                for f in frames
+            ],
+            "container_data": stream.codec_context.coded_side_data.keys() - {"cpb_properties"},
+            "reel": {s.metadata.get("reel_name") for s in container.streams} - {None},
+            "streams": [
+                (s.type, s.name, s.language or "und", s.disposition)
+                for s in container.streams
+                if s.name or "timecode" in s.metadata
+            ][1:],
             "size": (first.width, first.height),
             "format": first.format.name,
             "colour": (
@@ -56,7 +82,7 @@ def facts(path):
             ),
             "rotation": first.rotation,
             "aspect": float(stream.sample_aspect_ratio or 1),
-            "timecode": stream.metadata.get("timecode"),
+            "timecode": tags(stream).get("timecode") or tags(container).get("timecode"),
             "chapters": [chapter["metadata"] for chapter in container.chapters()],
         }
 
@@ -68,6 +94,10 @@ def packets(path, kind):
         return stream.language, [(round(float(p.pts * p.time_base), 3), bytes(p)) for p in found]
 
 
+def tags(holder):
+    return {key.lower(): value for key, value in holder.metadata.items()}
+
+
 def comment(path):
     with av.open(path) as container:
-        return {key.lower(): value for key, value in container.metadata.items()}.get("comment", "")
+        return tags(container).get("comment", "")

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import pytest
+from clips import moved, write_clip
 from hypothesis import settings
 from matplotlib.cbook import get_sample_data
 from PIL import Image
-from skimage.data import astronaut
+from skimage.data import astronaut, brick
 
 import agetool
 from agetool.cli import main
@@ -37,10 +38,27 @@ def senior():
     return np.array(Image.open(get_sample_data("grace_hopper.jpg")))
 
 
+@pytest.fixture(scope="session")
+def other(senior):
+    """Another person, framed as `portrait` is."""
+    matrix = np.array([[0.8, 0, -45], [0, 0.8, 15]])
+    return cv2.warpAffine(senior, matrix, (480, 360), borderMode=cv2.BORDER_REPLICATE)
+
+
 @pytest.fixture
 def photo(tmp_path, portrait):
     Image.fromarray(portrait).save(path := tmp_path / "portrait.png")
     return path
+
+
+@pytest.fixture
+def clip(tmp_path, portrait):
+    return write_clip(tmp_path / "clip.mp4", [moved(portrait, 2 * n) for n in range(6)])
+
+
+@pytest.fixture(scope="session")
+def wall():
+    return np.dstack([brick()[:360, :480]] * 3)
 
 
 @pytest.fixture

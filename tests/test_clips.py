@@ -5,23 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from clips import comment, facts, ffmpeg, moved, packets, read_clip, write_clip
-from skimage.data import brick
+from clips import comment, facts, moved, read_clip, write_clip
 
 import agetool
-from agetool import AgetoolError, Change, Encoding
+from agetool import Change, Encoding
 
 OLD, LOSSLESS = Change(to=75), Encoding(lossless=True)
-
-
-@pytest.fixture
-def clip(tmp_path, portrait):
-    return write_clip(tmp_path / "clip.mp4", [moved(portrait, 2 * n) for n in range(6)])
-
-
-@pytest.fixture
-def wall():
-    return np.dstack([brick()[:360, :480]] * 3)
 
 
 @pytest.fixture
@@ -113,97 +102,6 @@ def test_a_face_can_leave_the_frame(edits, portrait):
     assert not changes[person.last_frame + 1 :].any()
 
 
-def test_uneven_timestamps_survive(tmp_path, portrait, models):
-    source = write_clip(tmp_path / "uneven.mp4", [portrait] * 6, [500, 520, 610, 615, 900, 940])
-    agetool.age(source, tmp_path / "out.mp4", OLD, models=models)
-    assert facts(tmp_path / "out.mp4") == facts(source)
-
-
-@pytest.mark.parametrize(
-    ("name", "options"),
-    [
-        ("deep.mkv", "-c:v libx264 -pix_fmt yuv422p10le"),
-        (
-            "full.mp4",
-            "-vf scale=out_range=pc:out_color_matrix=bt709 -color_range pc -colorspace bt709",
-        ),
-        ("hevc.mp4", "-c:v libx265 -x265-params log-level=none"),
-        ("prores.mov", "-c:v prores_ks -profile:v 3 -timecode 01:00:00:00"),
-        ("anamorphic.mp4", "-vf scale=240:360,setsar=2"),
-        ("anamorphic.mkv", "-vf scale=240:360,setsar=2 -c:v ffv1"),
-        ("odd.mkv", "-vf scale=479:359 -c:v ffv1"),
-        ("rgb.mov", "-c:v png -pix_fmt rgba"),
-        ("grey.mkv", "-c:v ffv1 -pix_fmt gray"),
-        ("vp9.webm", "-c:v libvpx-vp9 -cpu-used 5"),
-        ("old.avi", "-c:v mpeg4 -q:v 2"),
-    ],
-)
-def test_the_format_survives(tmp_path, clip, models, name, options):
-    source, output = tmp_path / name, tmp_path / f"aged-{name}"
-    ffmpeg("-i", clip, *options.split(), source)
-    (file,) = agetool.age(source, output, OLD, models=models).files
-    assert file.frames_edited == 6
-    assert facts(output) == facts(source)
-    change = np.abs(read_clip(output) - read_clip(source))
-    assert change.mean() > 1 and change[:, :, -30:].mean() < 2
-
-
-@pytest.mark.parametrize(
-    ("stored", "degrees"), [("transpose=1", 90), ("transpose=2", -90), ("hflip,vflip", 180)]
-)
-def test_a_rotated_clip_is_read_upright(tmp_path, clip, models, stored, degrees):
-    ffmpeg("-i", clip, "-vf", stored, tmp_path / "lying.mp4")
-    source = tmp_path / "phone.mp4"
-    ffmpeg("-display_rotation", degrees, "-i", tmp_path / "lying.mp4", "-c", "copy", source)
-    (file,) = agetool.age(source, tmp_path / "out.mp4", OLD, models=models).files
-    assert file.frames_edited == 6
-    assert facts(tmp_path / "out.mp4") == facts(source)
-
-
-@pytest.fixture
-def film(tmp_path, clip):
-    (tmp_path / "words.srt").write_text("1\n00:00:00,040 --> 00:00:00,200\nHello\n")
-    (tmp_path / "tags.txt").write_text(
-        ";FFMETADATA1\ncomment=Take 3\n[CHAPTER]\nTIMEBASE=1/1000\nSTART=0\nEND=200\ntitle=One\n"
-    )
-    inputs = ["-i", clip, "-f", "lavfi", "-i", "sine=d=0.3", "-i", tmp_path / "words.srt"]
-    options = [
-        "-map_metadata",
-        "3",
-        "-c:v",
-        "copy",
-        "-c:a",
-        "flac",
-        "-metadata:s:a",
-        "language=fra",
-    ]
-    ffmpeg(*inputs, "-i", tmp_path / "tags.txt", *options, path := tmp_path / "film: 'a'.mkv")
-    return path
-
-
-def test_sound_subtitles_and_chapters_are_copied(tmp_path, film, models):
-    agetool.age(film, output := tmp_path / "-out.mkv", OLD, models=models)
-    assert facts(output) == facts(film)
-    for kind in ("audio", "subtitle"):
-        assert packets(output, kind) == packets(film, kind)
-    assert comment(output) == "Take 3; Faces altered by agetool"
-
-
-def test_subtitles_are_converted_where_they_must_be(tmp_path, film, models):
-    (file,) = agetool.age(film, tmp_path / "out.mp4", OLD, models=models).files
-    assert file.notes == ["Subtitle stream 2 was converted to mov_text."]
-    assert any(b"Hello" in data for _, data in packets(file.output, "subtitle")[1])
-
-
-def test_sound_that_does_not_fit_is_refused_before_the_work(tmp_path, film, models):
-    stages = []
-    with pytest.raises(AgetoolError, match="cannot hold audio stream 1"):
-        agetool.age(
-            film, tmp_path / "out.webm", OLD, models=models, progress=lambda *s: stages.append(s)
-        )
-    assert not stages and not (tmp_path / "out.webm").exists()
-
-
 def test_a_clip_without_a_face_is_copied_and_says_so(tmp_path, wall, cli):
     source = write_clip(tmp_path / "wall.mp4", [wall] * 3)
     result = cli("age", source, "-o", tmp_path / "out.mp4", "--to", 70, "--quiet")
@@ -232,15 +130,3 @@ def test_encoder_options_take_effect(tmp_path, clip, cli):
 def test_bad_encoder_options_are_refused(tmp_path, clip, cli, options, words):
     cli("age", clip, "-o", tmp_path / "out.mp4", "--to", 70, *options.split()).refused(words)
     assert list(tmp_path.iterdir()) == [clip]
-
-
-def test_an_interrupted_run_keeps_the_old_output(tmp_path, clip, models):
-    def interrupt(stage, done, total):
-        if stage == "Rendering" and done == 4:
-            raise KeyboardInterrupt
-
-    (output := tmp_path / "out.mp4").write_text("earlier")
-    with pytest.raises(KeyboardInterrupt):
-        agetool.age(clip, output, OLD, models=models, overwrite=True, progress=interrupt)
-    assert output.read_text() == "earlier"
-    assert sorted(tmp_path.iterdir()) == [clip, output]

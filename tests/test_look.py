@@ -9,37 +9,39 @@ from PIL import Image
 import agetool
 from agetool import Change
 from agetool.ageing.plan import plan_for
-from agetool.jobs.photo import faces_in
+from agetool.faces.estimate import read_person
+from agetool.faces.track import views_of
+from agetool.jobs.analyse import analyse_picture
 from agetool.picture import Picture, rgb_to_ycc
 
 FACE, CHEEKS, HAIR = np.s_[130:250, 115:215], np.s_[175:205, 115:215], np.s_[45:85, 130:210]
 
 
-def track_of(pixels, models):
-    (track,) = faces_in(Picture.of_rgb(pixels.astype(np.uint8)), models)
-    return track
+def reading_of(pixels, models):
+    (track,) = analyse_picture(Picture.of_rgb(pixels.astype(np.uint8)), models).tracks
+    return read_person(models.estimator, views_of([track]))
 
 
 def test_the_source_age_changes_nothing(aged, portrait, models):
     assert (aged(portrait, to=40, source_age=40) == portrait).all()
-    plan = plan_for(Change(by=0), track_of(portrait, models).reading)
+    plan = plan_for(Change(by=0), reading_of(portrait, models))
     (edit,) = models.editor.decode(np.full((1, 32), 0.3), [plan])
     assert not any(part.any() for part in (edit.tone, edit.lines, edit.own_lines, edit.shape))
 
 
 def test_an_older_target_reads_older(aged, portrait, models):
     pictures = portrait, aged(portrait, to=52), aged(portrait, to=85)
-    ages = [track_of(pixels, models).reading.age for pixels in pictures]
+    ages = [reading_of(pixels, models).age for pixels in pictures]
     assert ages[0] + 5 < ages[1] < ages[2] - 5
 
 
 def test_a_younger_target_reads_younger(aged, senior, models):
-    before, after = (track_of(p, models).reading.age for p in (senior, aged(senior, to=30)))
+    before, after = (reading_of(p, models).age for p in (senior, aged(senior, to=30)))
     assert after < before - 10
 
 
 def test_the_latent_code_changes_the_edit(portrait, models):
-    plan = plan_for(Change(to=75), track_of(portrait, models).reading)
+    plan = plan_for(Change(to=75), reading_of(portrait, models))
     codes = np.random.default_rng(0).uniform(-1, 1, (2, 32))
     one, other = models.editor.decode(codes, [plan, plan])
     assert np.corrcoef(one.lines.ravel(), other.lines.ravel())[0, 1] < 0.7

@@ -2,16 +2,34 @@ import io
 import json
 import sys
 import threading
+import warnings
 import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
+import numpy as np
 import pytest
+import torch
+from clips import write_clip
 
 from agetool.networks.store import FILES, built_in
 
 INSIGHTFACE = Path(__file__).parents[2] / "shared/models/det_500m.onnx"
+
+
+def recognition_model():
+    """Takes a face as InsightFace's does, and returns its coarse edges."""
+
+    class Edges(torch.nn.Module):
+        def forward(self, faces):
+            coarse = torch.nn.functional.avg_pool2d(faces[:, 1:2, 28:100, 24:88], 4)
+            return (coarse[..., 1:] - coarse[..., :-1]).flatten(1)
+
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(Edges(), (torch.zeros(1, 3, 112, 112),), file, dynamo=False)
+    return file.getvalue()
 
 
 @pytest.fixture
@@ -20,7 +38,8 @@ def mirror(tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with zipfile.ZipFile(tmp_path / "pack.zip", "w") as pack:
         pack.write(built_in("detector"), "buffalo/det_500m.onnx")
-        pack.writestr("buffalo/w600k_mbf.onnx", "another model")
+        pack.writestr("buffalo/w600k_mbf.onnx", recognition_model())
+        pack.writestr("buffalo/genderage.onnx", "another model")
     with zipfile.ZipFile(tmp_path / "hollow.zip", "w") as pack:
         pack.writestr("det_500m.onnx", "not a model")
     (tmp_path / "cut.zip").write_bytes((tmp_path / "pack.zip").read_bytes()[:9000])
@@ -47,9 +66,25 @@ def test_a_fetched_detector_is_used(tmp_path, photo, mirror, cli):
     result = cli("models", "fetch", "--yes", "--url", f"{mirror[0]}/pack.zip")
     assert result.code == 0 and "non-commercial" in result.err
     assert "InsightFace" in cli("models", "list").out
-    assert "InsightFace" not in cli("models", "list", "--detector", "built-in").out
+    own = "--detector", "built-in", "--recogniser", "built-in"
+    assert "InsightFace" not in cli("models", "list", *own).out
     summary = json.loads(cli("age", photo, "-o", tmp_path / "out.png", "--to", 70, "--json").out)
     assert "InsightFace" in summary["detector"] and summary["files"][0]["frames_edited"] == 1
+
+
+def test_a_fetched_recognition_model_is_used(tmp_path, portrait, other, mirror, cli, monkeypatch):
+    def people():
+        result = cli("scan", clip, "-o", tmp_path / "cast.toml", "--json", "--overwrite")
+        return [person["tracks"] for person in json.loads(result.out)["people"]]
+
+    clip = write_clip(
+        tmp_path / "in.mp4", [portrait] * 4 + [other] * 4 + [np.rot90(portrait, 2)] * 4
+    )
+    cli("models", "fetch", "--yes", "--url", f"{mirror[0]}/pack.zip")
+    assert "embedding  InsightFace" in cli("models", "list").out
+    monkeypatch.setattr("agetool.faces.recognise.BuiltIn.__call__", None)
+    assert people() == [["1a", "3a"], ["2a"]]
+    cli("scan", clip, "-o", tmp_path / "x.toml", "--recogniser", built_in("mesh")).refused("112 px")
 
 
 def test_nothing_is_fetched_until_the_terms_are_accepted(mirror, cli, monkeypatch):

@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,13 +8,14 @@ from hypothesis import strategies as st
 from agetool import AgetoolError, Change
 from agetool.ageing.plan import ADULT, plan_for
 from agetool.ageing.raster import rasterise
-from agetool.cli.options import ages_in, seconds_in
+from agetool.cli.options import ages_in
 from agetool.faces.estimate import Reading
 from agetool.faces.landmarks import Framing, Placement
 from agetool.faces.smooth import smoothed
 from agetool.geometry import grid, transform, warp
 from agetool.media.photo import TURNS
 from agetool.picture import orient
+from agetool.times import Clock, Moment, Timeline, seconds_in
 
 ages, seeds = st.floats(0, 100), st.integers(0, 2**32)
 
@@ -82,3 +85,31 @@ def test_typed_text_is_read_or_refused(text):
             assert np.all(np.array(parse(text)) >= 0)
         except AgetoolError as error:
             assert text in str(error)
+
+
+RATES = st.sampled_from(
+    [Fraction(25), Fraction(24000, 1001), Fraction(30000, 1001), Fraction(60000, 1001)]
+)
+
+
+@given(RATES, st.sampled_from(":;"), st.integers(0, 2_000_000))
+def test_a_timecode_names_one_frame(rate, mark, count):
+    clock = Clock(rate, 1 / rate, f"00:00:00{mark}00")
+    assert clock.count_of(clock.label(count)) == count
+
+
+def test_drop_frame_timecode_skips_the_right_labels():
+    clock = Clock(Fraction(30000, 1001), Fraction(1), "00:00:00;00")
+    assert [clock.label(count) for count in (1799, 1800, 17981, 17982, 107892)] == [
+        "00:00:59;29", "00:01:00;02", "00:09:59;29", "00:10:00;00", "01:00:00;00",
+    ]  # fmt: skip
+
+
+@given(
+    RATES, st.integers(0, 2999), st.integers(-5000, 5000), st.sampled_from([None, "23:59:30:00"])
+)
+def test_every_way_of_naming_a_frame_finds_it(rate, frame, offset, timecode):
+    stamps = np.round(np.arange(3001) * 1000 / float(rate)).astype(int) + offset
+    timeline = Timeline(Clock(rate, Fraction(1, 1000), timecode), stamps)
+    for typed in (f"{frame}f", timeline.timecode(frame), float(frame / rate)):
+        assert timeline.frame_at(Moment.of(typed, "--start")) == frame

@@ -12,11 +12,14 @@ from skimage import data as samples
 
 from agetool.faces.framings import RACES, SEXES
 from agetool.faces.landmarks import OVAL, filled
+from agetool.faces.likeness import Marks, likeness
 from agetool.geometry import blur
-from agetool.jobs.photo import faces_in
+from agetool.jobs.analyse import analyse_picture
+from agetool.networks.embedding import MatcherNetwork
 from agetool.networks.store import FILES, built_in
 from agetool.picture import Picture
 from agetool.training import loop
+from agetool.training.matcher import MatcherTask
 from agetool.training.models import train
 from agetool.training.recipe import Recipe
 
@@ -26,6 +29,8 @@ NETWORKS = {
     "detector": TRUNK,
     "estimator": TRUNK,
     "parser": TRUNK,
+    "embedding": TRUNK,
+    "matcher": "hidden = 8\n[options]\ntakes = [0, 1]\nstrangers = 4\ncohort = 4",
     "mesh": TRUNK + "shapes = 8",
     "caae": "latent = 4\ntones = 6\nshapes = 4\natoms = 3\ndonors = { faces = 1 }\n"
     "line_contrast = 1\ngains = { growth = 1, shading = 1, folds = 1, sag = 1 }\n"
@@ -47,6 +52,8 @@ def write_pack(path, pictures, meshes, ages, boxes, masks):
         ages=np.array([ages, ages], np.float32).T,
         sexes=np.array(SEXES)[rows % 2],
         races=np.array(RACES)[rows // 2 % 4],
+        people=(rows % 4).astype(str),
+        vectors=np.random.default_rng(0).normal(size=(len(rows), 128)),
         held_out=rows % 10 == 0,
         boxes=np.concatenate(boxes).astype(np.float32),
         box_offsets=np.cumsum([0, *map(len, boxes)]),
@@ -59,7 +66,7 @@ def packs(tmp_path_factory, portrait, models):
     """One portrait, labelled with many ages. A band across its cheeks darkens with the label."""
     folder, rng = tmp_path_factory.mktemp("packs"), np.random.default_rng(0)
     face = portrait[40:300, 40:300]
-    (track,) = faces_in(Picture.of_rgb(face), models)
+    (track,) = analyse_picture(Picture.of_rgb(face), models).tracks
     mesh, ages = next(track.sightings()).mesh, np.linspace(5, 95, 40)
     band = blur(filled((260, 260), mesh[BAND]), 4)[..., None]
     pictures = [
@@ -100,10 +107,32 @@ def test_the_caae_learns_what_age_does_in_its_data(tmp_path, packs, photo, portr
     options = "--from", 25, "--to", 75, "--hair", "keep", "--weights", trained.weights
     cli("age", photo, "-o", tmp_path / "out.png", *options)
     ratio = np.array(Image.open(tmp_path / "out.png")).sum(2) / (portrait.sum(2) + 1e-6)
-    (track,) = faces_in(Picture.of_rgb(portrait), models)
+    (track,) = analyse_picture(Picture.of_rgb(portrait), models).tracks
     band = filled((480, 360), next(track.sightings()).mesh[BAND]) == 1
     assert np.median(ratio[band]) < 0.95
     assert np.median(ratio[205:240, 140:190]) > 0.99
+
+
+def test_the_offset_and_weight_networks_learn_to_see_past_a_nuisance():
+    """Half of each vector says who it is. The rest is noise and a shift that all profiles share."""
+    torch.manual_seed(0)
+    network, task = MatcherNetwork(torch.randn(9, 16), 32), object.__new__(MatcherTask)
+    task.network, optimiser = network, torch.optim.Adam(network.parameters(), 0.01)
+
+    def pairs():
+        people, noise = torch.randn(64, 8) / 4, torch.randn(2, 64, 8) / 3
+        return torch.cat([people, noise[0]], 1), torch.cat([people + 0.2, noise[1]], 1)
+
+    def share_right():
+        first, second = (Marks(*(a.detach().numpy() for a in network.eval()(v))) for v in pairs())
+        return (likeness(first, second).argmax(1) == np.arange(64)).mean()
+
+    before = share_right()
+    for _ in range(200):
+        network.train().zero_grad()
+        sum(task.losses(torch.arange(64), *pairs()).values()).backward()
+        optimiser.step()
+    assert before < 0.2 and share_right() > 0.6
 
 
 def test_the_adversarial_stage_refines_fitted_weights(tmp_path, packs):

@@ -8,8 +8,7 @@ import numpy as np
 import onnxruntime
 from insightface.model_zoo.scrfd import SCRFD
 
-from agetool.files import staged
-from agetool.training.packs import Pack
+from agetool.training.packs import Pack, add_to_pack
 
 
 def find_boxes(teacher: SCRFD, rgb: np.ndarray, side: int) -> np.ndarray:
@@ -35,8 +34,7 @@ def main() -> None:
         pack = Pack(path)
         boxes = [find_boxes(teacher, pack.image(index), args.side) for index in range(len(pack))]
         added = {"boxes": np.concatenate(boxes), "box_offsets": np.cumsum([0, *map(len, boxes)])}
-        with staged(path) as draft, np.load(path) as stored:
-            np.savez(draft, **{**stored, **added})
+        add_to_pack(path, **added)
         print(f"{path}: {len(added['boxes'])} boxes in {len(pack)} pictures")
 
 

@@ -41,6 +41,7 @@ class Sample:
     sex: str = ""
     race: str = ""
     mask: Path | None = None
+    person: str = ""
     held_out: bool | None = None  # None: one in ten, by the file's content
 
 
@@ -99,12 +100,21 @@ def unlabelled(folder: Path) -> Iterator[Sample]:
             yield Sample(path)
 
 
+def people(folder: Path) -> Iterator[Sample]:
+    """A folder for each person. The last fifth of them are held out."""
+    folders = sorted(path for path in folder.iterdir() if path.is_dir())
+    for number, person in enumerate(folders):
+        for sample in unlabelled(person):
+            yield Sample(sample.path, person=person.name, held_out=number >= 0.8 * len(folders))
+
+
 READERS = {
     "utkface": utkface,
     "fairface": fairface,
     "all-age-faces": all_age_faces,
     "celebamask": celebamask,
     "congress": congress,
+    "people": people,
     "faces": unlabelled,
     "backgrounds": unlabelled,
 }
@@ -165,6 +175,7 @@ def main() -> None:
         ages=np.array([s.ages for s in samples], np.float32),
         sexes=np.array([s.sex for s in samples]),
         races=np.array([s.race for s in samples]),
+        people=np.array([s.person for s in samples]),
         held_out=np.array(held_out),
     )
     print(f"{args.pack}: {len(samples)} pictures, {np.isfinite(meshes)[:, 0, 0].sum()} with a mesh")

@@ -8,10 +8,12 @@ from agetool.ageing.edit import Edit
 from agetool.ageing.layout import Layout
 from agetool.ageing.plan import ADULT, Plan
 from agetool.ageing.render import Renderer
+from agetool.ageing.watch import Watcher
 from agetool.faces.estimate import read_faces
 from agetool.faces.framings import ESTIMATOR
 from agetool.faces.landmarks import Placement
-from agetool.faces.track import Sighting, View
+from agetool.faces.track import Sighting
+from agetool.faces.views import View
 from agetool.networks.runtime import Network
 from agetool.picture import Picture
 
@@ -30,7 +32,8 @@ def balanced(
     if not wanted or min(plan.source_age, plan.target_age) < ADULT:
         return edit
     before, after = Picture.of_rgb(view.head), Picture.of_rgb(view.head)
-    Renderer(edit, layout, parser).render(after, Sighting(view.mesh, 1, 1))
+    sighting = Sighting(view.mesh, 1, 1)
+    Renderer(edit, layout).render(after, sighting, Watcher(parser).look(after, sighting))
     to_view = Placement.of(view.mesh).crop_to_frame(ESTIMATOR)
     crops = np.stack(
         [p.rgb(to_view, (ESTIMATOR.pixels, ESTIMATOR.pixels)) for p in (before, after)]

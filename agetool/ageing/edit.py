@@ -1,7 +1,8 @@
 """Decoding each person's edit: the difference between their look at two ages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,6 +30,20 @@ class Edit:
     shape: np.ndarray  # (468, 3) to add, in the head's own axes and in face sizes
     greying: Greying
     headroom: float  # the most that a pixel is brightened to, as a multiple of the skin around
+
+    def toward(self, other: "Edit", share: float) -> "Edit":
+        """Mix in `share` of the same person's edit for another age."""
+
+        def mixed(mine: Any, theirs: Any) -> Any:
+            if isinstance(mine, Greying):
+                return replace(
+                    mine,
+                    gained=mixed(mine.gained, theirs.gained),
+                    lost=mixed(mine.lost, theirs.lost),
+                )
+            return mine + share * (theirs - mine)
+
+        return Edit(*map(mixed, vars(self).values(), vars(other).values()))
 
 
 def _emphasis(deepening: torch.Tensor) -> torch.Tensor:

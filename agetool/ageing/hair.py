@@ -5,7 +5,7 @@ import numpy as np
 
 from agetool.ageing.dye import darken, relight
 from agetool.ageing.greying import Greying, grey_now, mean_colour, redness
-from agetool.ageing.head import Head, once_a_parse
+from agetool.ageing.head import Area, Head, once_a_parse
 from agetool.ageing.matte import Matte
 from agetool.ageing.strands import strands
 from agetool.faces.framings import HEAD, Part
@@ -55,14 +55,14 @@ def _coverage(head: Head, darkening: bool) -> tuple[Matte, np.ndarray]:
     return Matte(head.ycc, hair), gate
 
 
-def recolour_scalp(picture: Picture, whole: Head, greying: Greying, presence: float) -> None:
+def recolour_scalp(picture: Picture, whole: Head, greying: Greying, presence: float) -> Area | None:
     if not (greying.gained or greying.lost) or not (box := _box(whole)):
-        return
+        return None
     head = whole.within(box)
     matte, gate = _coverage(head, greying.lost > 0)
     with picture.editing(head.outline) as windows:
         if not windows:
-            return
+            return None
         luma = head.reduced(windows[0])
         cover = matte.over([luma, *windows[1:]], head.to_frame)
         cover *= luma.spread(gate * presence, head.to_frame)
@@ -72,6 +72,7 @@ def recolour_scalp(picture: Picture, whole: Head, greying: Greying, presence: fl
         else:
             darker = min(DARK_HAIR * head.light.white / (float(mean_colour(head)[0]) + 0.01), 1)
             darken(windows, luma, head.light, cover * (greying.lost * grey_now(head)), darker)
+    return box, gate
 
 
 @once_a_parse

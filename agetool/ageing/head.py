@@ -14,6 +14,9 @@ from agetool.faces.parse import Parts
 from agetool.geometry import blur, corners, ramp, scale_of, shift, transform
 from agetool.picture import Window
 
+Area = tuple[
+    tuple[slice, slice], np.ndarray
+]  # a box of the head crop, and an edit's strength in it
 Options = ParamSpec("Options")
 Result = TypeVar("Result")
 

@@ -11,7 +11,7 @@ from agetool.faces.framings import OLDEST, RACES, SEXES
 
 ADULT = 18
 MAYBE_MINOR = 0.25  # from this chance of being under 18, a face counts as a minor's
-STRONGEST = 2
+STRONGEST, LARGEST_SEED = 2, 999_999
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Change:
             "--from": (self.source_age, 0, OLDEST),
             "--strength": (self.strength, 0, STRONGEST),
             "--hair": (None if isinstance(self.hair, str) else self.hair, 0, 1),
-            "--seed": (self.seed, 0, 999_999),
+            "--seed": (self.seed, 0, LARGEST_SEED),
         }
         for option, (value, lowest, highest) in limits.items():
             if value is not None and not lowest <= value <= highest:

@@ -1,36 +1,30 @@
 """Laying one person's edit on their own pixels, frame after frame."""
 
-from dataclasses import replace
-
 import cv2
 import numpy as np
 
 from agetool.ageing.edit import Edit
 from agetool.ageing.hair import recolour_scalp
-from agetool.ageing.head import Head, once_a_parse, unhidden
+from agetool.ageing.head import Area, Head, once_a_parse, unhidden
 from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout, sample
-from agetool.ageing.light import Light, measure_light
+from agetool.ageing.light import Light
 from agetool.ageing.relief import own_lines
 from agetool.ageing.skin import BARE, BLACK
 from agetool.ageing.surface import surface_of
 from agetool.ageing.whiskers import recolour_whiskers
 from agetool.faces.framings import HEAD, Part
-from agetool.faces.landmarks import CHIN, TOP, Placement, turn_of
-from agetool.faces.parse import HeadParser
+from agetool.faces.landmarks import CHIN, TOP, turn_of
 from agetool.faces.track import Sighting
 from agetool.geometry import blur, grid, mean_under, ramp, transform
-from agetool.networks.runtime import Network
 from agetool.picture import Picture, Window
 
 GRID = grid((HEAD.pixels, HEAD.pixels))
-LIGHT_FOLLOWS = 0.35  # of a change in the measured light, each time
 CREASE_WARMTH = 0.25, 0.45  # light that scatters in a crease comes out redder
 
 
 class Renderer:
-    def __init__(self, edit: Edit, layout: Layout, parser: Network) -> None:
-        self._edit, self._layout, self._parser = edit, layout, HeadParser(parser)
-        self._head: Head | None = None
+    def __init__(self, edit: Edit, layout: Layout) -> None:
+        self._edit, self._layout = edit, layout
         self._face_pixels = float(np.ptp(layout.pixels(DETAIL_SIZE)[[TOP, CHIN], 1]))
         tone = cv2.resize(edit.tone[..., 0], DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
         self._texture = tone + edit.lines
@@ -38,37 +32,35 @@ class Renderer:
         self._walls = cv2.Sobel(blur(edit.lines, 1.2), -1, 1, 0, scale=-0.25)
         self._coarse = np.dstack([edit.tone[..., 1:], edit.own_lines])
 
-    def render(self, picture: Picture, sighting: Sighting) -> None:
-        head = self._look_at(picture, sighting.mesh)
-        greying = self._edit.greying.settled(head)
-        recolour_scalp(picture, head, greying, sighting.presence)
-        turned = 1 - 0.6 * float(ramp(turn_of(sighting.mesh), 45, 80))
-        amount = sighting.presence * sighting.sureness * turned
-        if not amount:
-            return
-        recolour_whiskers(picture, head, greying, amount)
-        mesh = transform(np.linalg.inv(head.to_frame), sighting.mesh)
+    def render(
+        self, picture: Picture, sighting: Sighting, head: Head, matte: Picture | None = None
+    ) -> None:
+        """Edit `picture` in place, and whiten `matte` wherever that may change it."""
+        with picture.graded(head.outline) as shown:
+            greying = self._edit.greying.settled(head)
+            areas = [recolour_scalp(shown, head, greying, sighting.presence)]
+            turned = 1 - 0.6 * float(ramp(turn_of(sighting.mesh), 45, 80))
+            if amount := sighting.presence * sighting.sureness * turned:
+                areas.append(recolour_whiskers(shown, head, greying, amount))
+                areas.append(self._age_skin(shown, head, sighting.mesh, amount))
+        if matte:
+            _paint(matte, head, [area for area in areas if area])
+
+    def _age_skin(
+        self, picture: Picture, head: Head, mesh: np.ndarray, amount: float
+    ) -> Area | None:
+        mesh = transform(np.linalg.inv(head.to_frame), mesh)
         surface = surface_of(self._layout, mesh, self._edit.shape * amount)
         head = head.within(surface.box)
         with picture.editing(head.outline) as windows:
-            if windows:
-                movement = _steadied(surface.movement, head)
-                _move(windows, head.to_frame, movement)
-                cells = GRID[: movement.shape[0], : movement.shape[1]]
-                visible = sample(_visible_skin(head), cells - movement)
-                self._shade(windows, head, surface.places, surface.weight * visible * amount)
-
-    def _look_at(self, picture: Picture, mesh: np.ndarray) -> Head:
-        to_frame = Placement.of(mesh).crop_to_frame(HEAD)
-        rgb = picture.rgb(to_frame, (HEAD.pixels, HEAD.pixels))
-        parts = self._parser.parse(rgb)
-        if self._head and parts is self._head.parts:
-            return replace(self._head, to_frame=to_frame)
-        ycc = cv2.transform(rgb.astype(np.float32), picture.to_ycc / 255)
-        light = measure_light(picture, mesh, ycc, parts[Part.SKIN])
-        light = self._head.light.toward(light, LIGHT_FOLLOWS) if self._head else light
-        self._head = Head(ycc, to_frame, parts, light)
-        return self._head
+            if not windows:
+                return None
+            movement = _steadied(surface.movement, head)
+            _move(windows, head.to_frame, movement)
+            cells = GRID[: movement.shape[0], : movement.shape[1]]
+            weight = surface.weight * sample(_visible_skin(head), cells - movement)
+            self._shade(windows, head, surface.places, weight * amount)
+        return head.box, weight + np.abs(movement[..., 0]) + np.abs(movement[..., 1])
 
     def _lit_texture(self, light: Light, face: float) -> np.ndarray:
         """Return the log luma to add, as this shot would show it on a face of `face` pixels."""
@@ -114,6 +106,18 @@ class Renderer:
                 follows = light.colour * (1 - warmth) + (1 - light.colour) * light.toning
                 chroma.values *= 1 + change * follows
                 chroma.values += chroma.spread(tint * light.colour, to_frame) * level
+
+
+def _paint(matte: Picture, head: Head, areas: list[Area]) -> None:
+    """The matte is solid over the whole edit and soft outside it, so it can key the result back."""
+    touched = np.zeros((HEAD.pixels, HEAD.pixels), np.float32)
+    for box, strength in areas:
+        touched[box] += strength
+    touched = blur(cv2.dilate(ramp(touched, 0.005, 0.05), np.ones((3, 3))), 0.8)
+    touched[[0, -1]] = touched[:, [0, -1]] = 0
+    with matte.editing(head.outline) as windows:
+        for window in windows:
+            window.values = np.maximum(window.values, window.spread(touched, head.to_frame))
 
 
 @once_a_parse

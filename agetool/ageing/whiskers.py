@@ -4,7 +4,7 @@ import numpy as np
 
 from agetool.ageing.dye import darken, relight
 from agetool.ageing.greying import Greying, redness
-from agetool.ageing.head import Head, once_a_parse, unhidden
+from agetool.ageing.head import Area, Head, once_a_parse, unhidden
 from agetool.faces.framings import Part
 from agetool.geometry import blur, mean_under, ramp
 from agetool.picture import Picture
@@ -31,13 +31,15 @@ def _grids(
     )
 
 
-def recolour_whiskers(picture: Picture, whole: Head, greying: Greying, amount: float) -> None:
+def recolour_whiskers(
+    picture: Picture, whole: Head, greying: Greying, amount: float
+) -> Area | None:
     if not (greying.gained or greying.lost) or not (grids := _grids(whole, greying.lost > 0)):
-        return
+        return None
     head = whole.within(grids[0])
     with picture.editing(head.outline) as windows:
         if not windows:
-            return
+            return None
         luma = head.reduced(windows[0])
         where, around = (luma.spread(layer, head.to_frame) for layer in grids[1:])
         fine = luma.values - blur(luma.values, max(0.5 * head.cell(luma), 0.7))
@@ -50,3 +52,4 @@ def recolour_whiskers(picture: Picture, whole: Head, greying: Greying, amount: f
             share = where * np.minimum(darker * 2.5, 1) * (greying.gained * amount)
             lift = share * (0.5 * darker * around + 1.3 * np.clip(fine, -0.1, 0.1))
             relight(windows, luma, lift, 0.7 * share, 0.15 * share, head.light.tint)
+    return grids[:2]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from agetool.cli import age, models, preview, process, train
+from agetool.cli import age, models, preview, process, scan, train
 from agetool.errors import AgetoolError
 
 app = typer.Typer(
@@ -15,6 +15,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("age")(age.run)
+app.command("scan")(scan.run)
+app.command("save")(scan.save)
 app.command("preview")(preview.run)
 app.command("train")(train.run)
 app.add_typer(models.app, name="models")

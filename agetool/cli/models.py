@@ -9,20 +9,20 @@ from agetool.cli.bars import shown
 from agetool.errors import AgetoolError
 from agetool.networks import insightface_pack, store
 
-app = typer.Typer(
-    help="See the models in use, or fetch InsightFace's detector.", no_args_is_help=True
-)
+app = typer.Typer(help="See the models in use, or fetch InsightFace's.", no_args_is_help=True)
 
 
 @app.command("list")
-def list_models(weights: options.Weights = None, detector: options.Detector = None) -> None:
+def list_models(
+    weights: options.Weights = None,
+    detector: options.Detector = None,
+    recogniser: options.Recogniser = None,
+) -> None:
     """Show the files that `age` will use, given the same options."""
     for model in store.FILES:
-        path = store.chosen(model, weights)
-        origin = "built-in" if path == store.built_in(model) else "yours"
-        if model == "detector":
-            name, path = insightface_pack.chosen_detector(detector, weights)
-            origin = "yours" if name == str(path) else name
+        given = {"detector": detector, "embedding": recogniser}.get(model)
+        name, path = insightface_pack.chosen_model(model, given, weights)
+        origin = "yours" if name == str(path) else name
         if not path.is_file():
             raise AgetoolError(f"{path} does not exist. Check the path.")
         print(f"{model:<10} {origin:<9} {path}")
@@ -33,10 +33,11 @@ def fetch(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept the terms unasked.")] = False,
     url: Annotated[str, typer.Option(help="The pack, or a mirror of it.")] = insightface_pack.URL,
 ) -> None:
-    """Download InsightFace's pack, and use its detector from then on."""
+    """Download InsightFace's pack, and use its detector and recognition model from then on."""
     typer.echo(insightface_pack.TERMS, err=True)
     if not yes:
         typer.confirm("Accept these terms and download?", abort=True, err=True)
     with shown(quiet=False) as progress:
-        path = insightface_pack.fetch_pack(url, progress)
-    typer.echo(f"Installed {path}. Delete it to go back to the built-in detector.", err=True)
+        paths = insightface_pack.fetch_pack(url, progress)
+    for path in paths:
+        typer.echo(f"Installed {path}. Delete it to go back to the built-in one.", err=True)

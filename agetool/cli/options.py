@@ -34,6 +34,18 @@ Weights = Annotated[
     Path | None, Option(metavar="PATH", help="A CAAE file, or a folder from `agetool train`.")
 ]
 Detector = Annotated[str | None, Option(metavar="PATH", help="An SCRFD model, or built-in.")]
+Recogniser = Annotated[
+    str | None, Option(metavar="PATH", help="A recognition model of InsightFace's, or built-in.")
+]
+Colorspace = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The OpenColorIO space of log or ACES footage, such as ACEScct."),
+]
+WorkDir = Annotated[
+    Path | None,
+    Option(metavar="FOLDER", help="Where work files go. By default, beside the output."),
+]
+Json = Annotated[bool, Option("--json", help="Print the summary as JSON on standard output.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the networks run.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress and no summary.")]
@@ -47,13 +59,6 @@ def traits(sex: str, race: str, hair: str) -> dict[str, Any]:
         "race": None if race == "auto" else race,
         "hair": float(hair) if re.fullmatch(r"-?(\d+\.?\d*|\.\d+)", hair) else hair,
     }
-
-
-def seconds_in(text: str) -> float:
-    """Read seconds, M:SS or H:MM:SS, each with or without a fraction."""
-    if not re.fullmatch(r"(\d{1,6}(:[0-5]?\d){0,2})(\.\d*)?|\.\d+", text.strip()):
-        raise AgetoolError(f"--at cannot be {text}. Give seconds, or a time such as 1:02:03.5.")
-    return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
 
 
 def ages_in(text: str) -> list[float]:

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import agetool
 from agetool.cli import options
+from agetool.cli.words import counted
 
 
 def run(
@@ -25,6 +26,7 @@ def run(
     strength: options.Strength = 1.0,
     hair: options.Hair = "auto",
     seed: options.Seed = 0,
+    colorspace: options.Colorspace = None,
     weights: options.Weights = None,
     detector: options.Detector = None,
     device: options.Device = "auto",
@@ -35,15 +37,18 @@ def run(
 
     Example: agetool preview photo.jpg --ages 10,30,50,70 -o sheet.png
     """
+    from agetool.times import seconds_in
+
     traits = options.traits(sex, race, hair)
     people = agetool.preview(
         source,
         output,
         None if ages is None else options.ages_in(ages),
-        at=options.seconds_in(at),
+        at=seconds_in(at),
         change=agetool.Change(by=0, source_age=source_age, strength=strength, seed=seed, **traits),
+        colorspace=colorspace,
         models=agetool.Models(weights, detector, device.lower()),
         overwrite=overwrite,
     )
     if not quiet:
-        print(f"{output}: {people} {'person' if people == 1 else 'people'}.", file=sys.stderr)
+        print(f"{output}: {counted(people, 'person')}.", file=sys.stderr)

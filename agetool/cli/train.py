@@ -11,7 +11,10 @@ from agetool.cli.bars import shown
 
 def run(
     model: Annotated[
-        str, Argument(metavar="MODEL", help="caae, detector, estimator, mesh or parser.")
+        str,
+        Argument(
+            metavar="MODEL", help="caae, detector, embedding, estimator, matcher, mesh or parser."
+        ),
     ],
     data: Annotated[
         Path, Argument(metavar="DATA", help="The folder of packs that the recipe names.")

@@ -1,5 +1,7 @@
 """Noticing cuts between shots."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
@@ -16,10 +18,11 @@ def _likeness(now: np.ndarray, last: np.ndarray) -> float:
     return float(cv2.matchTemplate(now, last[PAN:-PAN, PAN:-PAN], cv2.TM_CCOEFF_NORMED).max())
 
 
+@dataclass
 class CutFinder:
-    def __init__(self) -> None:
-        self._last: np.ndarray | None = None
-        self._usual = self._level = 0.0
+    usual: float = 0  # how much this shot changes from frame to frame
+    level: float = 0
+    last: np.ndarray | None = None
 
     def is_cut(self, picture: Picture) -> bool:
         """Say whether a new shot starts with this frame, given each frame in turn."""
@@ -27,13 +30,13 @@ class CutFinder:
         small = picture.grey(to_frame, SIZE).astype(np.float32)
         # Without its brightness and contrast, a fade is no change.
         now = (small - small.mean()) / (small.std() + 4)
-        last, self._last = self._last, now
-        jump, self._level = abs(small.mean() - self._level), float(small.mean())
+        last, self.last = self.last, now
+        jump, self.level = abs(small.mean() - self.level), float(small.mean())
         if last is None:
             return True
         change = float(np.abs(now - last).mean())
-        is_cut = change > 0.2 + 2.5 * self._usual
+        is_cut = change > 0.2 + 2.5 * self.usual
         if is_cut and last.any():
             is_cut = _likeness(now, last) < (0.72 if jump > 25 else 0.9)
-        self._usual = min(change, 0.15) if is_cut else 0.6 * self._usual + 0.4 * change
+        self.usual = min(change, 0.15) if is_cut else 0.6 * self.usual + 0.4 * change
         return is_cut

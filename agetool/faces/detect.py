@@ -1,30 +1,38 @@
 """Finding faces with InsightFace's SCRFD class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
+from scipy.special import logit
 
 from agetool.errors import AgetoolError
 from agetool.faces.landmarks import Framing, Placement, roll_of
+from agetool.faces.mesh import Fit
 from agetool.geometry import scale_of, scaling, transform
 from agetool.networks.runtime import open_session
-from agetool.picture import Picture
+from agetool.picture import Picture, orient
 
 CLOSER = Framing(pixels=128, span=1.7)
-THRESHOLD = 0.45
+THRESHOLD = 0.45  # of the score that is worth a mesh
+MESH_SAYS = 0.04  # of a score, for each unit by which the mesh network's logit passes 6
+ROOMY = Framing(pixels=128, span=2.6)
+AROUND = Framing(pixels=192, span=5.0)
+TURNED_BAR = 0.93  # three more ways up are three more chances for a false face
 
 
 @dataclass(frozen=True)
 class Search:
     sides: tuple[int, ...]  # SCRFD finds small faces at the longer, and close-ups at the shorter
+    turned_sides: tuple[int, ...]  # likewise, for heads that lie sideways or upside down
     confirming: tuple[float, float]  # the score that confirms a small face, and a large one
+    lowest: float = THRESHOLD  # for upright faces
 
 
 # A clip gives a true face many chances, and a false one as many, so its bar is higher.
-IN_CLIPS = Search((640, 160), (0.68, 0.91))
-IN_PHOTOS = Search((1600, 640, 160), (0.6, 0.75))
+IN_CLIPS = Search((640, 160), (352, 160), (0.72, 0.95))
+IN_PHOTOS = Search((1600, 640, 160), (640, 160), (0.6, 0.7), lowest=0.2)
 
 
 class Detector:
@@ -40,31 +48,72 @@ class Detector:
         self._scrfd = SCRFD(session=session)
         self._is_ours = "agetool_model" in session.get_modelmeta().custom_metadata_map
 
-    def find(self, picture: Picture, search: Search) -> list[Placement]:
-        """Return likely faces, the largest first. A face may be listed once for each side."""
+    def find(self, picture: Picture, search: Search, quarters: int = 0) -> list[Placement]:
+        """Return likely faces that lean this many quarter turns, the largest first.
+
+        A face may be listed once for each side.
+        """
         found = []
-        for zoom in {min(side / max(picture.size), 2) for side in search.sides}:
+        for zoom in {
+            min(side / max(picture.size), 2)
+            for side in (search.turned_sides if quarters else search.sides)
+        }:
             width, height = (max(round(length * zoom), 1) for length in picture.size)
-            to_frame = scaling(1 / zoom, 1 / zoom)
-            found += self._detect(picture, to_frame, (width, height))
+            cos, sin = [(1, 0), (0, 1), (-1, 0), (0, -1)][quarters]
+            to_small, turned = orient(width, height, np.array([[cos, sin], [-sin, cos]]))
+            to_frame = scaling(1 / zoom, 1 / zoom) @ to_small
+            lowest = search.lowest if self._is_ours and not quarters else THRESHOLD
+            found += self._detect(picture, to_frame, (round(turned[0]), round(turned[1])), lowest)
+        if not quarters:  # a face that the frame cuts off is found with room around it
+            whole = Placement(picture.size[0] / 2, picture.size[1] / 2, min(picture.size), 0)
+            found += self._detect(picture, whole.crop_to_frame(ROOMY), (ROOMY.pixels,) * 2)
         return sorted((place for _, place in found), key=lambda place: -place.size)
 
-    def confirms(self, picture: Picture, place: Placement, search: Search) -> bool:
-        """Look again, upright and at the size that suits the detector. An ear or a fist fails."""
-        found = self._detect(picture, place.crop_to_frame(CLOSER), (CLOSER.pixels, CLOSER.pixels))
+    def around(self, picture: Picture, place: Placement) -> list[Placement]:
+        """Return the likely faces of about this size near a place, the nearest first."""
+        found = self._detect(picture, place.crop_to_frame(AROUND), (AROUND.pixels, AROUND.pixels))
+        return sorted((seen for _, seen in found if seen.is_sized_as(place)), key=place.distance)
+
+    def confirms(self, picture: Picture, fit: Fit, search: Search) -> bool:
+        """Look again, upright and at the size that suits the detector. An ear or a fist fails.
+
+        So does a face that is taken the wrong way up.
+        """
+        place, bonus = fit.place, MESH_SAYS * (min(logit(fit.sureness), 9) - 6)
         # Ours gives a clear face nearly 1. InsightFace's scores run lower, and it errs less.
-        needed = np.interp(place.size, (32, 96), search.confirming) if self._is_ours else 0.5
-        return any(
-            score > needed and seen.distance(place) < 0.25 and 0.7 < seen.size / place.size < 1.4
-            for score, seen in found
+        needed = (
+            np.interp(place.size, (32, 96), search.confirming) - bonus if self._is_ours else 0.5
+        )
+        if np.cos(place.roll) < 0.5:
+            needed = TURNED_BAR if self._is_ours else 0.7
+        if (score := self._score(picture, place)) <= needed:
+            return False
+        turned = (replace(place, roll=place.roll + n * np.pi / 2) for n in (1, 2, 3))
+        return all(self._score(picture, other) < score for other in turned)
+
+    def _score(self, picture: Picture, place: Placement) -> float:
+        found = self._detect(picture, place.crop_to_frame(CLOSER), (CLOSER.pixels, CLOSER.pixels))
+        return max(
+            (
+                score
+                for score, seen in found
+                if seen.distance(place) < 0.25
+                and seen.is_sized_as(place)
+                and np.cos(seen.roll - place.roll) > 0.7
+            ),
+            default=0,
         )
 
     def _detect(
-        self, picture: Picture, to_frame: np.ndarray, size: tuple[int, int]
+        self,
+        picture: Picture,
+        to_frame: np.ndarray,
+        size: tuple[int, int],
+        lowest: float = THRESHOLD,
     ) -> list[tuple[float, Placement]]:
         bgr = cv2.cvtColor(picture.rgb(to_frame, size), cv2.COLOR_RGB2BGR)
         bgr = cv2.copyMakeBorder(bgr, 0, -size[1] % 32, 0, -size[0] % 32, cv2.BORDER_CONSTANT)
-        boxes, points = self._scrfd.detect(bgr, input_size=bgr.shape[1::-1], det_thresh=THRESHOLD)
+        boxes, points = self._scrfd.detect(bgr, input_size=bgr.shape[1::-1], det_thresh=lowest)
         return [
             (box[4], _placement(box, five, to_frame))
             for box, five in zip(boxes, points, strict=True)

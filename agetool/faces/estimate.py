@@ -1,10 +1,12 @@
 """Reading a face's age, sex and race."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
 from agetool.faces.framings import OLDEST
+from agetool.faces.views import View
 from agetool.networks.runtime import Network
 
 
@@ -28,7 +30,6 @@ def read_faces(estimator: Network, crops: np.ndarray) -> list[Reading]:
     return [Reading(*row) for row in zip(*chances, strict=True)]
 
 
-def blended(first: Reading, second: Reading, share: float) -> Reading:
-    """Mix `share` of the second reading into the first."""
-    pairs = zip(vars(first).values(), vars(second).values(), strict=True)
-    return Reading(*(one + share * (other - one) for one, other in pairs))
+def read_person(estimator: Network, views: Sequence[View]) -> Reading:
+    readings = read_faces(estimator, np.stack([view.face for view in views]))
+    return Reading(*(np.mean(c, 0) for c in zip(*map(astuple, readings), strict=True)))

@@ -9,6 +9,7 @@ from agetool.faces.landmarks import Framing
 
 MESH = Framing(pixels=112, span=1.4)
 ESTIMATOR = Framing(pixels=96, span=1.0, drop=0.02)  # as tight as UTKFace's crops
+EMBEDDING = Framing(pixels=64, span=1.1, drop=-0.02)
 HEAD = Framing(pixels=256, span=2.7, drop=0.15)
 PARSER_PIXELS = 160
 
@@ -47,7 +48,7 @@ def _grid(positions: np.ndarray, pixels: int) -> np.ndarray:
 
 
 _MAGNIFY = _grid(_lens(_centres(PARSER_PIXELS)), HEAD.pixels)
-_MAGNIFY_LABELS = _grid(_lens(_centres(PARSER_PIXELS // 2)), HEAD.pixels)
+PARSED_PLACES = _grid(_lens(_centres(PARSER_PIXELS // 2)), HEAD.pixels)  # in the head crop
 _FINE = np.linspace(-1, 1, 1001)
 _RESTORE = _grid(np.interp(_centres(HEAD.pixels), _lens(_FINE), _FINE), PARSER_PIXELS // 2)
 
@@ -59,7 +60,7 @@ def magnify(head: np.ndarray) -> np.ndarray:
 
 def magnify_labels(labels: np.ndarray) -> np.ndarray:
     """Resample a head crop's labels to match the parser's output."""
-    columns, rows = np.round(_MAGNIFY_LABELS).astype(int).transpose(2, 0, 1)
+    columns, rows = np.round(PARSED_PLACES).astype(int).transpose(2, 0, 1)
     return labels[rows, columns].astype(np.int16)
 
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 POINTS = 468
-TOP, CHIN, LEFT, RIGHT = 10, 152, 234, 454
+TOP, CHIN, LEFT, RIGHT, NOSE = 10, 152, 234, 454, 4
 # fmt: off
 OVAL = [10, 338, 297, 332, 284, 251, 389, 356, 454, 323, 361, 288, 397, 365, 379, 378, 400, 377,
         152, 148, 176, 149, 150, 136, 172, 58, 132, 93, 234, 127, 162, 21, 54, 103, 67, 109]
@@ -58,9 +58,24 @@ class Placement:
         matrix[:2, 2] = centre - matrix[:2, :2].sum(1) * (framing.pixels - 1) / 2
         return matrix
 
+    def reach(self, points: np.ndarray) -> np.ndarray:
+        """Return how far (..., 2) points lie from the face. Its own outline is at about 0.5."""
+        x, y = (points[..., 0] - self.x) / self.size, (points[..., 1] - self.y) / self.size
+        cos, sin = np.cos(self.roll), np.sin(self.roll)
+        return np.hypot((x * cos + y * sin) * HEIGHT_OVER_WIDTH, y * cos - x * sin)
+
+    def is_sized_as(self, other: "Placement") -> bool:
+        return 0.7 < self.size / other.size < 1.4
+
     def distance(self, other: "Placement") -> float:
         """Return how far apart two faces are, in sizes of the larger."""
         return float(np.hypot(self.x - other.x, self.y - other.y) / max(self.size, other.size))
+
+
+def five_points(mesh: np.ndarray) -> np.ndarray:
+    """Return (5, 2): the eyes, the tip of the nose and the corners of the mouth."""
+    eyes = [mesh[eye].mean(0) for eye in (LEFT_EYE, RIGHT_EYE)]
+    return np.array([*eyes, mesh[NOSE], mesh[LIPS[0]], mesh[LIPS[10]]])[:, :2]
 
 
 def roll_of(across: np.ndarray, down: np.ndarray) -> float:

@@ -1,12 +1,14 @@
 """Telling skin, hair, glasses and whatever is in front of them apart, steadily over time."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import cv2
 import numpy as np
 
-from agetool.faces.framings import PARSER_PIXELS, Part, magnify, restore
-from agetool.geometry import blur, ramp
+from agetool.faces.framings import HEAD, PARSED_PLACES, PARSER_PIXELS, Part, magnify, restore
+from agetool.faces.landmarks import Placement
+from agetool.geometry import blur, ramp, transform
 from agetool.networks.runtime import Network
 
 STILL = 9  # levels of 255; a smaller change moves no edge by much
@@ -31,6 +33,18 @@ class Parts:
             chosen[np.array(parts)] = 1
             self._maps[parts] = restore(self.chances @ chosen)
         return self._maps[parts]
+
+    def without(self, others: Sequence[Placement], own: Placement) -> "Parts":
+        """Leave other people's faces out, and the hair that is nearer to them than to `own`."""
+        places = transform(own.crop_to_frame(HEAD), PARSED_PLACES)
+        mine = own.reach(places)
+        theirs = np.min([other.reach(places) for other in others], axis=0)
+        nearer = ramp(mine - theirs, -0.05, 0.1) * ramp(mine, 0.5, 0.6)
+        chances = self.chances
+        for part, share in ((Part.BACKGROUND, nearer), (Part.OCCLUDER, ramp(theirs, 0.6, 0.5))):
+            chances = chances * (1 - share[..., None])
+            chances[..., part] += share
+        return Parts(chances.astype(np.float32))
 
 
 class HeadParser:

@@ -1,35 +1,22 @@
-"""One face's path through one shot."""
+"""One face's way through one shot, as the record holds it."""
 
-from array import array
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.ndimage import grey_closing, uniform_filter1d
 
-from agetool.faces.estimate import Reading, blended, read_faces
-from agetool.faces.framings import ESTIMATOR, HEAD
-from agetool.faces.landmarks import POINTS, turn_of
-from agetool.faces.mesh import Fit
-from agetool.faces.smooth import Glimpse, slip_between, smoothed
-from agetool.geometry import ramp, transform
-from agetool.networks.runtime import Network
-from agetool.picture import Picture
-from agetool.spool import Spool
+from agetool.faces.landmarks import Placement
+from agetool.faces.likeness import Pool, pooled
+from agetool.faces.record import Record
+from agetool.faces.smooth import smoothed
+from agetool.faces.views import View
+from agetool.geometry import ramp
 
-READ_EVERY = 6  # frames
-VIEWS = 3
 FADE = 5  # frames
 WINDOW, MARGIN = 200, 30  # frames smoothed at a time, and the context on each side
-NO_SLIP = np.zeros((POINTS, 2), np.float32)
-
-
-@dataclass(frozen=True)
-class View:
-    """A head crop, and the mesh in its coordinates."""
-
-    head: np.ndarray
-    mesh: np.ndarray
+VIEWS = 9  # that a person's look is drawn from
+ENOUGH = 10  # clear frames; a longer take says no more of who someone is
 
 
 @dataclass(frozen=True)
@@ -39,79 +26,105 @@ class Sighting:
     mesh: np.ndarray  # frame coordinates
     sureness: float  # that the mesh is on the face, 0..1
     presence: float  # below 1 as a face enters or leaves in the middle of a shot
+    others: Sequence[Placement] = ()  # the frame's other faces
 
 
+@dataclass(frozen=True)
 class Track:
-    reading: Reading
-
-    def __init__(self, first: int, opens_shot: bool, spool: Spool, estimator: Network) -> None:
-        self.first, self.opens_shot, self.closes_shot = first, opens_shot, False
-        self._spool, self._estimator = spool, estimator
-        self._tickets, self._trust, self._sureness = array("q"), array("f"), array("f")
-        self._glimpse: Glimpse | None = None
-        self._views: list[tuple[float, int]] = []  # the best ones' quality and ticket
-        self._weight = 0.0
-
-    def __len__(self) -> int:
-        return len(self._tickets)
+    record: Record = field(repr=False)
+    path: int
+    first: int
+    end: int
+    opens_shot: bool
+    closes_shot: bool
+    piece: int = 0  # of its path, which is cut wherever the face becomes someone else's
+    name: str = ""
 
     @property
-    def end(self) -> int:
-        return self.first + len(self)
+    def frames(self) -> range:
+        return range(self.first, self.end)
 
-    def add(self, frame: int, picture: Picture, fit: Fit) -> None:
-        """Record the face in `frame`, and bridge any frames since it was last seen."""
-        glimpse, slip, trust = Glimpse.of(picture, fit.mesh), NO_SLIP, 0.0
-        if self._glimpse and frame == self.end:
-            slip, trust = slip_between(self._glimpse, glimpse)
-        elif self._glimpse:
-            for mesh in np.linspace(self._glimpse.mesh, fit.mesh, frame - self.end + 2)[1:-1]:
-                self._append(mesh, NO_SLIP, 0, 0)
-        if len(self) % READ_EVERY == 0:
-            self._read(picture, fit)
-        self._append(fit.mesh, slip, trust, fit.sureness)
-        self._glimpse, self.place = glimpse, fit.place
+    def overlaps(self, frames: range) -> bool:
+        return self.first < frames.stop and frames.start < self.end
 
-    def close(self, closes_shot: bool) -> None:
-        self.closes_shot, self._glimpse = closes_shot, None
+    def part(self, frames: range) -> "Track":
+        """Return what lies in `frames`, which it must overlap. It fades where it is cut."""
+        return replace(
+            self,
+            first=max(self.first, frames.start),
+            end=min(self.end, frames.stop),
+            opens_shot=self.opens_shot and frames.start <= self.first,
+            closes_shot=self.closes_shot and frames.stop >= self.end,
+        )
 
-    def _append(self, mesh: np.ndarray, slip: np.ndarray, trust: float, sureness: float) -> None:
-        self._tickets.append(self._spool.put(np.hstack([mesh, slip], dtype=np.float32)))
-        self._trust.append(trust)
-        self._sureness.append(sureness)
+    def place_at(self, frame: int) -> Placement:
+        return self.record.places(self.path, range(frame, frame + 1))[0]
 
-    def _read(self, picture: Picture, fit: Fit) -> None:
-        facing = max(np.cos(np.radians(turn_of(fit.mesh))), 0.2)
-        quality = float(fit.sureness**8 * facing**4 * min(fit.place.size, 120)) + 1e-6
-        crop = picture.rgb(fit.place.crop_to_frame(ESTIMATOR), (ESTIMATOR.pixels,) * 2)
-        (reading,) = read_faces(self._estimator, crop[None])
-        self._weight += quality
-        self.reading = blended(self.reading, reading, quality / self._weight) if self else reading
-        if len(self._views) < VIEWS or quality > 1.03 * self._views[0][0]:
-            crop_to_frame = fit.place.crop_to_frame(HEAD)
-            head = picture.rgb(crop_to_frame, (HEAD.pixels, HEAD.pixels))
-            ticket = self._spool.put(head, transform(np.linalg.inv(crop_to_frame), fit.mesh))
-            self._views = sorted([*self._views, (quality, ticket)])[-VIEWS:]
+    def area(self) -> float:
+        """Return the face's size squared, added up over its frames."""
+        return sum(place.size**2 for place in self.record.places(self.path, self.frames))
 
-    def views(self) -> list[View]:
-        """Return the clearest looks at this face, the best last."""
-        return [View(*self._spool.get(ticket, 2)) for _, ticket in self._views]
+    def pool(self) -> Pool:
+        samples = self.record.samples(self.path, self.frames)
+        return pooled(Pool.of(sample.marks, sample.clarity) for sample in samples).capped(ENOUGH)
 
-    def sightings(self) -> Iterator[Sighting]:
-        """Yield the steadied face for each frame from `first` to `end`."""
+    def best_views(self, count: int) -> list[tuple[float, int]]:
+        """Return the quality and frame of the best view in each of `count` stretches."""
+        views = self.record.view_qualities(self.path, self.frames)
+        views = views or self.record.view_qualities(self.path, range(self.end))[-1:]
+        stretches = np.array_split(np.arange(len(views)), min(count, len(views)))
+        return [max(views[n] for n in stretch) for stretch in stretches]
+
+    def strength(self, frames: range) -> tuple[np.ndarray, np.ndarray]:
+        """Return a `Sighting`'s sureness and presence, for each of these frames."""
         # A doubt of a few frames is a flash or a blur; a longer one fades the edit.
-        sureness = grey_closing(np.array(self._sureness), 7, mode="nearest")
+        sureness = grey_closing(self.record.sureness(self.path, frames), 7, mode="nearest")
         sureness = uniform_filter1d(ramp(sureness, 0.2, 0.7), FADE, mode="nearest")
-        frames, presence = np.arange(len(self)), np.ones(len(self))
+        numbers, presence = np.arange(frames.start, frames.stop), np.ones(len(frames))
         if not self.opens_shot:
-            presence *= ramp(frames, -1, FADE)
+            presence *= ramp(numbers - self.first, -1, FADE)
         if not self.closes_shot:
-            presence *= ramp(frames[::-1], -1, FADE)
-        for start in range(0, len(self), WINDOW):
-            around = slice(max(start - MARGIN, 0), start + WINDOW + MARGIN)
-            stored = np.stack([self._spool.get(ticket, 1)[0] for ticket in self._tickets[around]])
-            meshes = smoothed(stored[..., :3], stored[..., 3:], np.array(self._trust[around]))
-            for frame in frames[start : start + WINDOW]:
-                yield Sighting(
-                    meshes[frame - around.start], float(sureness[frame]), float(presence[frame])
+            presence *= ramp(self.end - 1 - numbers, -1, FADE)
+        return sureness, presence
+
+    def sightings(self, start: int = 0) -> Iterator[Sighting]:
+        """Yield the steadied face for each frame from `start`, the same wherever that is."""
+        start = max(start, self.first)
+        for low in range(start - (start - self.first) % WINDOW, self.end, WINDOW):
+            around = self.part(range(low - MARGIN, low + WINDOW + MARGIN)).frames
+            meshes = smoothed(*self.record.meshes(self.path, around))
+            sureness, presence = self.strength(around)
+            for frame in range(max(low, start), min(low + WINDOW, self.end)):
+                at = frame - around.start
+                yield Sighting(meshes[at], float(sureness[at]), float(presence[at]))
+
+
+def views_of(tracks: Sequence[Track], count: int = VIEWS) -> list[View]:
+    """Return the clearest looks at one person, the best first, from several shots if there are."""
+    each = max(count // len(tracks), min(3, count))
+    found = [(*view, track) for track in tracks for view in track.best_views(each)]
+    found.sort(key=lambda view: -view[0])
+    best = [view for view in found[:count] if view[0] > 0.25 * found[0][0]]
+    return [track.record.view(track.path, frame) for _, frame, track in best]
+
+
+def healed(tracks: Sequence[Track]) -> list[Track]:
+    """Join one person's tracks where one runs on into the next, so that the edit does not dip."""
+    whole: list[Track] = []
+    for track in sorted(tracks, key=lambda track: track.first):
+        for n in range(max(len(whole) - 4, 0), len(whole)):
+            last = whole[n]
+            is_same_path = (last.record, last.path) == (track.record, track.path)
+            if is_same_path and (last.piece + 1 == track.piece or last.end == track.first):
+                whole[n] = replace(
+                    last, end=track.end, closes_shot=track.closes_shot, piece=track.piece
                 )
+                break
+            if (
+                last.end == track.first
+                and last.place_at(last.end - 1).distance(track.place_at(track.first)) < 0.5
+            ):
+                whole[n], track = replace(last, closes_shot=True), replace(track, opens_shot=True)
+        else:
+            whole.append(track)
+    return whole

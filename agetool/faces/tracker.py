@@ -1,132 +1,211 @@
 """Following every face through a clip: detect now and then, and fit meshes in between."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from agetool.faces.cuts import CutFinder
 from agetool.faces.detect import Detector, Search
 from agetool.faces.landmarks import Placement
 from agetool.faces.mesh import Fit, fit_mesh
+from agetool.faces.recognise import Recogniser
+from agetool.faces.record import Record
 from agetool.faces.track import Track
+from agetool.faces.trail import Trail
 from agetool.networks.runtime import Network
 from agetool.picture import Picture
-from agetool.spool import Spool
 
 DETECT_EVERY = 8  # frames
 STARTS, HOLDS = 0.8, 0.3  # the mesh network's sureness that starts a track, and that keeps one
 SAME_FACE = 0.4  # face sizes
 NEARBY = 1.0  # how far off a lost face may turn up again
+VERY_SAME = 0.8  # likeness
+CHASE = 3  # frames for which a lost face is looked for around its place
 
 
-@dataclass
-class _Lead:
-    track: Track
-    looks: int = 1  # the detector's looks while the face was in view
-    hits: int = 1  # and how many of those saw it
+@dataclass(frozen=True)
+class Senses:
+    detector: Detector
+    mesh: Network
+    recognise: Recogniser
 
 
 class Tracker:
-    def __init__(
-        self,
-        detector: Detector,
-        search: Search,
-        mesh: Network,
-        estimator: Network,
-        spool: Spool,
-        longest_gap: int,
-    ) -> None:
+    def __init__(self, senses: Senses, search: Search, record: Record, longest_gap: int) -> None:
         """`longest_gap` is the number of frames for which a face may be hidden or turned away."""
-        self._mesh, self._estimator, self._spool = mesh, estimator, spool
-        self._detector, self._search = detector, search
+        self._senses, self._search, self._record = senses, search, record
         self._longest_gap = longest_gap
         self._cuts = CutFinder()
         self._recent: deque[Picture] = deque(maxlen=DETECT_EVERY)
-        self._leads: list[_Lead] = []
-        self._tracks: list[Track] = []
-        self._frame = self._shot_start = 0
+        self._trails: list[Trail] = []
+        self._ended: list[list] = []  # the arguments of each finished track
+        self._frame = self._shot_start = self._paths = 0
 
-    def update(self, picture: Picture) -> None:
-        if self._cuts.is_cut(picture):
+    def update(self, picture: Picture, follows_gap: bool = False) -> bool:
+        """Take the next frame, and say whether it starts a shot."""
+        if is_cut := self._cuts.is_cut(picture) or follows_gap:
+            before = [trail for trail in self._trails if trail.end == self._frame]
             self._end_shot()
-        for lead in self._leads:
-            fit = fit_mesh(self._mesh, picture, lead.track.place)
-            needed = HOLDS if lead.track.end == self._frame else STARTS
-            if fit.sureness > needed and not self._holder(fit.place):
-                lead.track.add(self._frame, picture, fit)
-        if (self._frame - self._shot_start) % DETECT_EVERY == 0:
+            self._carry_on(before, picture)
+        self._follow(picture)
+        is_due = (self._frame - self._shot_start) % DETECT_EVERY == 0
+        # A face that is suddenly gone may mean a cut that was not seen.
+        if is_due or any(trail.end == self._frame for trail in self._trails):
             self._look_for_faces(picture)
-        for lead in [
-            lead for lead in self._leads if self._frame - lead.track.end > self._longest_gap
-        ]:
-            self._retire(lead, closes_shot=False)
+        for trail in [trail for trail in self._trails if trail.end <= self._frame]:
+            # Bridging a gap in which someone else passes would put the edit on them.
+            is_crowded = self._holder(trail.expected(self._frame), NEARBY)
+            if is_crowded or self._frame - trail.end > self._longest_gap:
+                self._retire(trail, closes_shot=False)
         self._recent.append(picture)
         self._frame += 1
+        return is_cut
 
     def finish(self) -> list[Track]:
-        """Return the tracks, by first frame and then from left to right."""
         self._end_shot()
-        return sorted(self._tracks, key=lambda track: (track.first, track.place.x))
+        return [Track(self._record, *arguments) for arguments in self._ended]
 
-    def _holder(self, place: Placement) -> _Lead | None:
-        """Return the lead that already has this face in this frame."""
-        seen = (lead for lead in self._leads if lead.track.end > self._frame)
-        return next((lead for lead in seen if lead.track.place.distance(place) < SAME_FACE), None)
+    def saved(self) -> dict[str, Any]:
+        """Return what `restore` needs to carry on exactly, beside the last frames."""
+        return {
+            "frame": self._frame,
+            "shot_start": self._shot_start,
+            "paths": self._paths,
+            "cuts": vars(self._cuts),
+            "trails": [trail.saved() for trail in self._trails],
+            "ended": self._ended,
+        }
+
+    def restore(self, saved: dict[str, Any], recent: Sequence[Picture]) -> None:
+        """`recent` holds the `DETECT_EVERY` frames before `saved["frame"]`, or all there are."""
+        self._frame, self._shot_start = saved["frame"], saved["shot_start"]
+        self._paths, self._ended = saved["paths"], saved["ended"]
+        self._cuts = CutFinder(**saved["cuts"] | {"last": np.float32(saved["cuts"]["last"])})
+        self._trails = [Trail.restored(trail, recent[-1]) for trail in saved["trails"]]
+        self._recent.extend(recent[self._shot_start - self._frame :])
+
+    def _holder(self, place: Placement, within: float = SAME_FACE) -> Trail | None:
+        """Return the trail that already has this face in this frame."""
+        seen = (trail for trail in self._trails if trail.end > self._frame)
+        return next((trail for trail in seen if trail.place.distance(place) < within), None)
+
+    def _add(self, trail: Trail, frame: int, picture: Picture, fit: Fit) -> None:
+        trail.add(frame, picture, fit, self._record, self._senses.recognise)
+
+    def _likeness(self, trail: Trail, picture: Picture, fit: Fit) -> float:
+        marks, _ = self._senses.recognise(picture, fit.mesh)
+        return trail.pool.marks.like(marks) if trail.pool else 1
+
+    def _carry_on(self, before: list[Trail], picture: Picture) -> None:
+        """A flash can pass for a cut. The very same face in the same place starts a new trail."""
+        for trail in before:
+            fit = fit_mesh(self._senses.mesh, picture, trail.place)
+            is_there = fit.sureness > STARTS and fit.place.distance(trail.place) < SAME_FACE / 2
+            if (
+                is_there
+                and trail.hits > 1
+                and not self._holder(fit.place)
+                and self._likeness(trail, picture, fit) > VERY_SAME
+            ):
+                self._add(self._begin(fit), self._frame, picture, fit)
+
+    def _follow(self, picture: Picture) -> None:
+        behind = [trail for trail in self._trails if trail.end <= self._frame]
+        claims = [(trail, fit) for trail in behind if (fit := self._next_fit(trail, picture))]
+
+        def right(claim: tuple[Trail, Fit]) -> float:
+            """Where people cross, two meshes settle on the nearer face. It goes to its owner."""
+            rivals = (fit for trail, fit in claims if trail is not claim[0])
+            contested = any(fit.place.distance(claim[1].place) < SAME_FACE for fit in rivals)
+            return self._likeness(claim[0], picture, claim[1]) if contested else 1
+
+        for trail, fit in sorted(claims, key=right, reverse=True):
+            if not self._holder(fit.place):
+                self._add(trail, self._frame, picture, fit)
+
+    def _next_fit(self, trail: Trail, picture: Picture) -> Fit | None:
+        senses, missed = self._senses, self._frame - trail.end
+        expected = trail.expected(self._frame) if missed < CHASE else trail.place
+        fit = fit_mesh(senses.mesh, picture, expected)
+        if not missed and fit.sureness > HOLDS and fit.place.is_sized_as(expected):
+            return fit
+        if fit.sureness <= STARTS and missed < CHASE:
+            for place in senses.detector.around(picture, expected)[:1]:
+                fit = fit_mesh(senses.mesh, picture, place)
+        return fit if fit.sureness > STARTS and self._is_back(trail, picture, fit) else None
+
+    def _is_back(self, trail: Trail, picture: Picture, fit: Fit) -> bool:
+        """Say whether a face that turns up near a lost one may be the same."""
+        is_likely = self._likeness(trail, picture, fit) > self._senses.recognise.bars.apart
+        return is_likely and fit.place.is_sized_as(trail.place)
 
     def _look_for_faces(self, picture: Picture) -> None:
-        places = self._detector.find(picture, self._search)
-        for lead in self._leads:
-            if lead.track.end > self._frame:
-                lead.looks += 1
-                lead.hits += any(lead.track.place.distance(place) < SAME_FACE for place in places)
+        detector, rounds = self._senses.detector, (self._frame - self._shot_start) // DETECT_EVERY
+        # Turned heads are rare, so after a shot's first frame each way up waits its turn.
+        quarters = (0, rounds % 3 + 1) if rounds else range(4)
+        places = [place for n in quarters for place in detector.find(picture, self._search, n)]
+        for trail in self._trails:
+            if trail.first < self._frame < trail.end:
+                is_upright = np.cos(trail.place.roll) > 0.8
+                seen = places if is_upright else detector.around(picture, trail.place)
+                trail.looks += 1
+                trail.hits += any(trail.place.distance(place) < SAME_FACE for place in seen)
         for place in places:
             if self._holder(place):
                 continue
-            fit = fit_mesh(self._mesh, picture, place)
+            fit = fit_mesh(self._senses.mesh, picture, place)
             agreed = fit.sureness > STARTS and fit.place.distance(place) < SAME_FACE
             if (
                 agreed
                 and not self._holder(fit.place)
-                and self._detector.confirms(picture, fit.place, self._search)
+                and detector.confirms(picture, fit, self._search)
             ):
-                (self._lost_near(fit.place) or self._begin(fit)).add(self._frame, picture, fit)
+                trail = self._lost_near(picture, fit) or self._begin(fit)
+                self._add(trail, self._frame, picture, fit)
 
-    def _lost_near(self, place: Placement) -> Track | None:
+    def _lost_near(self, picture: Picture, fit: Fit) -> Trail | None:
         lost = [
-            track
-            for track in (lead.track for lead in self._leads)
-            if track.end <= self._frame
-            and track.place.distance(place) < NEARBY
-            and 0.7 < track.place.size / place.size < 1.4
+            trail
+            for trail in self._trails
+            if trail.end <= self._frame
+            and trail.place.distance(fit.place) < NEARBY
+            and self._is_back(trail, picture, fit)
         ]
-        return min(lost, key=lambda track: track.place.distance(place), default=None)
+        return min(lost, key=lambda trail: trail.place.distance(fit.place), default=None)
 
-    def _begin(self, fit: Fit) -> Track:
-        """Start a track as far back as the face can be followed, since detection came late."""
+    def _begin(self, fit: Fit) -> Trail:
+        """Start a trail as far back as the face can be followed, since detection came late."""
         earlier: list[tuple[int, Picture, Fit]] = []
+        mesh = fit.mesh
         for picture in reversed(self._recent):
-            fit, frame = fit_mesh(self._mesh, picture, fit.place), self._frame - len(earlier) - 1
-            others = (lead.track for lead in self._leads if lead.track.end > frame)
-            if fit.sureness < HOLDS or any(t.place.distance(fit.place) < SAME_FACE for t in others):
+            frame = self._frame - len(earlier) - 1
+            fit = fit_mesh(self._senses.mesh, picture, fit.place)
+            others = self._record.everyone_in(frame)
+            if fit.sureness < HOLDS or any(o.distance(fit.place) < SAME_FACE for o in others):
                 break
             earlier.append((frame, picture, fit))
-        first = self._frame - len(earlier)
-        track = Track(first, first == self._shot_start, self._spool, self._estimator)
+            mesh = fit.mesh
+        first, self._paths = self._frame - len(earlier), self._paths + 1
+        trail = Trail(self._paths, first, first, first == self._shot_start, mesh)
         for step in reversed(earlier):
-            track.add(*step)
-        self._leads.append(_Lead(track))
-        return track
+            self._add(trail, *step)
+        self._trails.append(trail)
+        return trail
 
-    def _retire(self, lead: _Lead, closes_shot: bool) -> None:
-        self._leads.remove(lead)
-        track = lead.track
-        track.close(closes_shot)
+    def _retire(self, trail: Trail, closes_shot: bool) -> None:
+        self._trails = [other for other in self._trails if other is not trail]
         # The mesh can cling to a pattern that the detector took for a face just once.
-        is_brief = lead.looks == 1 and (track.opens_shot or closes_shot)
-        if is_brief or (lead.hits > 1 and lead.hits > 0.15 * lead.looks):
-            self._tracks.append(track)
+        is_brief = trail.looks == 1 and (trail.opens_shot or closes_shot)
+        if is_brief or (trail.hits > 1 and trail.hits > 0.15 * trail.looks):
+            self._ended.append([trail.path, trail.first, trail.end, trail.opens_shot, closes_shot])
+        else:
+            self._record.forget(trail.path)
 
     def _end_shot(self) -> None:
-        for lead in list(self._leads):
-            self._retire(lead, closes_shot=lead.track.end == self._frame)
+        for trail in self._trails:
+            self._retire(trail, closes_shot=trail.end == self._frame)
         self._recent.clear()
         self._shot_start = self._frame

@@ -1,16 +1,19 @@
 """The models that a job runs, loaded once and owned by the caller."""
 
+import hashlib
+from functools import cached_property
 from pathlib import Path
 
 from agetool.ageing.edit import Editor
 from agetool.errors import AgetoolError
-from agetool.faces.detect import Detector, Search
-from agetool.faces.tracker import Tracker
+from agetool.faces.arcface import ArcFace
+from agetool.faces.detect import Detector
+from agetool.faces.recognise import BuiltIn, InsightFace, Recogniser
+from agetool.faces.tracker import Senses
 from agetool.networks.caae import Caae
-from agetool.networks.insightface_pack import chosen_detector
+from agetool.networks.insightface_pack import chosen_model
 from agetool.networks.runtime import Network, onnx_device, torch_device
-from agetool.networks.store import chosen
-from agetool.spool import Spool
+from agetool.networks.store import FILES, chosen
 
 
 class Models:
@@ -20,6 +23,7 @@ class Models:
         detector: str | Path | None = None,
         device: str = "auto",
         batch_size: int = 8,
+        recogniser: str | Path | None = None,
     ) -> None:
         """`weights` is a CAAE file, or a folder whose files stand in for the built-in ones."""
         if batch_size < 1:
@@ -27,13 +31,28 @@ class Models:
         large, small = torch_device(device), onnx_device(device)
         self.device = large if large == small else f"{large} for the CAAE, {small} for the rest"
         self.batch_size = batch_size
-        self.editor = Editor(Caae.load(chosen("caae", weights)), large)
-        self.mesh, self.estimator, self.parser = (
-            Network(model, chosen(model, weights), small)
-            for model in ("mesh", "estimator", "parser")
+        self._files = files = {model: chosen(model, weights) for model in FILES}
+        self.detector_name, files["detector"] = chosen_model("detector", detector, weights)
+        _, files["embedding"] = chosen_model("embedding", recogniser, weights)
+        self.editor = Editor(Caae.load(files["caae"]), large)
+        mesh, self.estimator, self.parser = (
+            Network(model, files[model], small) for model in ("mesh", "estimator", "parser")
         )
-        self.detector_name, path = chosen_detector(detector, weights)
-        self._detector = Detector(path, small)
+        self.senses = Senses(
+            Detector(files["detector"], small), mesh, self._recogniser(weights, small)
+        )
 
-    def tracker(self, search: Search, spool: Spool, longest_gap: int = 0) -> Tracker:
-        return Tracker(self._detector, search, self.mesh, self.estimator, spool, longest_gap)
+    def _recogniser(self, weights: str | Path | None, device: str) -> Recogniser:
+        path, matcher = self._files["embedding"], self._files["matcher"]
+        if path != chosen("embedding", weights):
+            return InsightFace(ArcFace(path, device))
+        network = Network("matcher", matcher, device)
+        # A matcher knows only the embedding that it was trained on.
+        fits = network.facts.get("embedding") == hashlib.sha256(path.read_bytes()).hexdigest()
+        return BuiltIn(Network("embedding", path, device), network if fits else None)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with anything here that could change a result."""
+        files = b"".join(path.read_bytes() for path in self._files.values())
+        return f"{hashlib.sha256(files).hexdigest()} {self.device} {self.batch_size}"

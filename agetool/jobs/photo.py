@@ -1,37 +1,35 @@
 """Ageing one photo."""
 
-import io
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
-from agetool.ageing.plan import Change
-from agetool.faces.detect import IN_PHOTOS
-from agetool.faces.track import Track
+from agetool.faces.record import Record
 from agetool.files import staged
-from agetool.jobs.cast import Cast
-from agetool.jobs.models import Models
+from agetool.jobs.analyse import analyse_picture
+from agetool.jobs.production import Brief, Production
 from agetool.jobs.summary import FileSummary
-from agetool.media.photo import FORMATS, Photo
-from agetool.picture import Picture
-from agetool.spool import Spool
+from agetool.media.photo import FORMATS, Photo, save_sheet
 
 
-def faces_in(picture: Picture, models: Models) -> list[Track]:
-    """A photo is a clip of one frame."""
-    tracker = models.tracker(IN_PHOTOS, Spool(io.BytesIO()))
-    tracker.update(picture)
-    return tracker.finish()
-
-
-def age_photo(source: Path, output: Path, change: Change, models: Models) -> FileSummary:
-    photo = Photo(source)
+def age_photo(photo: Photo, output: Path, brief: Brief) -> FileSummary:
+    source = photo.path
     photo.check_fits(output)
-    cast = Cast(faces_in(photo.picture, models), change, models)
-    if cast.is_edited:
-        cast.render(0, photo.picture)
-    with staged(output) as draft:
-        if not cast.is_edited and FORMATS[source.suffix.lower()] == FORMATS[draft.suffix]:
+    analysis = (
+        brief.sheet.analysis if brief.sheet else analyse_picture(photo.picture(), brief.models)
+    )
+    production = Production(photo, analysis, brief, Record())
+    drawn, is_edited = production.render(0, photo), bool(production.frames_edited)
+    with ExitStack() as stack:
+        draft = stack.enter_context(staged(output))
+        if not is_edited and FORMATS[source.suffix.lower()] == FORMATS[draft.suffix]:
             shutil.copyfile(source, draft)
         else:
-            photo.save(draft, cast.is_edited)
-    return FileSummary(source, output, cast.people, 1, cast.frames_edited)
+            photo.save(draft, is_edited)
+        for kind, path in brief.request.drawings.items():
+            draft = stack.enter_context(staged(path))
+            if kind == "matte":  # stored as the photo is, so that the two line up
+                save_sheet((drawn[kind] >> 8).astype("u1"), draft, False, photo.orientation)
+            else:
+                save_sheet(drawn[kind], draft)
+    return production.summary(output)

@@ -1,32 +1,34 @@
-"""Decoding a clip, and seeing each frame's planes as a `Picture`."""
+"""Decoding a clip from any frame on, through damage, with exact timestamps."""
 
-import re
+import hashlib
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 import av
 import numpy as np
-from av import VideoFormat, VideoFrame, VideoStream
-from av.codec.codec import find_best_pix_fmt_of_list
-from av.container import InputContainer
-from av.stream import Disposition
+from av import VideoFrame, VideoStream
+from av.container import Container, InputContainer
+from av.stream import Disposition, Stream
 
 from agetool.errors import AgetoolError
-from agetool.geometry import scaling
-from agetool.picture import Picture, Plane, orient, rgb_to_ycc
+from agetool.media import planes
+from agetool.media.colour import grade_for, space_of_tags
+from agetool.media.decode import Decoded, decoded
+from agetool.media.survey import Survey, survey
+from agetool.picture import Picture
+from agetool.times import Clock
 
 SUFFIXES = {
     *(".264", ".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
     *(".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
 }
-FULL_RANGE = 2
-LUMA_WEIGHTS = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}  # BT.709 and BT.2020, by colour space
-EDITABLE = sorted(  # a plane for each component
-    name
-    for name in av.video.format.names
-    if re.fullmatch(r"(gray|gbra?p|yuv[ja]?4\d\dp)(1[0246]le)?", name)
-)
+# FFmpeg's field orders. Its muxers and tools take TB as top first, whatever its header says.
+FIELD_ROWS = {2: (0, 1), 3: (1, 0), 4: (0, 1), 5: (1, 0)}
+ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own leave alpha out
 
 
 def open_clip(path: Path) -> tuple[InputContainer, VideoStream]:
@@ -40,108 +42,156 @@ def open_clip(path: Path) -> tuple[InputContainer, VideoStream]:
         ) from error
     for stream in container.streams.video:
         if not stream.disposition & Disposition.attached_pic and stream.codec_context:
-            stream.codec_context.thread_type = "AUTO"
             return container, stream
     container.close()
     raise AgetoolError(f"{path} has no video that can be decoded. Choose a clip or a photo.")
 
 
+def tag(name: str, *holders: Stream | Container) -> str | None:
+    """Return the first of these holders' values for a tag, which Matroska writes in capitals."""
+    values = (v for holder in holders for key, v in holder.metadata.items() if key.lower() == name)
+    return next(values, None)
+
+
+@dataclass(frozen=True)
+class Video:
+    """What an encoder needs to know to write more of the same."""
+
+    first: VideoFrame  # for its size, format, colour tags and HDR metadata
+    clock: Clock
+    codec: str
+    profile: str | None = None
+    extradata: bytes | None = None
+    aspect: Fraction = Fraction(0)  # 0 where the file does not say
+    display_matrix: np.ndarray | None = None
+    field_order: int = 0
+
+
+class ClipFrame:
+    def __init__(self, clip: "Clip", decoded: Decoded) -> None:
+        self._clip, self.frame, self.packet = clip, decoded.frame, decoded.packet
+        self.stamp, self.duration = decoded.stamp, decoded.duration
+        self.is_damaged, self.is_edited = decoded.is_damaged, False
+
+    def picture(self) -> Picture:
+        return self._clip.picture(self.frame)
+
+    def editable(self) -> Picture:
+        self.frame.make_writable()  # the decoder may still predict from it
+        self.is_edited = True
+        return self.picture()
+
+
 class Clip:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, colorspace: str | None = None) -> None:
+        self.path, self.notes = path, list[str]()
         container, stream = open_clip(path)
         with container:
-            self.stream_index = stream.index
-            self.codec = stream.codec_context.codec.canonical_name
-            self.profile = stream.profile
-            self.field_order = stream.codec_context.field_order
-            self.rate = _fraction(stream.guessed_rate) or Fraction(25)
-            self.time_base = _fraction(stream.time_base)
-            self.aspect = _fraction(stream.sample_aspect_ratio)  # 0 where the file does not say
-            self.comment = {k.lower(): v for k, v in container.metadata.items()}.get("comment", "")
-            seconds = (container.duration or 0) / av.time_base
-            self.expected_frames = stream.frames or round(seconds * self.rate) or None
-        first = next(self.frames(), None)
-        if first is None:
+            context = stream.codec_context
+            holders: list[Stream | Container] = [stream, container, *container.streams]
+            rate = _fraction(stream.guessed_rate) or Fraction(25)
+            self.clock = Clock(rate, _fraction(stream.time_base), tag("timecode", *holders))
+            self.reel, self.stream_index = tag("reel_name", *holders), stream.index
+            self.has_chapters = bool(container.chapters())
+            has_alpha = tag("alpha_mode", stream) == "1"
+            self._decoder = ALPHA_DECODERS.get(context.name) if has_alpha else None
+            facts = context.codec.canonical_name, stream.profile, context.extradata
+            aspect, field_order = _fraction(stream.sample_aspect_ratio), context.field_order
+            if context.format and planes.depth(context.format) > 16:
+                raise AgetoolError(f"{path} is floating-point video. Export it as an EXR sequence.")
+        if not (first := next((seen.frame for seen in self._decoded()), None)):
             raise AgetoolError(f"{path} holds no frames. Check that it plays, and is whole.")
-        self.first = first
         side_data = first.side_data.get("DISPLAYMATRIX")
-        self.display_matrix = np.frombuffer(bytes(side_data), np.int32) if side_data else None
+        matrix = np.frombuffer(bytes(side_data), np.int32) if side_data else None
+        self.video = Video(first, self.clock, *facts, aspect, matrix, field_order)
+        self._turn = np.eye(2) if matrix is None else matrix.reshape(3, 3)[:2, :2].T.astype(float)
+        self._turn /= np.maximum(np.linalg.norm(self._turn, axis=0), 1)
+        self._grade = grade_for(colorspace, space_of_tags(first.color_trc, first.color_primaries))
 
-    def frames(self, seek: float | None = None) -> Iterator[VideoFrame]:
-        """Yield every frame, in a format that `picture` can edit, with rising timestamps."""
+    @cached_property
+    def survey(self) -> Survey:
+        """Raises for a file that was cut short."""
         container, stream = open_clip(self.path)
-        step, last, count = max(round(1 / (self.rate * self.time_base)), 1), None, 0
         with container:
-            try:
-                if seek is not None and stream.start_time is not None:  # a raw stream cannot seek
-                    container.seek(int((seek - 2) / self.time_base), stream=stream)
-                for frame in container.decode(stream):
-                    pts = frame.best_effort_timestamp
-                    if pts is None:  # a raw stream has none
-                        pts = 0 if last is None else last + step
-                    frame.pts = last = pts if last is None else max(pts, last + 1)
-                    frame.time_base = self.time_base
-                    yield _editable(frame)
-                    count += 1
-            except av.FFmpegError as error:
-                raise AgetoolError(
-                    f"{self.path} is damaged after frame {count} ({error.strerror}). "
-                    "Export it again, or cut the damage out."
-                ) from error
+            return survey(self.path, container, stream)
 
-    def frame_at(self, seconds: float) -> VideoFrame:
-        """Return the frame on show this long after the first."""
-        wanted, shown = (self.first.time or 0) + seconds, self.first
-        for frame in self.frames(seek=wanted if seconds > 5 else None):
-            if (frame.time or 0) > wanted + 1e-4:
-                return shown
-            shown = frame
-        length = (shown.time or 0) - (self.first.time or 0) + 1 / self.rate
-        if seconds > length:
-            raise AgetoolError(f"{self.path} lasts {length:.2f} seconds. Choose an earlier --at.")
-        return shown
+    @property
+    def digest(self) -> str:
+        video, tags = self.video, [getattr(self.video.first, name) for name in planes.TAGS]
+        facts = self.survey.digest, tags, self._turn.tolist(), video.aspect, video.field_order
+        return hashlib.sha256(repr((*facts, self.clock.time_base)).encode()).hexdigest()
+
+    @property
+    def expected_frames(self) -> int:
+        return self.survey.packets
 
     def picture(self, frame: VideoFrame) -> Picture:
-        """Return a view of `frame`. Call `frame.make_writable` first if it is to be edited."""
-        turn = np.eye(2)
-        if self.display_matrix is not None:
-            turn = self.display_matrix.reshape(3, 3)[:2, :2].T.astype(float)
-            turn /= np.maximum(np.linalg.norm(turn, axis=0), 1)
-        to_luma, size = orient(frame.width, frame.height, turn, float(self.aspect or 1))
-        layout, planes = frame.format, []
-        full = frame.color_range == FULL_RANGE or layout.name.startswith(("yuvj", "gbr"))
-        for component in (c for c in layout.components if not c.is_alpha):
-            data, is_chroma = frame.planes[component.plane], component.index and not layout.is_rgb
-            kind = np.uint8 if component.bits == 8 else np.dtype("<u2")
-            samples = np.frombuffer(data, kind)  # type: ignore[call-overload]
-            samples = samples.reshape(data.height, -1)[:, : data.width]
-            highest, unit = (1 << component.bits) - 1, 1 << (component.bits - 8)
-            zero = unit * (128 if is_chroma else 0 if full else 16)
-            span = highest if full else unit * (224 if is_chroma else 219)
-            shrink = scaling(
-                1 / round(frame.width / data.width), 1 / round(frame.height / data.height)
-            )
-            planes.append(Plane(samples, shrink @ to_luma, zero, span, highest))
-        return Picture(
-            planes, size, rgb_to_ycc(*LUMA_WEIGHTS.get(frame.colorspace, ())), layout.is_rgb
-        )
+        picture = planes.picture_of(frame, self._turn, float(self.video.aspect or 1))
+        rows = FIELD_ROWS.get(self.video.field_order, (0, 1) if frame.interlaced_frame else ())
+        return replace(picture, grade=self._grade, field_rows=rows)
+
+    def frames(self, start: int = 0, stamps: np.ndarray | None = None) -> Iterator[ClipFrame]:
+        size = self.video.first.width, self.video.first.height
+        for seen in self._from(start, stamps):
+            if (seen.frame.width, seen.frame.height) != size:
+                raise AgetoolError(
+                    f"{self.path} changes its size on the way. Export it at one size."
+                )
+            yield ClipFrame(self, seen)
+
+    def frame_at(self, seconds: float) -> Picture:
+        """Return the frame on show this long after the first."""
+        unit, shown = self.clock.time_base, next(self._decoded())
+        origin = shown.stamp
+        wanted = origin + round(seconds / unit)
+        for seen in (seconds > 5 and self._before(wanted)) or self._decoded():
+            if seen.stamp > wanted:
+                return self.picture(shown.frame)
+            shown = seen
+        if seconds > (length := float((shown.stamp + shown.duration - origin) * unit)):
+            raise AgetoolError(f"{self.path} lasts {length:.2f} seconds. Choose an earlier --at.")
+        return self.picture(shown.frame)
+
+    def _from(self, start: int, stamps: np.ndarray | None) -> Iterator[Decoded]:
+        if start and stamps is not None and (frames := self._before(wanted := int(stamps[start]))):
+            seen = next(dropwhile(lambda seen: seen.stamp < wanted, frames), None)
+            if seen and seen.stamp == wanted:
+                return chain([seen], frames)
+        return islice(self._decoded(), start, None)
+
+    def _before(self, stamp: int) -> Iterator[Decoded] | None:
+        """Seek to a keyframe at or before `stamp`, if the file allows."""
+        # A seek can land late: on a keyframe that earlier frames follow, or by a poor index.
+        for seconds in (0, 2, 20):
+            frames = self._decoded(stamp - round(seconds / self.clock.time_base))
+            seen = next(frames, None)
+            if seen and seen.is_timed and seen.frame.key_frame and seen.stamp <= stamp:
+                return chain([seen], frames)
+        return None
+
+    def _decoded(self, seek: int | None = None) -> Iterator[Decoded]:
+        container, stream = open_clip(self.path)
+        with container:
+            decoder = stream.codec_context
+            if self._decoder:
+                decoder = av.Codec(self._decoder).create("video")
+                for name in planes.TAGS:
+                    setattr(decoder, name, getattr(stream.codec_context, name))
+            if seek is not None:
+                if stream.start_time is None or seek < stream.start_time:  # raw, or too near
+                    return
+                try:
+                    container.seek(seek, stream=stream)
+                except av.FFmpegError:
+                    return
+            step = max(round(1 / (self.clock.rate * self.clock.time_base)), 1)
+            try:
+                yield from decoded(container.demux(stream), decoder, step)
+            except av.FFmpegError as error:
+                raise AgetoolError(
+                    f"{self.path} cannot be read ({error.strerror}). Copy or export it again."
+                ) from error
 
 
 def _fraction(ratio: av.AVRational) -> Fraction:
     return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
-
-
-def has_alpha(layout: VideoFormat) -> bool:
-    return any(component.is_alpha for component in layout.components)
-
-
-def nearest_format(choices: list[str], layout: VideoFormat) -> str:
-    best, _ = find_best_pix_fmt_of_list(choices, layout, has_alpha(layout))
-    return best.name if best else choices[0]
-
-
-def _editable(frame: VideoFrame) -> VideoFrame:
-    if frame.format.name in EDITABLE:
-        return frame
-    return frame.reformat(format=nearest_format(EDITABLE, frame.format))

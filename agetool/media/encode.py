@@ -1,149 +1,184 @@
-"""Choosing an encoder that matches the source, and writing frames at their own timestamps."""
+"""Encoding a clip in segments that stand alone, so that a stopped run can carry on."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
+from typing import IO, Final
 
 import av
-from av import VideoFrame, VideoStream
+import numpy as np
+from av import Packet, VideoCodecContext, VideoFrame
+from av.codec.context import Flags
+from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from av.video.frame import PictureType
 
-from agetool.errors import AgetoolError
-from agetool.media.clip import Clip, nearest_format
+from agetool.media.clip import Video
+from agetool.media.codecs import Choice
+from agetool.media.hdr import with_dynamic_metadata
+from agetool.media.piped import PipedEncoder
 
-FAMILIES = {
-    "h264": "libx264",
-    "hevc": "libx265",
-    "vp8": "libvpx-vp9",
-    "vp9": "libvpx-vp9",
-    "av1": "libsvtav1",
-    "prores": "prores_ks",
-    **{name: name for name in ("dnxhd", "ffv1", "mjpeg", "mpeg2video", "mpeg4", "png", "qtrle")},
-    **dict.fromkeys(("ffvhuff", "huffyuv", "rawvideo", "utvideo", "v210"), "ffv1"),
+PIPED_FILE = "piped.mkv"
+ALPHA: Final = "matroska_block_additional"  # the side data in which VP9 keeps its alpha
+ROW = np.dtype([(name, "<i8") for name in ("frame", "is_key", "offset", "size", "alpha")])
+FFV1_SETTINGS = {
+    "level": "3",
+    "slicecrc": "10",
+    "context": "01",
+    "coder": ("0", "2", "-2"),
+    "slices": (0, 4, 16, 24, 6, 9, 12, 20, 30),
 }
-FINE_STEPS = {"flags": "+qscale", "global_quality": "236", "qmin": "2", "qmax": "2"}
-VISUALLY_LOSSLESS = {
-    "libx264": {"crf": "16", "preset": "fast"},
-    "libx265": {"crf": "16", "preset": "fast", "x265-params": "log-level=none"},
-    "libvpx-vp9": {"crf": "15", "b": "0", "cpu-used": "4", "row-mt": "1"},
-    "libsvtav1": {"crf": "18", "preset": "8"},
-    "ffv1": {"level": "3"},
-    **dict.fromkeys(("mjpeg", "mpeg2video", "mpeg4"), FINE_STEPS),
-}
-PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow placebo".split()  # noqa: SIM905
-PROFILES = {
-    "prores_ks": {name: name.lower() for name in ("Proxy", "LT", "Standard", "HQ", "4444")}
-    | {"XQ": "4444xq"},
-    "dnxhd": {
-        f"DNXHR {name.upper()}": f"dnxhr_{name}" for name in ("lb", "sq", "hq", "hqx", "444")
-    },
-}
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """How to encode video. By default it is visually lossless, in the source's codec family."""
-
-    codec: str | None = None  # an FFmpeg encoder, such as libx264
-    crf: float | None = None
-    preset: str | None = None
-    lossless: bool = False  # FFV1, in .mkv
-
-    def __post_init__(self) -> None:
-        if self.lossless and (self.codec or self.preset or self.crf is not None):
-            raise AgetoolError("--lossless sets the codec. Leave out --codec, --crf and --preset.")
-        if self.crf is not None and not 0 <= self.crf <= 63:
-            raise AgetoolError(f"--crf {self.crf:g} is out of range. Choose from 0 to 63.")
 
 
 class Encoder:
-    def __init__(self, clip: Clip, output: Path, encoding: Encoding) -> None:
-        """Settle the codec and its options for `output`, which is not written here."""
-        self._clip, self._output = clip, output
-        suffix = output.suffix.lower()
-        if encoding.lossless and suffix != ".mkv":
-            raise AgetoolError(f"{output} cannot hold lossless FFV1 video. Name it .mkv.")
-        family = FAMILIES.get(clip.codec, "libx264")
-        if suffix == ".webm" and family != "libsvtav1":
-            family = "libvpx-vp9"
-        name = "ffv1" if encoding.lossless else encoding.codec or family
-        try:
-            context = av.Codec(name, "w").create("video")
-        except ValueError as error:
-            raise AgetoolError(
-                f"There is no video encoder called {name}. Try libx264, libx265 or prores_ks."
-            ) from error
-        if context.type != "video":
-            raise AgetoolError(f"{name} does not encode video. Try libx264, libx265 or prores_ks.")
-        self.codec = context.codec
-        self._options = dict(VISUALLY_LOSSLESS.get(self.codec.name, {}))
-        if profiles := PROFILES.get(self.codec.name):
-            deep = clip.first.format.components[0].bits > 8
-            fallback = "auto" if name != "dnxhd" else "dnxhr_hqx" if deep else "dnxhr_hq"
-            self._options["profile"] = profiles.get(clip.profile or "", fallback)
-        if self.codec.name in ("libx264", "libx265") and encoding.preset not in (None, *PRESETS):
-            raise AgetoolError(
-                f"{name} has no preset {encoding.preset}. Choose {', '.join(PRESETS)}."
+    def __init__(
+        self, video: Video, choice: Choice, headers_apart: bool, all_keyframes: bool
+    ) -> None:
+        """`all_keyframes` keeps each frame alone, and copies the unedited ones where it can."""
+        self.video, self.choice, self._headers_apart = video, choice, headers_apart
+        self.copies = False
+        if all_keyframes and choice.codec == video.codec:
+            self.choice = replace(choice, options=choice.options | {"g": "1"})
+            self.copies = self._matches_source()
+
+    def _matches_source(self) -> bool:
+        """Say whether new packets can stand among the source's, and make it so for FFV1."""
+        if self.choice.codec != "ffv1":
+            return self.choice.codec in ("dnxhd", "mjpeg", "png", "prores") and (
+                self.choice.holds_pixels and self.video.profile != "DNXHD"
             )
-        known = {option.name for option in context.supported_options.private}
-        for option, value in (("crf", encoding.crf), ("preset", encoding.preset)):
-            if value is not None and option not in known:
-                raise AgetoolError(f"{name} takes no --{option}. Leave it out, or set --codec.")
-            if value is not None:
-                self._options[option] = value if isinstance(value, str) else f"{value:g}"
+        usual = self.choice
+        for values in product(*FFV1_SETTINGS.values()):
+            settings = dict(zip(FFV1_SETTINGS, map(str, values), strict=True))
+            self.choice = replace(usual, options=usual.options | settings)
+            try:
+                if self.opened().extradata == self.video.extradata:
+                    return True
+            except av.FFmpegError:  # these slices do not suit this size
+                continue
+        self.choice = usual
+        return False
 
-    def write(self, frames: Iterable[VideoFrame], path: Path) -> None:
-        try:
-            with av.open(str(path), "w", options={"avoid_negative_ts": "disabled"}) as container:
-                stream = self._add_stream(container)
-                durations = {}
-                for frame in frames:
-                    frame.pict_type = PictureType.NONE  # or the encoder copies the source's choice
-                    durations[frame.pts] = frame.duration
-                    self._mux(container, stream.encode(frame), durations)
-                self._mux(container, stream.encode(), durations)
-        except (av.FFmpegError, ValueError) as error:
-            if isinstance(error, OSError):
-                raise
-            first = self._clip.first
-            raise AgetoolError(
-                f"Cannot write {self._output}: {self.codec.name} with {self._settings()} does not "
-                f"take {first.width}x{first.height} {first.format.name} in this kind of file. "
-                "Check --preset, choose another --codec, or name it .mkv."
-            ) from error
-
-    def _settings(self) -> str:
-        chosen = [f"{k} {v}" for k, v in self._options.items() if k in ("crf", "preset", "profile")]
-        return ", ".join(chosen) or "its defaults"
-
-    def _add_stream(self, container: av.container.OutputContainer) -> VideoStream:
-        clip, first = self._clip, self._clip.first
-        stream = container.add_stream(self.codec.name, clip.rate, self._options)
-        assert isinstance(stream, VideoStream)
-        context = stream.codec_context
-        context.width, context.height = first.width, first.height
-        choices = [layout.name for layout in self.codec.video_formats or [first.format]]
-        context.pix_fmt = pixels = nearest_format(choices, first.format)
-        # MPEG-2 can only count in frames, and MPEG-4 in 16 bits.
-        counts_frames = self.codec.name in ("mpeg2video", "mpeg4") or self._output.suffix == ".avi"
-        context.time_base = stream.time_base = 1 / clip.rate if counts_frames else clip.time_base
+    def describe(self, context: VideoCodecContext) -> None:
+        """Set what both the encoder and the container must know."""
+        video, first = self.video, self.video.first
+        context.width, context.height, context.pix_fmt = (
+            first.width,
+            first.height,
+            self.choice.pixels,
+        )
+        context.framerate = video.clock.rate
         context.color_range, context.color_trc = first.color_range, first.color_trc
         context.color_primaries = first.color_primaries
-        if av.VideoFormat(pixels).is_rgb == first.format.is_rgb:
+        if av.VideoFormat(self.choice.pixels).is_rgb == first.format.is_rgb:
             context.colorspace = first.colorspace
-        context.chroma_sample_location = first.chroma_location
-        context.field_order, context.thread_type = clip.field_order, "AUTO"
-        if first.interlaced_frame:
-            context.flags |= av.codec.context.Flags.interlaced_dct
-        if clip.aspect:
-            context.sample_aspect_ratio = clip.aspect
-        if clip.display_matrix is not None:
-            stream.set_display_matrix(clip.display_matrix.tolist())
-        return stream
+        context.chroma_sample_location, context.field_order = (
+            first.chroma_location,
+            video.field_order,
+        )
+        if video.aspect:
+            context.sample_aspect_ratio = video.aspect
 
-    def _mux(self, container: av.container.OutputContainer, packets: list, durations: dict) -> None:
+    def prepare(self, context: VideoCodecContext) -> None:
+        """Frames are encoded under their numbers, and get their own timestamps when joined."""
+        self.describe(context)
+        context.options = dict(self.choice.options)
+        context.time_base, context.thread_type = 1 / self.video.clock.rate, "AUTO"
+        context.bit_rate = 0
+        if self._headers_apart:
+            context.flags |= Flags.global_header
+        if (
+            self.video.first.interlaced_frame and self.choice.codec != "dnxhd"
+        ):  # DNxHR has no fields
+            context.flags |= Flags.interlaced_dct
+
+    def opened(self) -> VideoCodecContext:
+        context = av.Codec(self.choice.encoder, "w").create("video")
+        self.prepare(context)
+        context.open()
+        return context
+
+    def headers(self, segment: Path) -> VideoCodecContext:
+        """Return a context that has the stream's headers, which are the same in every segment."""
+        if not self.choice.is_piped:
+            return self.opened()
+        with av.open(str(segment / PIPED_FILE)) as container:
+            return container.streams.video[0].codec_context
+
+    @contextmanager
+    def segment(self, folder: Path) -> Iterator["Segment"]:
+        folder.mkdir(parents=True)
+        with (folder / "packets").open("wb") as file, ExitStack() as stack:
+            context: VideoCodecContext | PipedEncoder
+            if self.choice.is_piped:
+                context = PipedEncoder(self.video, self.choice, folder / PIPED_FILE)
+                stack.callback(context.close)
+            else:
+                context = self.opened()
+            yield (segment := Segment(self, context, file))
+            np.save(folder / "index.npy", segment.finish())
+
+
+class Segment:
+    def __init__(
+        self, encoder: Encoder, context: VideoCodecContext | PipedEncoder, file: IO[bytes]
+    ) -> None:
+        self._encoder, self._file, self._context = encoder, file, context
+        self._rows: list[tuple[int, ...]] = []
+        self._sources: dict[int, bytes] = {}
+
+    def add(self, number: int, frame: VideoFrame, source: Packet | None, is_edited: bool) -> None:
+        """`source` is the packet that `frame` was decoded from."""
+        encoder = self._encoder
+        if source and encoder.copies and not is_edited:
+            self._store(number, True, bytes(source))
+            return
+        if source and encoder.video.codec == encoder.choice.codec == "hevc":
+            self._sources[number] = bytes(source)
+        frame.pts, frame.duration, frame.time_base = number, 1, 1 / encoder.video.clock.rate
+        frame.pict_type = PictureType.NONE  # or the encoder copies the source's choice
+        self._keep(self._context.encode(frame))
+
+    def finish(self) -> np.ndarray:
+        """Return the packets' index, in the order in which to decode them."""
+        self._keep(self._context.encode())
+        return np.array(sorted(self._rows) if self._encoder.copies else self._rows, ROW)
+
+    def _keep(self, packets: Sequence[Packet]) -> None:
         for packet in packets:
-            # Encoders forget durations, and without one the last frame is dropped or cut short.
-            if packet.time_base == self._clip.time_base:
-                packet.duration = durations.pop(packet.pts, 0)
-            container.mux(packet)
+            data, number = bytes(packet), packet.pts or 0
+            if source := self._sources.pop(number, None):
+                data = with_dynamic_metadata(data, source, self._encoder.video.extradata)
+            alpha = bytes(packet.get_sidedata(ALPHA)) if packet.has_sidedata(ALPHA) else b""
+            self._store(number, packet.is_keyframe, data, alpha)
+
+    def _store(self, number: int, is_key: bool, data: bytes, alpha: bytes = b"") -> None:
+        self._rows.append((number, is_key, self._file.tell(), len(data), len(alpha)))
+        self._file.writelines([data, alpha])
+
+
+def joined(folders: Sequence[Path], first: int, stamps: np.ndarray) -> Iterator[Packet]:
+    """Yield the segments' packets. `stamps` are the times of frame `first` on, and of the end."""
+    order = np.concatenate([np.load(folder / "index.npy")["frame"] for folder in folders]) - first
+    # A packet is decoded at the time of an earlier frame, as far back as any must wait.
+    delay = int((np.arange(len(order)) - order).max())
+    ahead = stamps[0] - np.arange(delay, 0, -1) * (stamps[1] - stamps[0])
+    decode_times = iter(np.concatenate([ahead, stamps]))
+    for folder in folders:
+        with (folder / "packets").open("rb") as file:
+            for number, is_key, offset, size, alpha in np.load(folder / "index.npy").tolist():
+                file.seek(offset)
+                packet = Packet(file.read(size))
+                start, end = stamps[number - first : number - first + 2].tolist()
+                packet.pts, packet.dts, packet.duration = (
+                    start,
+                    int(next(decode_times)),
+                    end - start,
+                )
+                packet.is_keyframe = bool(is_key)
+                if alpha:
+                    side_data = PacketSideData(packet_sidedata_type_from_literal(ALPHA), alpha)  # type: ignore[call-arg]
+                    side_data.update(file.read(alpha))
+                    packet.set_sidedata(side_data)
+                yield packet

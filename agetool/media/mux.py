@@ -1,83 +1,232 @@
 """Joining new video to everything else in the source: sound, subtitles, chapters and tags."""
 
-import shutil
-import subprocess
+import heapq
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 
-import ffmpeg
-import imageio_ffmpeg
+import av
+import numpy as np
+from av import Packet, VideoStream
+from av.container import InputContainer, OutputContainer
+from av.stream import Discard, Disposition, Stream
 
-from agetool.errors import AgetoolError
-from agetool.media.clip import Clip, open_clip
+from agetool.media.clip import Clip, open_clip, tag
+from agetool.media.encode import Encoder, joined
 from agetool.media.notice import with_notice
+from agetool.media.trim import Window, chapters_within, packets_within
+from agetool.times import Timeline
 
-SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")  # these hold a comment
-TEXT_SUBTITLES = {
-    ".m4v": "mov_text",
-    ".mkv": "ass",
-    ".mov": "mov_text",
-    ".mp4": "mov_text",
-    ".webm": "webvtt",
+FORMATS = {
+    ".avi": "avi",
+    ".m4v": "mp4",
+    ".mkv": "matroska",
+    ".mov": "mov",
+    ".mp4": "mp4",
+    ".mxf": "mxf",
+    ".webm": "webm",
 }
+COUNTS_FRAMES = ("avi", "mxf")
+# Tags that describe the old file or its old video packets.
+STALE = ("encoder", "duration", "major_brand", "minor_version", "compatible_brands", "alpha_mode")
+STALE_VIDEO = ("bps", "number_of_", "_statistics")
+DOLBY = "DOVI_RPU_BUFFER"
+PICTURE_KINDS = {"mjpeg": "jpeg"}
 
 
+@dataclass(frozen=True)
+class Carried:
+    """One of the source's streams, and the file that holds it converted, if it had to be."""
+
+    index: int
+    converted: Path | None = None
+
+
+@dataclass(frozen=True)
 class Muxer:
-    def __init__(self, clip: Clip, output: Path, video_codec: str) -> None:
-        self._clip, self._output, self._video_codec = clip, output, video_codec
-        self.notes: list[str] = []
-        container, _ = open_clip(clip.path)
-        with container:
-            others = [stream for stream in container.streams if stream.index != clip.stream_index]
-            self._kinds = {stream.index: stream.type for stream in others}
-            # The timecode travels as a tag, from which the muxer makes its track again.
-            self._codecs = {
-                stream.index: "copy"
-                for stream in others
-                if not (stream.type == "data" and "timecode" in stream.metadata)
-            }
+    encoder: Encoder
+    suffix: str
+    clip: Clip | None = None  # whose tags and streams to keep
+    carried: Sequence[Carried] = ()
+    mould: Path | None = None  # a clip in the new codec, whose container holds the HDR metadata
 
-    def rehearse(self, video: Path, scratch: Path) -> None:
-        """Find out, with a frame of `video`, how each stream can be carried, or refuse."""
-        if not self._run(video, scratch, self._codecs, t=0.2):
-            return
-        if problem := self._run(video, scratch, {}):
-            raise AgetoolError(f"Cannot write {self._output}: {problem}. Name it .mkv.")
-        suffix = self._output.suffix.lower()
-        for index in list(self._codecs):
-            kind, text = self._kinds[index], TEXT_SUBTITLES.get(suffix, "copy")
-            if not self._run(video, scratch, {index: "copy"}, t=0.2):
-                continue
-            if kind == "subtitle" and not self._run(video, scratch, {index: text}, t=0.2):
-                self._codecs[index] = text
-                self.notes.append(f"Subtitle stream {index} was converted to {text}.")
-            elif kind in ("audio", "subtitle"):
-                raise AgetoolError(
-                    f"{self._output} cannot hold {kind} stream {index} of {self._clip.path}. "
-                    f"Name it {'.mov' if suffix == '.mkv' else '.mkv'}."
+    def join(
+        self, segments: Sequence[Path], timeline: Timeline, part: range, path: Path, altered: bool
+    ) -> None:
+        """Raises FFmpeg's errors, and ValueError for a stream that the container cannot hold."""
+        kind, unit = self._kind, timeline.clock.time_base
+        stamps = timeline.stamps[part.start : part.stop + 1]
+        window = Window(
+            int(stamps[0]) * unit, int(stamps[-1]) * unit, part.start > 0, part.stop < len(timeline)
+        )
+        if timeline.clock.is_numbered or kind in COUNTS_FRAMES:
+            window = window.from_zero()
+        stamps = stamps - round(window.shift / unit)
+        if kind in COUNTS_FRAMES:
+            ticks, rising = (
+                np.round(stamps * float(unit * timeline.clock.rate)),
+                np.arange(len(stamps)),
+            )
+            stamps, unit = (
+                np.maximum.accumulate(ticks.astype(int) - rising) + rising,
+                1 / timeline.clock.rate,
+            )
+        with ExitStack() as stack:
+            source, own = self._opened(stack, self.clip.path) if self.clip else (None, None)
+            options = self._options(source, unit)
+            output = stack.enter_context(av.open(str(path), "w", kind, container_options=options))
+            flows, targets = [], {}
+            video_place = own.index if own and kind != "mxf" else -1
+            for item in sorted([Carried(video_place), *self.carried], key=lambda item: item.index):
+                if item.index == video_place:
+                    video = self._add_video(output, own, stack, segments[0])
+                    video.time_base = unit
+                    flows.append(_into(video, unit, joined(segments, part.start, stamps)))
+                elif source and item.converted:
+                    other = stack.enter_context(av.open(str(item.converted)))
+                    target = _add(output, other.streams[0], source.streams[item.index])
+                    flows.append(packets_within(other, {0: target}, window))
+                elif source and (picture := _add_cover(output, source, item.index)) is not None:
+                    flows.append(iter(picture))
+                elif source:
+                    targets[item.index] = _add(output, *[source.streams[item.index]] * 2)
+            if source:
+                output.metadata.update(_fresh(source.metadata))
+                output.set_chapters(chapters_within(source.chapters(), window))
+                flows.append(packets_within(source, targets, window))
+            self._tag(output, video, timeline, part.start, altered)
+            for packet in heapq.merge(*flows, key=lambda p: (p.dts or 0) * float(p.time_base)):
+                output.mux(packet)
+
+    @property
+    def _kind(self) -> str:
+        """Only FFmpeg's MP4 writer has Dolby Vision's box. QuickTime reads its files alike."""
+        video = self.encoder.video
+        is_dolby = self.encoder.choice.codec == "hevc" and video.first.side_data.get(DOLBY)
+        return "mp4" if self.suffix == ".mov" and is_dolby else FORMATS[self.suffix]
+
+    @staticmethod
+    def _opened(stack: ExitStack, path: Path) -> tuple[InputContainer, VideoStream]:
+        container, stream = open_clip(path)
+        return stack.enter_context(container), stream
+
+    def _options(self, source: InputContainer | None, unit: Fraction) -> dict[str, str]:
+        kind = self._kind
+        options = {} if kind in COUNTS_FRAMES else {"avoid_negative_ts": "disabled"}
+        if kind in ("mov", "mp4"):
+            # "Unofficial" lets the Dolby Vision, stereo and spherical boxes through.
+            options |= {"strict": "unofficial", "video_track_timescale": str(unit.denominator)}
+            options |= {"brand": "qt  "} if self.suffix == ".mov" else {}
+            if (
+                source
+                and any("." in key for key in source.metadata)
+                and not any(map(is_cover, source.streams))
+            ):
+                options["movflags"] = (
+                    "use_metadata_tags"  # makers' own tags, which cover art rules out
                 )
-            else:
-                del self._codecs[index]
-                self.notes.append(f"A {suffix} file cannot carry {kind} stream {index}: left out.")
+        return options
 
-    def join(self, video: Path, path: Path, altered: bool) -> None:
-        tags = {"metadata": f"comment={with_notice(self._clip.comment)}"} if altered else {}
-        if problem := self._run(video, path, self._codecs, **tags):
-            raise AgetoolError(f"Cannot write {self._output}: {problem}. Check the free space.")
+    def _add_video(
+        self, output: OutputContainer, own: VideoStream | None, stack: ExitStack, segment: Path
+    ) -> VideoStream:
+        encoder, video = self.encoder, self.encoder.video
+        mould = own if encoder.choice.codec == video.codec else None
+        if self.mould:
+            _, mould = self._opened(stack, self.mould)
+        if mould:  # only a template hands on the container's HDR, stereo and cropping metadata
+            stream, real = (
+                output.add_stream_from_template(mould, opaque=True),
+                encoder.headers(segment),
+            )
+            context = stream.codec_context
+            encoder.describe(context)
+            context.extradata, context.reorder_depth = real.extradata, real.reorder_depth
+            context.bits_per_coded_sample = real.bits_per_coded_sample
+            if real.codec_tag.strip("\0") and FORMATS[self.suffix] in ("mov", "matroska"):
+                context.codec_tag = real.codec_tag
+        else:
+            stream = output.add_stream(encoder.choice.encoder, video.clock.rate)  # type: ignore[assignment]
+            encoder.prepare(stream.codec_context)
+        if video.display_matrix is not None:
+            stream.set_display_matrix(video.display_matrix.tolist())
+        if encoder.choice.codec == "hevc" and FORMATS[self.suffix] in ("mov", "mp4"):
+            stream.codec_context.codec_tag = "hvc1"  # the only tag that Apple's players open
+        if own:
+            tags = _fresh(own.metadata).items()
+            stream.metadata.update({k: v for k, v in tags if not k.lower().startswith(STALE_VIDEO)})
+            stream.disposition = own.disposition
+        return stream
 
-    def _run(self, video: Path, path: Path, codecs: dict[int, str], **extra: object) -> str:
-        """Return FFmpeg's complaint, or nothing."""
-        source, own = ffmpeg.input(str(self._clip.path.absolute())), self._clip.stream_index
-        options = {f"c:{n}": codec for n, codec in enumerate(["copy", *codecs.values()])}
-        numbered = enumerate([own, *codecs])
-        options |= {f"map_metadata:s:{n}": f"1:s:{index}" for n, index in numbered}
-        if self._video_codec == "hevc" and path.suffix in (".m4v", ".mov", ".mp4"):
-            options["tag:0"] = "hvc1"  # the only tag that Apple's players open
-        streams = [ffmpeg.input(str(video))["v"], *(source[str(index)] for index in codecs)]
-        job = ffmpeg.output(*streams, str(path), map_metadata=1, map_chapters=1, **options, **extra)
-        program, *arguments = job.compile(shutil.which("ffmpeg") or imageio_ffmpeg.get_ffmpeg_exe())
-        if not codecs:  # ffmpeg-python leaves out an input that gives only tags and chapters
-            arguments[2:2] = ["-i", str(self._clip.path.absolute())]
-        command = [program, "-nostdin", "-y", "-v", "error", "-copyts", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        complaint = done.stderr.strip().partition("\n")[0].rpartition("] ")[2].rstrip(".")
-        return (complaint or "FFmpeg stopped") if done.returncode else ""
+    def _tag(
+        self, output: OutputContainer, video: Stream, timeline: Timeline, first: int, altered: bool
+    ) -> None:
+        is_mxf = FORMATS[self.suffix] == "mxf"
+        timecode = timeline.timecode(first) if timeline.clock.timecode or first else None
+        for name, value in (("timecode", timecode), ("reel_name", self.clip and self.clip.reel)):
+            for holder in (video, output):
+                if value and (holder is video or is_mxf or tag(name, holder)):
+                    _set(holder.metadata, name, value)
+        if altered:
+            name = "comment_agetool" if is_mxf else "comment"  # MXF keeps only named comments
+            _set(output.metadata, name, with_notice(tag(name, output) or ""))
+
+
+def others_in(container: InputContainer, own: Stream) -> list[Stream]:
+    """Return the streams to carry. Timecode and chapter tracks are made again from their tags."""
+    return [
+        stream
+        for stream in container.streams
+        if stream.index != own.index
+        and not (stream.type == "data" and "timecode" in stream.metadata)
+        and not (stream.type == "data" and stream.discard == Discard.all)
+    ]
+
+
+def is_cover(stream: Stream) -> bool:
+    return bool(stream.disposition & Disposition.attached_pic)
+
+
+def _add(output: OutputContainer, template: Stream, original: Stream) -> Stream:
+    if template.type == "data" and not template.name:
+        raise ValueError("FFmpeg would write a broken header for data that it does not know")
+    stream = output.add_stream_from_template(template, opaque=True)
+    stream.metadata.update(_fresh(original.metadata))
+    stream.disposition = original.disposition
+    return stream
+
+
+def _add_cover(output: OutputContainer, source: InputContainer, index: int) -> list[Packet] | None:
+    """Return the packets to write, or None if this stream is no cover."""
+    if not is_cover(stream := source.streams[index]):
+        return None
+    with av.open(source.name) as again:  # a cover is among the first packets
+        data = bytes(next(again.demux(again.streams[index])))
+    if output.format.name == "matroska":
+        kind = PICTURE_KINDS.get(stream.name or "", stream.name)
+        name = tag("filename", stream) or f"cover.{'jpg' if kind == 'jpeg' else kind}"
+        output.add_attachment(name, tag("mimetype", stream) or f"image/{kind}", data)
+        return []
+    if output.format.name != "mp4":
+        raise ValueError("only MP4 and Matroska hold cover art")
+    packet = Packet(data)
+    packet.pts = packet.dts = 0
+    return list(_into(_add(output, stream, stream), Fraction(1, 90_000), iter([packet])))
+
+
+def _into(stream: Stream, unit: Fraction, packets: Iterator[Packet]) -> Iterator[Packet]:
+    for packet in packets:
+        packet.stream, packet.time_base = stream, unit
+        yield packet
+
+
+def _fresh(tags: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in tags.items() if key.lower() not in STALE}
+
+
+def _set(tags: dict[str, str], name: str, value: str) -> None:
+    for key in [key for key in tags if key.lower() == name]:
+        del tags[key]
+    tags[name] = value

@@ -1,7 +1,9 @@
 """Opening and saving photos, with their orientation, profile and metadata."""
 
+import hashlib
 import io
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,10 @@ import numpy as np
 from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin
 
 from agetool.errors import AgetoolError
+from agetool.media.colour import grade_for
 from agetool.media.notice import NOTICE, with_notice
 from agetool.picture import Picture, Plane, orient, rgb_to_ycc
+from agetool.times import STILL
 
 FORMATS = {
     ".jpg": "JPEG",
@@ -40,7 +44,13 @@ TIFF_LAYOUT_TAGS = (
 
 
 class Photo:
-    def __init__(self, path: Path) -> None:
+    """Footage of one frame, which is the photo itself."""
+
+    clock = STILL
+    expected_frames, stamp, duration, is_damaged = 1, 0, 1, False
+
+    def __init__(self, path: Path, colorspace: str | None = None) -> None:
+        self.path, self.notes = path, list[str]()
         self._image, self._source = _open(path)
         self._exif = self._source.getexif()
         samples = np.atleast_3d(np.asarray(self._image))
@@ -51,10 +61,28 @@ class Photo:
             zero, span = highest, -highest
         else:
             zero, span = 0, highest
-        turn = TURNS.get(self._exif.get(ExifTags.Base.Orientation, 1), np.eye(2))
+        stated = self._exif.get(ExifTags.Base.Orientation)
+        self.orientation: int = stated if stated in TURNS else 1
+        turn = TURNS.get(self.orientation, np.eye(2))
         to_stored, size = orient(*self._image.size, np.array(turn))
         planes = [Plane(colour, to_stored, zero, span, highest) for colour in colours]
-        self.picture = Picture(planes, size, rgb_to_ycc(), is_rgb=len(planes) == 3)
+        grade = grade_for(colorspace, None)
+        self._picture = Picture(planes, size, rgb_to_ycc(), len(planes) == 3, grade)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.path.read_bytes()).hexdigest()
+
+    def frames(self, start: int = 0, stamps: np.ndarray | None = None) -> Iterator["Photo"]:
+        return iter([self][start:])
+
+    def frame_at(self, seconds: float) -> Picture:
+        return self._picture
+
+    def picture(self) -> Picture:
+        return self._picture
+
+    editable = picture
 
     def save(self, path: Path, altered: bool) -> None:
         image = Image.frombytes(
@@ -92,11 +120,13 @@ class Photo:
             raise AgetoolError(f"{path} cannot hold a {self._image.mode} picture. Name it .tiff.")
 
 
-def save_sheet(rgb: np.ndarray, path: Path) -> None:
-    """Write a new picture of altered faces."""
-    image, exif = Image.fromarray(rgb), Image.Exif()
-    exif[ExifTags.Base.Software] = NOTICE
-    image.save(path, exif=exif, quality=95, compress_level=3, pnginfo=_png_text(image, True))
+def save_sheet(pixels: np.ndarray, path: Path, altered: bool = True, orientation: int = 1) -> None:
+    """Write a new picture."""
+    image, exif = Image.fromarray(pixels), Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    if altered:
+        exif[ExifTags.Base.Software] = NOTICE
+    image.save(path, exif=exif, quality=95, compress_level=3, pnginfo=_png_text(image, altered))
 
 
 def _png_text(source: Image.Image, altered: bool) -> PngImagePlugin.PngInfo:

@@ -1,16 +1,17 @@
-"""InsightFace's own detector, which is downloaded only when asked for."""
+"""InsightFace's own detector and recognition model, which are downloaded only when asked for."""
 
 import os
 import tempfile
 import urllib.request
 import zipfile
 import zlib
+from contextlib import ExitStack
 from http.client import HTTPException
 from pathlib import Path
 
 from agetool.errors import AgetoolError
 from agetool.files import staged
-from agetool.networks.store import built_in, chosen
+from agetool.networks.store import FILES, built_in, chosen
 from agetool.progress import Progress, silent
 
 URL = "https://github.com/deepinsight/insightface/releases/download/model-zoo/buffalo_sc.zip"
@@ -20,30 +21,36 @@ TERMS = (
 )
 BUILT_IN = "built-in"
 LARGEST = 2**30  # bytes; InsightFace's largest pack is about a third of this
+MEMBERS = {"detector": ("det_*.onnx",), "embedding": ("w600k_*.onnx", "glintr*.onnx")}
 
 
-def fetched_detector() -> Path:
+def fetched(model: str) -> Path:
     home = Path(os.environ.get("AGETOOL_HOME") or Path.home() / ".agetool")
-    return home / "insightface" / "detector.onnx"
+    return home / "insightface" / FILES[model]
 
 
-def chosen_detector(detector: str | Path | None, weights: str | Path | None) -> tuple[str, Path]:
-    """Return a name for the detector to use, and its file."""
-    if str(detector) == BUILT_IN:
-        return BUILT_IN, built_in("detector")
-    path = Path(detector) if detector else chosen("detector", weights)
-    if path != built_in("detector"):
+def chosen_model(
+    model: str, given: str | Path | None, weights: str | Path | None
+) -> tuple[str, Path]:
+    """Return a name for the model to use, and its file. `given` is a path, or `built-in`."""
+    if str(given) == BUILT_IN:
+        return BUILT_IN, built_in(model)
+    path = Path(given) if given else chosen(model, weights)
+    if path != built_in(model):
         return str(path), path
-    if fetched_detector().exists():
-        return "InsightFace's (non-commercial)", fetched_detector()
+    if model in MEMBERS and fetched(model).exists():
+        return "InsightFace's (non-commercial)", fetched(model)
     return BUILT_IN, path
 
 
-def fetch_pack(url: str = URL, progress: Progress = silent) -> Path:
-    """Download a pack, and install its detector once that is seen to load."""
+def fetch_pack(url: str = URL, progress: Progress = silent) -> list[Path]:
+    """Download a pack, and install its models once they are seen to load."""
+    from agetool.faces.arcface import ArcFace
     from agetool.faces.detect import Detector
 
-    with staged(fetched_detector()) as draft, tempfile.TemporaryFile(dir=draft.parent) as archive:
+    with ExitStack() as stack:
+        drafts = {"detector": stack.enter_context(staged(fetched("detector")))}
+        archive = stack.enter_context(tempfile.TemporaryFile(dir=drafts["detector"].parent))
         try:
             with urllib.request.urlopen(url, timeout=60) as response:
                 total = int(response.headers.get("Content-Length", 0)) or None
@@ -57,15 +64,23 @@ def fetch_pack(url: str = URL, progress: Progress = silent) -> Path:
             ) from error
         try:
             with zipfile.ZipFile(archive) as pack:
-                (member,) = (
-                    entry
-                    for entry in pack.infolist()
-                    if Path(entry.filename).match("det_*.onnx") and entry.file_size < LARGEST
-                )
-                draft.write_bytes(pack.read(member))
-            Detector(draft, "cpu")
+                members = {model: _members(pack, model) for model in MEMBERS}
+                if members["embedding"]:
+                    drafts["embedding"] = stack.enter_context(staged(fetched("embedding")))
+                for model, draft in drafts.items():
+                    (member,) = members[model]
+                    draft.write_bytes(pack.read(member))
+                    (Detector if model == "detector" else ArcFace)(draft, "cpu")
         except (zipfile.BadZipFile, zlib.error, ValueError, AgetoolError) as error:
             raise AgetoolError(
                 f"{url} is not a whole pack with one SCRFD detector. Try again, or check --url."
             ) from error
-    return fetched_detector()
+    return [fetched(model) for model in drafts]
+
+
+def _members(pack: zipfile.ZipFile, model: str) -> list[zipfile.ZipInfo]:
+    return [
+        entry
+        for entry in pack.infolist()
+        if any(map(Path(entry.filename).match, MEMBERS[model])) and entry.file_size < LARGEST
+    ]

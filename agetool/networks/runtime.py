@@ -67,7 +67,8 @@ class Network:
 
     def __init__(self, model: str, path: Path, device: str = "cpu") -> None:
         self._session = open_session(path, device)
-        check_stamp(self._session.get_modelmeta().custom_metadata_map, model, path)
+        self.facts: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        check_stamp(self.facts, model, path)
 
     def __call__(self, crops: np.ndarray) -> list[np.ndarray]:
         return self._session.run(None, {"input": crops})

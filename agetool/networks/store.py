@@ -11,6 +11,8 @@ FILES = {
     "mesh": "mesh.onnx",
     "estimator": "estimator.onnx",
     "parser": "parser.onnx",
+    "embedding": "embedding.onnx",
+    "matcher": "matcher.onnx",
     "caae": "caae.safetensors",
 }
 

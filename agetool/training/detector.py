@@ -97,9 +97,14 @@ class DetectorTask:
             scene.add_decoy(*self.sampler.draw(rng))
         largest = np.exp(rng.uniform(np.log(30), np.log(190)))
         smaller = np.exp(rng.uniform(np.log(12), np.log(min(largest, 60)), 2 * (largest < 110)))
-        if rng.random() < 0.75:
+        if (kind := rng.random()) < 0.2:
+            for size in np.sort(rng.uniform(0.75, 1.1, 5)) * min(largest, 80):
+                scene.add_face(*self.sampler.draw(rng), size, crowded=True)
+        elif kind < 0.75:
             for size in (largest, *np.sort(smaller)[::-1]):
                 scene.add_face(*self.sampler.draw(rng), size)
+                if size == largest and rng.random() < 0.4:
+                    scene.hide_last_face()
         return scene.finished(), targets_for(scene.boxes)
 
     def _predict(self, scenes: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ def export_onnx(
     outputs: list[str],
     path: Path,
     free_axes: dict[int, str] | None = None,
+    facts: dict[str, str] | None = None,
 ) -> Path:
     axes = {"input": {0: "batch", **(free_axes or {})}}
     buffer = io.BytesIO()
@@ -35,7 +36,7 @@ def export_onnx(
         )
     model = onnx.load_from_string(buffer.getvalue())
     _store_as_half(model.graph)
-    helper.set_model_props(model, stamp(path.stem))
+    helper.set_model_props(model, stamp(path.stem) | (facts or {}))
     with staged(path) as draft:
         onnx.save(model, draft)
     return path

@@ -15,8 +15,10 @@ from agetool.networks.store import FILES
 from agetool.progress import Progress, silent
 from agetool.training.caae.task import CaaeTask
 from agetool.training.detector import DetectorTask
+from agetool.training.embedding import EmbeddingTask
 from agetool.training.estimator import EstimatorTask
 from agetool.training.loop import Task, optimise
+from agetool.training.matcher import MatcherTask
 from agetool.training.mesh import MeshTask
 from agetool.training.parser import ParserTask
 from agetool.training.recipe import Recipe
@@ -25,6 +27,8 @@ TASKS: dict[str, Callable[[Recipe, Path], Task]] = {
     "caae": CaaeTask,
     "detector": DetectorTask,
     "mesh": MeshTask,
+    "embedding": EmbeddingTask,
+    "matcher": MatcherTask,
     "estimator": EstimatorTask,
     "parser": ParserTask,
 }

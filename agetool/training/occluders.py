@@ -3,11 +3,15 @@
 import cv2
 import numpy as np
 
-from agetool.faces.landmarks import Placement
+from agetool.faces.landmarks import Placement, filled
 from agetool.geometry import warp
 from agetool.training.packs import Pack
 
 CHEEKS = [50, 280, 101, 330, 205, 425, 151, 4]
+MASK_HEM = [93, 123, 132, 58, 172, 136, 149, 148, 377, 378, 365, 397, 288, 361, 352, 323, 4]
+NOSE_BRIDGE = [5, 195, 197]
+MASK_COLOURS = np.array([(235, 235, 235), (150, 195, 225), (35, 35, 38), (150, 130, 130)])
+LENSES = [[70, 105, 55, 245, 120, 117, 143], [300, 334, 285, 465, 349, 346, 372]]
 LETTERS = list("etaoinshrdlucmfwypETAOINS    ,.")
 
 
@@ -55,6 +59,20 @@ def occlude(
         shadow = shadow * rng.uniform(0, 0.4)
         rgb = cv2.blendLinear(np.zeros_like(rgb), rgb, shadow, 1 - shadow)
     return cv2.blendLinear(colour, rgb, alpha, 1 - alpha), alpha
+
+
+def masked(rgb: np.ndarray, mesh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Put a cloth mask, or now and then dark glasses, on the face in a square uint8 crop."""
+    if rng.random() < 0.8:
+        outlines = [mesh[[*MASK_HEM, rng.choice(NOSE_BRIDGE)]]]
+        colour = MASK_COLOURS[rng.integers(len(MASK_COLOURS))] + rng.normal(0, 14, 3)
+    else:
+        outlines, colour = [mesh[lens] for lens in LENSES], rng.uniform(0, 45) + np.zeros(3)
+    hulls = [cv2.convexHull(np.ascontiguousarray(points[:, :2]))[:, 0] for points in outlines]
+    alpha = filled(rgb.shape[1::-1], *hulls)
+    folds = cv2.resize(np.exp(rng.normal(-0.1, 0.12, (12, 4))), rgb.shape[1::-1])
+    cloth = np.clip(folds[..., None] * colour, 0, 255).astype(np.uint8)
+    return cv2.blendLinear(cloth, rgb, alpha, 1 - alpha)
 
 
 def _stroke(canvas: np.ndarray, start: np.ndarray, end: np.ndarray, width: float, ink: int) -> None:

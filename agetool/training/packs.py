@@ -10,6 +10,7 @@ import numpy as np
 from agetool.errors import AgetoolError
 from agetool.faces.framings import RACES, SEXES
 from agetool.faces.landmarks import Framing, Placement
+from agetool.files import staged
 from agetool.geometry import warp
 
 PACK_VERSION = 1
@@ -35,6 +36,7 @@ class Pack:
         self.held_out: np.ndarray = self._arrays["held_out"]
         self.sexes = _numbered(self._arrays["sexes"], SEXES)
         self.races = _numbered(self._arrays["races"], RACES)
+        self.people: np.ndarray = self._arrays.get("people", np.full(len(self), ""))
         self.meshed: np.ndarray = np.isfinite(self.meshes[:, 0, 0])
         self.masked: np.ndarray = np.diff(self._arrays["mask_offsets"]) > 0
 
@@ -66,6 +68,12 @@ class Pack:
         start, end = self._arrays["box_offsets"][index : index + 2]
         return self._arrays["boxes"][start:end]
 
+    def vectors(self) -> np.ndarray:
+        """Return the teacher's identity vector for each picture; zero where there is no mesh."""
+        if "vectors" not in self._arrays:
+            raise AgetoolError(f"The pack {self.name} has no vectors. Run train/add_vectors.py.")
+        return self._arrays["vectors"].astype(np.float32)
+
     def _picture(self, kind: str, index: int) -> np.ndarray:
         start, end = self._arrays[f"{kind}_offsets"][index : index + 2]
         picture = cv2.imdecode(self._arrays[f"{kind}_bytes"][start:end], cv2.IMREAD_COLOR_RGB)
@@ -74,6 +82,11 @@ class Pack:
                 f"Picture {index} of the pack {self.name} is damaged. Pack it again."
             )
         return picture
+
+
+def add_to_pack(path: Path, **arrays: np.ndarray) -> None:
+    with staged(path) as draft, np.load(path) as stored:
+        np.savez(draft, **{**stored, **arrays})
 
 
 def _numbered(labels: np.ndarray, names: tuple[str, ...]) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 
 from agetool.geometry import scale_of, shift, transform, warp
 from agetool.training.augment import degraded
-from agetool.training.occluders import Scenery
+from agetool.training.occluders import Scenery, masked, occlude
 from agetool.training.packs import Pack
 
 PIXELS = 192
@@ -36,16 +36,17 @@ class Scene:
         self._scenery, self._rng = scenery, rng
         self.rgb = scenery.view(rng, PIXELS) if backdrop is None else backdrop
         self.boxes = np.zeros((0, 15), np.float32)  # as `Pack.boxes`
+        self._last: tuple[np.ndarray, int] | None = None  # the last face's mesh, and its box's row
 
-    def add_face(self, pack: Pack, index: int, size: float) -> None:
+    def add_face(self, pack: Pack, index: int, size: float, crowded: bool = False) -> None:
         """Paste a picture so that its main face is `size` pixels, unless it would hide another."""
         rng, boxes = self._rng, pack.boxes(index)
         extent = boxes[0, 3:5] - boxes[0, 1:3]
-        margin = min(0.3 * size, PIXELS * 0.4)
+        margin, room = min(0.2 * size, PIXELS * 0.4), (0.55 if crowded else 1)
         for _ in range(4):
             centre = rng.uniform(margin, PIXELS - margin, 2)
             apart = np.abs((self.boxes[:, 1:3] + self.boxes[:, 3:5]) / 2 - centre).max(1)
-            if (apart > 0.55 * (self.boxes[:, 4] - self.boxes[:, 2]) + 0.75 * size).all():
+            if (apart > room * (0.55 * (self.boxes[:, 4] - self.boxes[:, 2]) + 0.75 * size)).all():
                 break
         else:
             return
@@ -55,12 +56,26 @@ class Scene:
         turn = np.array([[flip * cos, -sin, 0], [flip * sin, cos, 0], [0, 0, 1]])
         to_scene = shift(*centre) @ turn @ shift(*-(boxes[0, 1:3] + extent / 2))
         picture = pack.image(index)
-        reach = size * rng.uniform(0.8, 3)
+        reach = size * (rng.uniform(0.62, 0.9) if crowded else rng.uniform(0.8, 3))
         alpha = self._paste(picture, to_scene, centre, reach)
         moved = _moved(boxes, to_scene, flip < 0)
         self.boxes[alpha_at(alpha, self.boxes) > 0.3, 0] = 0  # covered now
         moved[alpha_at(alpha, moved) < 0.8, 0] = 0
         self.boxes = np.vstack([self.boxes, moved])
+        self._last = transform(to_scene, pack.meshes[index]), len(self.boxes) - len(moved)
+
+    def hide_last_face(self) -> None:
+        """Put something in front of it. A face that is then mostly hidden teaches nothing."""
+        if self._last is None or not np.isfinite(self._last[0]).all():
+            return
+        mesh, row = self._last
+        if self._rng.random() < 0.35:
+            self.rgb = masked(self.rgb, mesh, self._rng)
+            return
+        self.rgb, alpha = occlude(self.rgb, mesh, self._scenery, self._rng)
+        x, y = np.clip(mesh[:, :2], 0, PIXELS - 1).astype(int).T
+        if alpha[y, x].mean() > 0.55:
+            self.boxes[row, 0] = 0
 
     def add_decoy(self, pack: Pack, index: int) -> None:
         """Paste a patch that is no face, so that a pasted edge gives nothing away."""
@@ -92,6 +107,15 @@ class Scene:
     def finished(self) -> np.ndarray:
         if self._rng.random() < 0.15:  # a frame is padded with black to the detector's size
             self.rgb[-int(self._rng.integers(1, 20)) :] = 0
+        if self._rng.random() < 0.15:
+            self.rgb = cv2.convertScaleAbs(self.rgb, alpha=self._rng.uniform(0.25, 0.7))
+        heights = self.boxes[:, 4] - self.boxes[:, 2]
+        if self._rng.random() < 0.3:  # enlarged from few pixels
+            zoom = min(
+                self._rng.uniform(14, 36) / heights[self.boxes[:, 0] >= SURE].min(initial=60), 1
+            )
+            small = cv2.resize(self.rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+            self.rgb = cv2.resize(small, (PIXELS, PIXELS), interpolation=cv2.INTER_CUBIC)
         return degraded(self.rgb, self._rng, 0.8)
 
 

@@ -1,0 +1,80 @@
+"""`agetool scan` and `agetool save`."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import agetool
+from agetool.cli import options
+from agetool.cli.bars import shown
+from agetool.cli.words import MOST_LISTED, counted
+
+
+def run(
+    source: Annotated[
+        Path, Argument(metavar="INPUT", readable=False, help="A clip, a sequence or a photo.")
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", readable=False, help="The cast sheet to write, a .toml.")
+    ],
+    match: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="Name someone after this photo or .person file. May be repeated."
+        ),
+    ] = None,
+    colorspace: options.Colorspace = None,
+    work_dir: options.WorkDir = None,
+    weights: options.Weights = None,
+    detector: options.Detector = None,
+    recogniser: options.Recogniser = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+    quiet: options.Quiet = False,
+    as_json: options.Json = False,
+) -> None:
+    """Find the people, and write a cast sheet to edit, a contact sheet and the analysis.
+
+    Example: agetool scan edit.mov -o cast.toml
+    """
+    with shown(quiet) as progress:
+        found = agetool.scan(
+            source,
+            output,
+            match=match or (),
+            colorspace=colorspace,
+            work_dir=work_dir,
+            models=agetool.Models(weights, detector, device.lower(), recogniser=recogniser),
+            overwrite=overwrite,
+            progress=progress,
+        )
+    if as_json:
+        print(json.dumps(asdict(found), default=str))
+    lines = [f"{output}: {counted(len(found.people), 'person')} in {counted(found.shots, 'shot')}."]
+    for person in sorted(found.people, key=lambda person: -person.screen_time)[:MOST_LISTED]:
+        check = f"; check {', '.join(person.doubts)}" if person.doubts else ""
+        lines.append(
+            f"  {person.name}: about {person.estimated_age:.0f}, {person.screen_time:g} s in "
+            f"{counted(len(person.shots), 'shot')}{check}."
+        )
+    lines.append(f"Their faces are in {found.contact_sheets[0]}. Give them ages in the sheet.")
+    for line in ([] if quiet else lines) + [f"{source}: {note}" for note in found.notes]:
+        print(line, file=sys.stderr)
+
+
+def save(
+    sheet: Annotated[Path, Argument(metavar="SHEET", readable=False, help="A cast sheet.")],
+    name: Annotated[str, Argument(metavar="NAME", help="A person in it.")],
+    output: Annotated[Path, Option("--output", "-o", readable=False, help="A .person file.")],
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Save a person's references and look, so that other files give them the same wrinkles.
+
+    Example: agetool save cast.toml person-1 -o lead.person
+    """
+    agetool.save_person(sheet, name, output, overwrite=overwrite)
+    print(f"Wrote {output}. Use it with --match, or as a sheet's `look`.", file=sys.stderr)

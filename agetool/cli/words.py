@@ -1,0 +1,56 @@
+"""A file's summary, in words."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from agetool.jobs.summary import FileSummary, Person
+
+MOST_LISTED = 12
+MOST_RANGES = 30  # of each kind
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number} {thing if number == 1 else 'people' if thing == 'person' else thing + 's'}"
+
+
+def described(file: FileSummary, quiet: bool) -> Iterator[str]:
+    """Whatever differs from what was asked for is said even when quiet."""
+    people: dict[str, list[Person]] = {}
+    for face in file.people:
+        people.setdefault(face.name, []).append(face)
+    edited = sum(any(face.edited for face in faces) for faces in people.values())
+    if file.error:
+        yield f"Error: {file.error}"
+    elif not people:
+        yield f"No face was found in {file.input}. {file.output} is unedited."
+    elif not quiet or not edited or any(face.floored for face in file.people):
+        frames = f", in {file.frames_edited} of {file.frames} frames" if file.frames > 1 else ""
+        yield f"{file.output}: edited {edited} of {counted(len(people), 'person')}{frames}."
+        for number, (name, faces) in enumerate(people.items(), 1):
+            is_edited, is_floored = any(f.edited for f in faces), any(f.floored for f in faces)
+            if is_floored or (
+                is_edited and not quiet and (edited <= MOST_LISTED or number <= MOST_LISTED)
+            ):
+                yield f"  {name}: {_outcome(faces)}"
+    yield from _ranges(file, ("damaged", "doubtful") if quiet else None)
+    yield from (f"{file.output}: {note}" for note in file.notes)
+
+
+def _outcome(faces: list[Person]) -> str:
+    if not (edited := [face for face in faces if face.edited]):
+        return "left untouched by the floor of 18 years, since they may be a minor."
+    floor = ", held back by the floor of 18 years" if any(face.floored for face in faces) else ""
+    return f"from {edited[-1].source_age:.0f} to {edited[-1].target_age:.0f}{floor}."
+
+
+def _ranges(file: FileSummary, kinds: tuple[str, ...] | None) -> Iterator[str]:
+    for kind, group in groupby(sorted(file.ranges, key=lambda r: r.kind), key=lambda r: r.kind):
+        if (kinds and kind not in kinds) or (file.frames == 1 and kind == "skipped"):
+            continue
+        ranges = list(group)
+        yield f"{kind.capitalize()} in {file.input}:"
+        for each in ranges[:MOST_RANGES]:
+            times = f"{each.start} to {each.end}" if file.frames > 1 else ""
+            yield "  " + "  ".join(filter(None, (times, each.name, each.reason)))
+        if len(ranges) > MOST_RANGES:
+            yield f"  and {len(ranges) - MOST_RANGES} more, which --json lists."

@@ -1,0 +1,83 @@
+"""How alike two faces are, by the weighted cosine of Guo's paper."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What tells faces apart, with a row for each face."""
+
+    vectors: np.ndarray  # with their offsets added
+    weights: np.ndarray
+    commonness: np.ndarray  # (faces, 1): how much more like strangers they are than most faces
+
+    @classmethod
+    def plain(cls, vectors: np.ndarray) -> "Marks":
+        return cls(vectors, np.ones_like(vectors), np.zeros_like(vectors[:, :1]))
+
+    @classmethod
+    def of_table(cls, table: np.ndarray) -> "Marks":
+        length = table.shape[1] // 2
+        return cls(table[:, :length], table[:, length:-1], table[:, -1:])
+
+    @cached_property
+    def table(self) -> np.ndarray:
+        """The three parts side by side, for storing and averaging."""
+        return np.hstack([self.vectors, self.weights, self.commonness])
+
+    def like(self, other: "Marks") -> float:
+        """Return the likeness of one face to another."""
+        return float(likeness(self, other)[0, 0])
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Several sights of one face, averaged by how clear each is."""
+
+    marks: Marks
+    weight: float
+    clarity: float  # of the clearest
+
+    @classmethod
+    def of(cls, marks: Marks, clarity: float) -> "Pool":
+        return cls(marks, clarity**2 + 1e-3, clarity)
+
+    def __add__(self, other: "Pool") -> "Pool":
+        share = other.weight / (self.weight + other.weight)
+        marks = Marks.of_table(self.marks.table + share * (other.marks.table - self.marks.table))
+        return Pool(marks, self.weight + other.weight, max(self.clarity, other.clarity))
+
+    def capped(self, weight: float) -> "Pool":
+        return Pool(self.marks, min(self.weight, weight), self.clarity)
+
+
+def pooled(pools: Iterable[Pool]) -> Pool:
+    return reduce(add, pools)
+
+
+def weighted_cosine(first: Any, second: Any, shared: Any) -> Any:
+    """Compare arrays or tensors along their last axis. `shared` is the lesser of their weights."""
+    first, second = first * shared, second * shared
+    lengths = (first * first).sum(-1) * (second * second).sum(-1)
+    return (first * second).sum(-1) / (lengths + 1e-12) ** 0.5
+
+
+def likeness(first: Marks, second: Marks) -> np.ndarray:
+    """Return (first's faces, second's faces): near 0 for strangers, and 1 for twins."""
+    rows = zip(first.vectors, first.weights, strict=True)
+    cosines = [weighted_cosine(v, second.vectors, np.minimum(w, second.weights)) for v, w in rows]
+    return cosines - (first.commonness + second.commonness.T) / 2
+
+
+def accuracy(scores: np.ndarray, same: np.ndarray) -> tuple[float, float]:
+    """Return the best mean of the shares of true and of false pairs told right, and its bar."""
+    order = np.argsort(scores)
+    refused, missed = (np.cumsum(kind[order]) / kind.sum() for kind in (~same, same))
+    best = int(np.argmax(refused - missed))
+    return float(refused[best] + 1 - missed[best]) / 2, float(scores[order[best]])

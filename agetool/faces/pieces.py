@@ -1,0 +1,80 @@
+"""Cutting a track wherever its face becomes someone else's: a dissolve, a jump cut, a crossing."""
+
+from collections import deque
+from dataclasses import replace
+
+import cv2
+
+from agetool.faces.likeness import Pool, pooled
+from agetool.faces.recognise import Bars
+from agetool.faces.record import Sample
+from agetool.faces.track import Track
+
+CLEAR = 0.35  # the clarity from which a sample counts
+RUN = 4  # samples that must disagree
+QUICK = 4  # samples within which no one face changes beyond recognition
+LAG = 24  # samples that are kept out of the pool, or it would drift through a dissolve
+MARGIN = 0.2  # of likeness; a sample that is no nearer to one face than this is a mix of both
+NEW_SCENE = 0.4  # the Bhattacharyya distance between the colours around a head
+
+
+def _pool(sample: Sample) -> Pool:
+    return Pool.of(sample.marks, sample.clarity)
+
+
+def pieces_of(track: Track, bars: Bars) -> list[Track]:
+    """Frames that could be either person's belong to no piece."""
+    pieces: list[Track] = []
+    known: Pool | None = None
+    recent: deque[Sample] = deque()
+    strangers: list[Sample] = []
+    for sample in track.record.samples(track.path, track.frames):
+        if sample.clarity < CLEAR:
+            continue
+        if not known:
+            known, recent = _pool(sample), deque([sample])
+            continue
+        if not strangers:
+            # One face changes little from frame to frame, so a jump needs less proof.
+            last, earlier = (recent[-min(n, len(recent))].marks for n in (1, QUICK))
+            is_sudden = (
+                last.like(sample.marks) < bars.same or earlier.like(sample.marks) < bars.apart
+            )
+        if known.marks.like(sample.marks) < (bars.doubt if is_sudden else bars.apart):
+            strangers.append(sample)
+            if len(strangers) < RUN:
+                continue
+            # A turn of the head can look like a slow change of person, but keeps its surroundings.
+            if is_sudden or _is_new_scene(track, recent[0].frame, sample.frame):
+                new = pooled(map(_pool, strangers))
+                while len(recent) > 1 and _is_mixed(recent[-1], known, new):
+                    recent.pop()
+                end, first = recent[-1].frame + 1, strangers[0].frame
+                pieces.append(replace(track, end=end, closes_shot=end == first))
+                track = replace(track, first=first, opens_shot=end == first, piece=track.piece + 1)
+                known, recent, strangers = new, deque(strangers), []
+                continue
+        strangers.clear()
+        recent.append(sample)
+        if len(recent) > LAG:
+            known += _pool(recent.popleft())
+    return [*pieces, track]
+
+
+def _is_mixed(sample: Sample, old: Pool, new: Pool) -> bool:
+    return old.marks.like(sample.marks) - new.marks.like(sample.marks) < MARGIN
+
+
+def _is_new_scene(track: Track, before: int, after: int) -> bool:
+    """Compare the last view by one frame with the first from the other."""
+    record, frames = (
+        track.record,
+        [frame for _, frame in track.record.view_qualities(track.path, range(track.end))],
+    )
+    ends = (
+        max(f for f in frames if f <= before),
+        min((f for f in frames if f >= after), default=frames[-1]),
+    )
+    heads = (record.view(track.path, frame).head for frame in ends)
+    first, second = (cv2.calcHist([head], [0, 1, 2], None, [8] * 3, [0, 256] * 3) for head in heads)
+    return cv2.compareHist(first, second, cv2.HISTCMP_BHATTACHARYYA) > NEW_SCENE

@@ -1,0 +1,90 @@
+"""Following the faces through any footage, from where a stopped run left off."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+
+from agetool.faces.analysis import Analysis
+from agetool.faces.detect import IN_CLIPS, IN_PHOTOS
+from agetool.faces.pieces import pieces_of
+from agetool.faces.record import Record
+from agetool.faces.tracker import DETECT_EVERY, Tracker
+from agetool.jobs.models import Models
+from agetool.jobs.paths import is_photo
+from agetool.jobs.work import Work
+from agetool.media.clip import Clip
+from agetool.media.footage import Footage
+from agetool.media.photo import Photo
+from agetool.media.sequence import Pattern, Sequence
+from agetool.picture import Picture
+from agetool.progress import Progress
+from agetool.times import STILL
+
+LONGEST_GAP = 1.5  # seconds
+SAVE_EVERY = 10  # seconds of work
+BYTES_A_FRAME = 10_000  # with one face
+FILE = "analysis.db"
+
+
+def open_footage(path: Path, colorspace: str | None) -> Clip | Sequence | Photo:
+    if pattern := Pattern.of(path):
+        return Sequence(pattern, colorspace)
+    return Photo(path, colorspace) if is_photo(path) else Clip(path, colorspace)
+
+
+def conditions_of(footage: Footage) -> tuple:
+    """Return all of the footage that work on it depends on."""
+    grade = footage.frame_at(0).grade
+    return footage.digest, footage.clock, grade and grade.fingerprint
+
+
+def analyse_picture(picture: Picture, models: Models) -> Analysis:
+    """A photo is a clip of one frame."""
+    record = Record()
+    tracker = Tracker(models.senses, IN_PHOTOS, record, 0)
+    record.add_frame(0, 0, 1, tracker.update(picture.fields()[0]), False)
+    Analysis.finish(record, tracker.finish(), "", STILL)
+    return Analysis(record)
+
+
+@contextmanager
+def analysed(
+    footage: Footage, work: Work, models: Models, progress: Progress
+) -> Iterator[tuple[Analysis, Path]]:
+    """Yield the analysis, and the file that holds it."""
+    path = work.kept("analysis", conditions_of(footage), models.digest) / FILE
+    with closing(Record(path)) as record:
+        if not Analysis.is_finished(record):
+            work.check_space(footage.expected_frames * BYTES_A_FRAME - path.stat().st_size)
+            tracks = _follow(footage, record, models, progress).finish()
+            bars = models.senses.recognise.bars
+            pieces = [piece for track in tracks for piece in pieces_of(track, bars)]
+            Analysis.finish(record, pieces, footage.digest, footage.clock)
+        yield Analysis(record), path
+
+
+def _follow(footage: Footage, record: Record, models: Models, progress: Progress) -> Tracker:
+    search = IN_PHOTOS if isinstance(footage, Photo) else IN_CLIPS
+    tracker = Tracker(models.senses, search, record, round(LONGEST_GAP * footage.clock.rate))
+    saved, stamps = record.fact("tracker"), record.stamps()
+    done = saved["frame"] if saved else 0
+    frames = footage.frames(max(done - DETECT_EVERY, 0), stamps)
+    if saved:
+        recent = islice(frames, min(done, DETECT_EVERY))
+        tracker.restore(saved, [frame.picture().fields()[0] for frame in recent])
+    last, saved_at = int(stamps[-2]) if saved else 0, time.monotonic()
+    for frame in frames:
+        follows_gap = footage.clock.is_numbered and frame.stamp != last + 1
+        # Both fields together are combed wherever anything moves.
+        is_cut = tracker.update(frame.picture().fields()[0], follows_gap)
+        record.add_frame(done, frame.stamp, frame.duration, is_cut, frame.is_damaged)
+        done, last = done + 1, frame.stamp
+        if time.monotonic() - saved_at > SAVE_EVERY:
+            record.set_fact("tracker", tracker.saved())
+            record.commit()
+            saved_at = time.monotonic()
+        progress("Finding faces", done, max(footage.expected_frames, done))
+    progress("Finding faces", done, done)
+    return tracker

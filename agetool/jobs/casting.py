@@ -1,0 +1,138 @@
+"""Settling who is to be aged: everyone, the largest, a match, or a sheet's people."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from agetool.ageing.plan import Change
+from agetool.cast.role import Role, name_of
+from agetool.cast.saved import SUFFIX, SavedPerson
+from agetool.cast.sheet import Sheet
+from agetool.errors import AgetoolError
+from agetool.faces.analysis import Analysis
+from agetool.faces.by_hand import followed
+from agetool.faces.likeness import Pool, pooled
+from agetool.faces.people import Group, grouped, matched, second_matches
+from agetool.faces.record import Record
+from agetool.faces.track import Track
+from agetool.jobs.analyse import LONGEST_GAP, analyse_picture
+from agetool.jobs.models import Models
+from agetool.jobs.paths import check_input, is_photo
+from agetool.media.footage import Footage
+from agetool.media.photo import Photo
+from agetool.picture import Picture
+
+CLEARLY_LARGER = 1.5  # in area; of the face that a reference photo is taken to be of
+NEARLY_AS_LARGE = 0.85
+
+
+@dataclass(frozen=True)
+class Reference:
+    path: Path
+    pool: Pool
+    saved: SavedPerson | None = None
+
+    @classmethod
+    def read(cls, path: Path, models: Models) -> "Reference":
+        if path.suffix.lower() == SUFFIX:
+            saved = SavedPerson.read(path)
+            seen = (models.senses.recognise(Picture.of_rgb(v.head), v.mesh) for v in saved.views)
+            return cls(path, pooled(Pool.of(*each) for each in seen), saved)
+        check_input(path)
+        if not is_photo(path):
+            raise AgetoolError(
+                f"--match cannot take {path}. Give a photo, or a saved {SUFFIX} file."
+            )
+        tracks = analyse_picture(Photo(path).picture(), models).tracks
+        if not tracks:
+            raise AgetoolError(f"No face was found in {path}. Give --match a clearer photo.")
+        largest, *rest = sorted(tracks, key=Track.area, reverse=True)
+        if rest and largest.area() < CLEARLY_LARGER * rest[0].area():
+            raise AgetoolError(f"{path} has {len(tracks)} faces. Crop it to the one to match.")
+        return cls(path, largest.pool())
+
+
+def everyone(groups: Sequence[Group], models: Models) -> list[Role]:
+    """Return a role for each person, with nothing asked of it."""
+    seconds = second_matches(groups, models.senses.recognise.bars)
+    return [
+        Role(
+            name_of(number),
+            group.tracks,
+            doubts={t: f"also like {name_of(seconds[t])}" for t in group.tracks if t in seconds},
+        )
+        for number, group in enumerate(groups)
+    ]
+
+
+def with_match(
+    roles: Sequence[Role], groups: Sequence[Group], references: Sequence[Reference], models: Models
+) -> tuple[Role | None, list[Role]]:
+    """Return the person in the references, if they are there, and everyone else."""
+    pools, bars = [reference.pool for reference in references], models.senses.recognise.bars
+    sure, doubts = matched(groups, pools, bars)
+    others = [
+        replace(role, tracks=rest, doubts=role.doubts | {t: doubts[t] for t in rest if t in doubts})
+        for role in roles
+        if (rest := [track for track in role.tracks if track not in sure])
+    ]
+    if not sure:
+        return None, others
+    saved = next((reference.saved for reference in references if reference.saved), None)
+    tracks = sorted(sure, key=lambda track: (track.first, track.name))
+    doubts = {t: doubt for role in roles for t, doubt in role.doubts.items() if t in sure}
+    return Role(references[0].path.stem, tracks, saved=saved, doubts=doubts), others
+
+
+def chosen_roles(
+    analysis: Analysis,
+    change: Change,
+    references: Sequence[Reference],
+    only: str | None,
+    models: Models,
+) -> list[Role]:
+    groups = grouped(analysis.tracks, models.senses.recognise.bars)
+    roles = [Role(name_of(number), group.tracks) for number, group in enumerate(groups)]
+    if only and roles:  # the main person is their own reference, so that the same doubts apply
+        areas = [sum(track.area() for track in role.tracks) for role in roles]
+        main = areas.index(max(areas))
+        references = [Reference(Path(roles[main].name), groups[main].pool)]
+        for number, role in enumerate(roles):
+            if number != main and areas[number] > NEARLY_AS_LARGE * areas[main]:
+                doubt = f"nearly as large as {roles[main].name}"
+                roles[number] = replace(role, doubts=dict.fromkeys(role.tracks, doubt))
+    if not references:
+        return [replace(role, change=change) for role in roles]
+    lead, others = with_match(roles, groups, references, models)
+    return [replace(lead, change=change, doubts={}), *others] if lead else others
+
+
+def sheet_roles(sheet: Sheet, footage: Footage, record: Record, models: Models) -> list[Role]:
+    """Follow the faces that were placed by hand, into `record`."""
+    analysis = sheet.analysis
+    if footage.digest != analysis.digest:
+        raise AgetoolError(
+            f"{sheet.path} was made for {sheet.source}, whose pictures differ from those in "
+            f"{footage.path}. Scan this file, and bring people over with `agetool save`."
+        )
+    roles = {role.name: role for role in sheet.roles}
+    for number, face in enumerate(sheet.placed, 1):
+        frames = islice(
+            footage.frames(face.frames.start, analysis.timeline.stamps), len(face.frames)
+        )
+        pictures = zip(face.frames, (frame.picture().fields()[0] for frame in frames), strict=True)
+        gap = round(LONGEST_GAP * footage.clock.rate)
+        known = analysis.record, record
+        if not (
+            trail := followed(face.place, pictures, -number, record, known, models.senses, gap)
+        ):
+            raise AgetoolError(
+                f"{face.where} shows no face that is not in a track already. "
+                "Check x, y, size and roll, or take it out."
+            )
+        ends = trail.first in analysis.cuts, trail.end == analysis.shot_end(trail.first)
+        track = Track(record, trail.path, trail.first, trail.end, *ends, name=f"placed-{number}")
+        tracks = sorted([*roles[face.person].tracks, track], key=lambda track: track.first)
+        roles[face.person] = replace(roles[face.person], tracks=tracks)
+    return [role for role in roles.values() if role.tracks]

@@ -1,0 +1,76 @@
+"""Saying who was edited, and where an editor should look."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from agetool.faces.analysis import Analysis
+from agetool.faces.track import Track
+from agetool.jobs.summary import Person, Range
+from agetool.jobs.wardrobe import Costume
+
+FADED = 0.5  # of the edit's strength
+
+
+def people_in(costumes: Sequence[Costume], analysis: Analysis, part: range) -> list[Person]:
+    people = []
+    for costume in costumes:
+        for track in (track.part(part) for track in costume.role.tracks if track.overlaps(part)):
+            is_minor = any(t.name == track.name for t in costume.minors)
+            is_edited = any(
+                t.path == track.path and t.overlaps(track.frames) for t in costume.tracks
+            )
+            target = costume.age_at(track.end - 1, analysis.timeline.seconds)
+            ages = costume.source_age, target if is_edited else costume.source_age
+            person = Person(
+                track.first,
+                track.end - 1,
+                round(ages[0], 1),
+                round(ages[1], 1),
+                is_edited,
+                costume.is_floored or is_minor,
+                costume.role.name,
+                track.name,
+            )
+            people.append((track.first, track.place_at(track.first).x, person))
+    return [person for *_, person in sorted(people, key=lambda entry: entry[:2])]
+
+
+def ranges_in(costumes: Sequence[Costume], analysis: Analysis, part: range) -> list[Range]:
+    timeline, damaged = analysis.timeline, np.zeros(len(analysis.timeline), bool)
+    damaged[analysis.record.damaged()] = True
+    found = [("damaged", "", frames, "could not be decoded whole") for frames in _runs(damaged, 0)]
+    found += [entry for costume in costumes for entry in _noteworthy(costume)]
+    within = [
+        (max(frames.start, part.start), min(frames.stop, part.stop), kind, name, reason)
+        for kind, name, frames, reason in found
+    ]
+    return [
+        Range(kind, name, first, end - 1, timeline.timecode(first), timeline.timecode(end), reason)
+        for first, end, kind, name, reason in sorted(within)
+        if first < end
+    ]
+
+
+def _noteworthy(costume: Costume) -> Iterator[tuple[str, str, range, str]]:
+    role = costume.role
+    for track in role.tracks:
+        if track in costume.minors or (costume.is_floored and not costume.tracks):
+            yield "skipped", role.name, track.frames, "may be under 18"
+        elif track in role.doubts:
+            yield "doubtful", role.name, track.frames, f"left alone: {role.doubts[track]}"
+        elif not costume.tracks:
+            yield "skipped", role.name, track.frames, "not chosen"
+    for track in costume.tracks:
+        yield from (
+            ("faded", role.name, frames, "hidden or turned away") for frames in _faint(track)
+        )
+
+
+def _faint(track: Track) -> list[range]:
+    return _runs(track.strength(track.frames)[0] < FADED, track.first)
+
+
+def _runs(flags: np.ndarray, first: int) -> list[range]:
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)) + first
+    return [range(*pair) for pair in edges.reshape(-1, 2).tolist()]

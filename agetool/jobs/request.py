@@ -1,0 +1,42 @@
+"""What was asked of `age`, checked before any work is done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agetool.ageing.plan import Change
+from agetool.errors import AgetoolError
+from agetool.media.codecs import Encoding
+from agetool.times import Moment
+
+
+@dataclass(frozen=True)
+class Request:
+    change: Change | None
+    encoding: Encoding
+    cast: Path | None = None
+    match: Sequence[Path] = ()
+    only: str | None = None
+    start: Moment | None = None
+    end: Moment | None = None
+    matte: Path | None = None
+    compare: Path | None = None
+    colorspace: str | None = None
+    work_dir: Path | None = None
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.cast, self.match, self.only))) > 1:
+            raise AgetoolError("--cast, --match and --only each say whom to edit. Give one.")
+        if self.cast and self.change:
+            raise AgetoolError(
+                f"With --cast, ages and looks go in {self.cast}. Leave them out here."
+            )
+        if not self.cast and not self.change:
+            raise AgetoolError("Give one of --to AGE and --by YEARS, or a sheet with --cast.")
+        if self.only not in (None, "largest"):
+            raise AgetoolError(f"--only cannot be {self.only}. Choose largest, or use --match.")
+
+    @property
+    def drawings(self) -> dict[str, Path]:
+        named = {"matte": self.matte, "compare": self.compare}
+        return {kind: path for kind, path in named.items() if path}

@@ -1,0 +1,125 @@
+"""Finding the people in footage, for a cast sheet; and saving one of them from it."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from agetool.cast import contacts, draft
+from agetool.cast.role import Role
+from agetool.cast.saved import LOOK, SUFFIX, SavedPerson
+from agetool.cast.sheet import Sheet
+from agetool.errors import AgetoolError
+from agetool.faces.analysis import Analysis
+from agetool.faces.estimate import read_person
+from agetool.faces.people import grouped
+from agetool.faces.track import views_of
+from agetool.jobs.age import as_paths
+from agetool.jobs.analyse import analysed, open_footage
+from agetool.jobs.casting import Reference, everyone, with_match
+from agetool.jobs.models import Models
+from agetool.jobs.paths import check_free, check_input, inputs_of
+from agetool.jobs.summary import Member, Scan
+from agetool.jobs.work import delivered, working
+from agetool.media.photo import save_sheet
+from agetool.progress import Progress, silent
+
+
+def scan(
+    source: str | Path,
+    sheet: str | Path,
+    *,
+    match: str | Path | Sequence[str | Path] = (),
+    colorspace: str | None = None,
+    work_dir: str | Path | None = None,
+    models: Models | None = None,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Scan:
+    """Write a cast sheet, and beside it the contact sheet and the analysis.
+
+    Each file in `match` is one person, who takes that file's name.
+    """
+    source, sheet, work_folder = Path(source), Path(sheet), Path(work_dir) if work_dir else None
+    check_input(source)
+    if sheet.suffix.lower() != ".toml":
+        raise AgetoolError(f"Cannot write a cast sheet as {sheet}. End it in .toml.")
+    stored, first_page = sheet.with_suffix(".analysis"), sheet.with_suffix(".contacts.png")
+    guard = [*inputs_of(source), *as_paths(match)], overwrite, delivered(sheet, work_folder)
+    check_free([sheet, stored, first_page], *guard)
+    footage, models = open_footage(source, colorspace), models or Models()
+    references = [Reference.read(path, models) for path in as_paths(match)]
+    with working(sheet, work_folder) as work:
+        with analysed(footage, work, models, progress) as (analysis, file):
+            roles, looks = _named(analysis, references, sheet, models)
+            ages = [read_person(models.estimator, views_of(role.tracks)).age for role in roles]
+            folder, drafts = work.drafts(sheet), {}
+            pages = contacts.contact_pages(list(zip(roles, ages, strict=True)), analysis)
+            for number, page in enumerate(pages, 1):
+                path = sheet.with_suffix(f".contacts-{number}.png") if number > 1 else first_page
+                drafts[path] = folder / f"{number}.png"
+                save_sheet(page, drafts[path], altered=False)
+            check_free(list(drafts), *guard)
+            facts = {"source": source.name, "analysis": stored.name, "colorspace": colorspace}
+            people = [
+                (role, age, looks.get(role.name)) for role, age in zip(roles, ages, strict=True)
+            ]
+            text = draft.sheet_text(facts | {"fingerprint": analysis.fingerprint}, people, analysis)
+            members = [_member(role, age, analysis) for role, age, _ in people]
+            result = Scan(sheet, list(drafts), stored, len(analysis.cuts), members, footage.notes)
+        work.check_space(0, [(stored, file.stat().st_size)])
+        drafts[stored], drafts[sheet] = shutil.copyfile(file, folder / "analysis"), folder / "sheet"
+        drafts[sheet].write_text(text, "utf-8")
+        work.deliver(drafts)
+    return result
+
+
+def _named(
+    analysis: Analysis, references: Sequence[Reference], sheet: Path, models: Models
+) -> tuple[list[Role], dict[str, str]]:
+    """Return the roles, and the path from the sheet to each one's saved look."""
+    groups = grouped(analysis.tracks, models.senses.recognise.bars)
+    roles, named, looks = everyone(groups, models), list[Role](), {}
+    for reference in references:
+        lead, roles = with_match(roles, groups, [reference], models)
+        if lead:
+            taken = {role.name for role in (*named, *roles)}
+            names = (f"{lead.name}-{n}" if n > 1 else lead.name for n in count(1))
+            named.append(replace(lead, name=next(name for name in names if name not in taken)))
+            if lead.saved:
+                looks[named[-1].name] = Path(
+                    os.path.relpath(reference.path, sheet.parent)
+                ).as_posix()
+    return [*named, *roles], looks
+
+
+def _member(role: Role, age: float, analysis: Analysis) -> Member:
+    return Member(
+        role.name,
+        round(age, 1),
+        draft.screen_time(role, analysis),
+        draft.shots_of(role, analysis),
+        [track.name for track in role.tracks],
+        {track.name: doubt for track, doubt in role.doubts.items() if track in role.tracks},
+    )
+
+
+def save_person(
+    sheet: str | Path, name: str, output: str | Path, *, overwrite: bool = False
+) -> None:
+    """Save a person's references and look, for `match` and for the `look` of other sheets."""
+    sheet, output = Path(sheet), Path(output)
+    if output.suffix.lower() != SUFFIX:
+        raise AgetoolError(f"Cannot save a person as {output}. End it in {SUFFIX}.")
+    cast = Sheet(sheet)
+    with closing(cast.analysis.record):
+        check_free([output], cast.files, overwrite)
+        role = cast.role_of(name)
+        if not role.tracks and not role.saved:
+            raise AgetoolError(f"{role.name} has no tracks in {sheet}. Choose someone who has.")
+        change = role.saved.applied(cast.look_of(role)) if role.saved else cast.look_of(role)
+        views = role.saved.views if role.saved else views_of(role.tracks)
+    SavedPerson(views, {key: getattr(change, key) for key in LOOK}).write(output)

@@ -1,0 +1,146 @@
+"""Deciding each person's edit, and making it when it is first needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import numpy as np
+
+from agetool.ageing.balance import balanced
+from agetool.ageing.edit import Edit
+from agetool.ageing.plan import ADULT, Plan, plan_for
+from agetool.ageing.skin import Skin
+from agetool.cast.role import Role
+from agetool.faces.estimate import Reading, read_person
+from agetool.faces.parse import HeadParser
+from agetool.faces.track import Track, healed, views_of
+from agetool.faces.views import View
+from agetool.jobs.models import Models
+
+SKIN_VIEWS = 3
+KNOT = 10  # years between the edits that an ageing face is mixed from
+BATCHES_HELD = 6
+LIKELY_MINOR = 0.5  # one track is a noisier witness than a whole person
+
+
+def skin_of(views: Sequence[View], models: Models) -> Skin:
+    """Average the clearest views."""
+    skins = [
+        Skin.of(
+            head := view.head,
+            view.mesh,
+            HeadParser(models.parser).parse(head),
+            models.editor.layout,
+        )
+        for view in views[:SKIN_VIEWS]
+    ]
+    visible = np.array([skin.visible for skin in skins])
+    tone = sum(skin.tone * skin.visible[..., None] for skin in skins)
+    return Skin(tone / (visible.sum(0)[..., None] + 1e-3), visible.max(0))
+
+
+def edits_for(orders: Sequence[tuple[Sequence[View], Plan]], models: Models) -> list[Edit]:
+    """Run the CAAE on one batch."""
+    looks, plans = zip(*orders, strict=True)
+    skins = {views[0]: views for views in looks}  # one person may come at several ages
+    unwrapped = {first: skin_of(views, models) for first, views in skins.items()}
+    codes = models.editor.encode([unwrapped[views[0]] for views in looks], plans)
+    layout, edits = models.editor.layout, models.editor.decode(codes, plans)
+    return [
+        balanced(edit, plan, views[0], layout, models.parser, models.estimator)
+        for views, plan, edit in zip(looks, plans, edits, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Costume:
+    """A role, with its ages settled."""
+
+    role: Role
+    source_age: float
+    plans: dict[float, Plan]  # by the age asked for, rising; none for someone who is left alone
+    tracks: Sequence[Track] = ()  # what is edited
+    minors: Sequence[Track] = ()  # what is not, for the floor's sake
+
+    @classmethod
+    def of(cls, role: Role, models: Models) -> "Costume":
+        reading, change = read_person(models.estimator, views_of(role.tracks)), role.change
+        if not change:
+            return cls(role, reading.age, {})
+        if role.saved:  # the floor still goes by the face in this footage
+            known, change = (
+                read_person(models.estimator, role.saved.views),
+                role.saved.applied(change),
+            )
+            reading = Reading(reading.years, known.sex, known.race)
+            change = replace(change, source_age=change.source_age or known.age)
+        plan = plan_for(change, reading)
+        plans = {plan.target_age: plan}
+        if ages := [age for _, age in role.ages]:
+            knots = {*ages, plan.source_age, *range(0, round(max(ages)), KNOT)}
+            knots = {age for age in knots if min(ages) <= age <= max(ages)}
+            plans = {age: plan_for(replace(change, to=age), reading) for age in sorted(knots)}
+        if not any(plan.changes_anything for plan in plans.values()):
+            return cls(role, plan.source_age, plans)
+        minors = []
+        if len(role.tracks) > 1 and any(p.target_age < p.source_age for p in plans.values()):
+            # A child who is taken for an adult in the same footage must not share their edit.
+            minors = [track for track in role.tracks if _is_minor(track, models)]
+        tracks = healed([track for track in role.tracks if track not in minors])
+        if role.during:
+            tracks = [t.part(span) for t in tracks for span in role.during if t.overlaps(span)]
+        return cls(role, plan.source_age, plans, tracks, minors)
+
+    @property
+    def views(self) -> Sequence[View]:
+        return self.role.saved.views if self.role.saved else views_of(self.role.tracks)
+
+    @property
+    def is_floored(self) -> bool:
+        return any(plan.floored for plan in self.plans.values())
+
+    def place_at(self, frame: int, seconds: np.ndarray) -> float:
+        """Return where this frame's age lies among the plans: 1.5 is halfway from the second on."""
+        if not self.role.ages:
+            return 0
+        frames, ages = zip(*self.role.ages, strict=True)
+        age = np.interp(seconds[frame], seconds[list(frames)], ages)
+        return float(np.interp(age, list(self.plans), range(len(self.plans))))
+
+    def age_at(self, frame: int, seconds: np.ndarray) -> float:
+        targets = [plan.target_age for plan in self.plans.values()] or [self.source_age]
+        return float(np.interp(self.place_at(frame, seconds), range(len(targets)), targets))
+
+
+def _is_minor(track: Track, models: Models) -> bool:
+    return read_person(models.estimator, views_of([track], 3)).years[:ADULT].sum() >= LIKELY_MINOR
+
+
+class Wardrobe:
+    """Batches are fixed beforehand: another batch could round differently, and so resume so."""
+
+    def __init__(self, costumes: Sequence[Costume], models: Models) -> None:
+        worn = sorted(
+            (c for c in costumes if c.tracks), key=lambda costume: costume.tracks[0].first
+        )
+        self._orders: list[tuple[Costume, Plan]] = []
+        self._starts: dict[int, int] = {}
+        for costume in worn:
+            self._starts[id(costume)] = len(self._orders)
+            self._orders += [(costume, plan) for plan in costume.plans.values()]
+        self._models, self._batch = models, lru_cache(BATCHES_HELD)(self._made)
+
+    def _made(self, batch: int) -> list[Edit]:
+        size = self._models.batch_size
+        orders = self._orders[batch * size : (batch + 1) * size]
+        return edits_for([(costume.views, plan) for costume, plan in orders], self._models)
+
+    def edit(self, costume: Costume, place: float) -> Edit:
+        """`place` is from `Costume.place_at`."""
+
+        def made(number: int) -> Edit:
+            batch, row = divmod(self._starts[id(costume)] + number, self._models.batch_size)
+            return self._batch(batch)[row]
+
+        lower, share = int(place), place % 1
+        return made(lower).toward(made(lower + 1), share) if share else made(lower)

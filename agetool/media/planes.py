@@ -1,0 +1,85 @@
+"""Seeing a decoded frame's planes as a `Picture`, and comparing pixel formats."""
+
+import re
+
+import av
+import numpy as np
+from av import VideoFormat, VideoFrame
+from av.codec.codec import find_best_pix_fmt_of_list
+
+from agetool.geometry import scaling
+from agetool.picture import Picture, Plane, orient, rgb_to_ycc
+
+FULL_RANGE = 2
+LUMA_WEIGHTS = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}  # BT.709 and BT.2020, by colour space
+EDITABLE = sorted(  # a plane for each component
+    name
+    for name in av.video.format.names
+    if re.fullmatch(r"(gray|gbra?p|yuv[ja]?4\d\dp)(1[0246]le)?", name)
+)
+TAGS = ("colorspace", "color_range", "color_trc", "color_primaries")
+
+
+def picture_of(frame: VideoFrame, turn: np.ndarray, aspect: float) -> Picture:
+    to_luma, size = orient(frame.width, frame.height, turn, aspect)
+    layout, planes = frame.format, []
+    full = frame.color_range == FULL_RANGE or layout.name.startswith(("yuvj", "gbr"))
+    for component in (c for c in layout.components if not c.is_alpha):
+        data, is_chroma = frame.planes[component.plane], component.index and not layout.is_rgb
+        highest, unit = (1 << component.bits) - 1, 1 << (component.bits - 8)
+        zero = unit * (128 if is_chroma else 0 if full else 16)
+        span = highest if full else unit * (224 if is_chroma else 219)
+        shrink = scaling(1 / round(frame.width / data.width), 1 / round(frame.height / data.height))
+        planes.append(
+            Plane(_samples(frame, component.plane), shrink @ to_luma, zero, span, highest)
+        )
+    return Picture(planes, size, rgb_to_ycc(*LUMA_WEIGHTS.get(frame.colorspace, ())), layout.is_rgb)
+
+
+def _samples(frame: VideoFrame, plane: int) -> np.ndarray:
+    data, kind = frame.planes[plane], "u1" if depth(frame.format) == 8 else "<u2"
+    samples = np.frombuffer(data, kind)  # type: ignore[call-overload]
+    return samples.reshape(data.height, -1)[:, : data.width]
+
+
+def editable(frame: VideoFrame) -> VideoFrame:
+    if frame.format.name in EDITABLE:
+        return frame
+    return frame.reformat(format=nearest_format(EDITABLE, frame.format))
+
+
+def copied(frame: VideoFrame) -> VideoFrame:
+    """Copy an editable frame's samples and colour tags."""
+    copy = VideoFrame(frame.width, frame.height, frame.format.name)
+    for plane in range(len(frame.planes)):
+        _samples(copy, plane)[:] = _samples(frame, plane)
+    for tag in TAGS:
+        setattr(copy, tag, getattr(frame, tag))
+    return copy
+
+
+def raw_bytes(frame: VideoFrame) -> bytes:
+    return b"".join(_samples(frame, plane).tobytes() for plane in range(len(frame.planes)))
+
+
+def depth(layout: VideoFormat) -> int:
+    return layout.components[0].bits
+
+
+def has_alpha(layout: VideoFormat) -> bool:
+    return any(component.is_alpha for component in layout.components)
+
+
+def nearest_format(choices: list[str], layout: VideoFormat) -> str:
+    best, _ = find_best_pix_fmt_of_list(choices, layout, has_alpha(layout))
+    return best.name if best else choices[0]
+
+
+def holds(target: VideoFormat, source: VideoFormat, bits: int) -> bool:
+    """Say whether `target`, good for `bits`, has room for the source's depth, colour and alpha."""
+    is_grey = len(source.components) < 3
+    sizes = [(f.chroma_width(16), f.chroma_height(16)) for f in (target, source)]
+    has_colour = len(target.components) > 2 and bool(np.greater_equal(sizes[0], sizes[1]).all())
+    return (
+        bits >= depth(source) and (is_grey or has_colour) and has_alpha(target) >= has_alpha(source)
+    )

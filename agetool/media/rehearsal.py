@@ -1,0 +1,199 @@
+"""Writing one frame before the work starts, to settle how each stream is carried, or refuse."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.format import Flags
+
+from agetool.errors import AgetoolError
+from agetool.media import hdr
+from agetool.media.clip import Clip, Video, open_clip
+from agetool.media.codecs import Choice, Encoding, choices
+from agetool.media.convert import convert
+from agetool.media.encode import Encoder
+from agetool.media.mux import COUNTS_FRAMES, FORMATS, Carried, Muxer, is_cover, others_in
+from agetool.times import Timeline
+
+TEXT_SUBTITLES = {"matroska": "ass", "mov": "mov_text", "mp4": "mov_text", "webm": "webvtt"}
+HOLDS_PCM = ("avi", "matroska", "mov", "mxf")
+FAILURES = (av.FFmpegError, ValueError)
+USUAL_BITS = 0.15  # for each pixel, of video that is not stored a frame at a time
+
+
+class Rehearsal:
+    def __init__(
+        self, output: Path, video: Video, encoding: Encoding, scratch: Path, clip: Clip | None
+    ) -> None:
+        self._output, self._video, self._clip, self._scratch = output, video, clip, scratch
+        self._suffix = output.suffix.lower()
+        self._kind, self._trial = FORMATS[self._suffix], scratch / f"trial{self._suffix}"
+        self.notes: list[str] = []
+        if encoding.lossless and self._suffix != ".mkv":
+            raise AgetoolError(f"{output} cannot hold lossless FFV1 video. Name it .mkv.")
+        if clip and self._kind in COUNTS_FRAMES and not clip.survey.is_steady:
+            if self._kind == "mxf":
+                raise AgetoolError(f"{output} cannot hold a variable frame rate. Name it .mov.")
+            self.notes.append("An .avi file has a constant frame rate, so times were rounded.")
+        scratch.mkdir(parents=True, exist_ok=True)
+        self.muxer = self._with_video(encoding)
+        if clip:
+            self._carry_hdr(clip)
+            self._carry_streams(clip)
+            self._note_losses(clip)
+        self._estimate_size()
+
+    def _works(self, muxer: Muxer) -> bool:
+        step = max(round(1 / (self._video.clock.rate * self._video.clock.time_base)), 1)
+        timeline = Timeline(self._video.clock, self._origin + np.arange(3) * step)
+        try:
+            muxer.join([self._scratch / "frame"], timeline, range(1), self._trial, True)
+        except FAILURES as error:
+            if isinstance(error, OSError) and error.errno == 28:  # the disk is full
+                raise
+            return False
+        return True
+
+    def _with_video(self, encoding: Encoding) -> Muxer:
+        video, clip = self._video, self._clip
+        source = next(clip.frames()) if clip else None
+        self._origin = source.stamp if source else 0
+        headers_apart = bool(av.ContainerFormat(self._kind, "w").flags & Flags.global_header.value)
+        survey = clip.survey if clip and not (encoding.codec or encoding.lossless) else None
+        tried = choices(video, self._suffix, encoding)
+        for choice in tried:
+            shutil.rmtree(self._scratch / "frame", ignore_errors=True)
+            try:
+                is_intra = bool(survey and survey.all_keyframes and survey.packets > 1)
+                encoder = Encoder(video, choice, headers_apart, is_intra)
+                with encoder.segment(self._scratch / "frame") as segment:
+                    frame = source.frame if source else video.first
+                    segment.add(0, frame, source.packet if source else None, True)
+            except FAILURES:
+                continue
+            if self._works(muxer := Muxer(encoder, self._suffix, clip)):
+                self._note_changes(choice, encoding)
+                return muxer
+        first, options = video.first, tried[0].options
+        chosen = [f"{k} {v}" for k, v in options.items() if k in ("crf", "preset", "profile")]
+        settings = ", ".join(chosen) or "its defaults"
+        raise AgetoolError(
+            f"Cannot write {self._output}: {tried[0].encoder} with {settings} "
+            f"does not take {first.width}x{first.height} {first.format.name} at "
+            f"{float(video.clock.rate):g} frames a second in this kind of file. "
+            "Check --preset, choose another --codec, or name it .mkv."
+        )
+
+    def _note_changes(self, choice: Choice, encoding: Encoding) -> None:
+        video = self._video
+        if self._clip and choice.codec != video.codec and not (encoding.codec or encoding.lossless):
+            self.notes.append(f"The video was converted from {video.codec} to {choice.codec}.")
+        if self._clip and not choice.holds_pixels:
+            self.notes.append(
+                f"{choice.encoder} cannot hold {video.first.format.name}, "
+                f"so the pixels were converted to {choice.pixels}."
+            )
+
+    def _carry_hdr(self, clip: Clip) -> None:
+        """Where a codec has no place for it, only FFmpeg's command can move it to the container."""
+        choice, side_data = self.muxer.encoder.choice, self._video.first.side_data
+        if choice.codec == self._video.codec or choice.encoder in hdr.PARAMETERS:
+            return
+        if any(side_data.get(name) for name in hdr.STATIC):
+            mould = self._scratch / "mould.mkv"
+            options = {"frames:v": 1, "c:v": choice.encoder, "pix_fmt": choice.pixels}
+            options |= (
+                {"profile:v": choice.options["profile"]} if "profile" in choice.options else {}
+            )
+            if convert(
+                clip.path, clip.stream_index, mould, bundled=True, **options
+            ) and self._works(moulded := replace(self.muxer, mould=mould)):
+                self.muxer = moulded
+
+    def _carry_streams(self, clip: Clip) -> None:
+        container, own = open_clip(clip.path)
+        with container:
+            kinds = {
+                s.index: "cover art" if is_cover(s) else s.type for s in others_in(container, own)
+            }
+        for index, kind in kinds.items():
+            if self._add(Carried(index)) or self._add_converted(clip, index, kind):
+                continue
+            if kind in ("audio", "subtitle"):
+                raise AgetoolError(
+                    f"{self._output} cannot hold {kind} stream {index} of {clip.path}. "
+                    f"Name it {'.mov' if self._suffix == '.mkv' else '.mkv'}."
+                )
+            self.notes.append(
+                f"A {self._suffix} file cannot carry {kind} stream {index}: left out."
+            )
+
+    def _add(self, item: Carried) -> bool:
+        if works := self._works(muxer := replace(self.muxer, carried=[*self.muxer.carried, item])):
+            self.muxer = muxer
+        return works
+
+    def _add_converted(self, clip: Clip, index: int, kind: str) -> bool:
+        """Text becomes other text, and sound is only ever decompressed."""
+        options: dict[str, Any]
+        if kind == "subtitle" and (codec := TEXT_SUBTITLES.get(self._kind)):
+            name, options = f"{index}{self._suffix}", {"c:s": codec}
+        elif kind == "audio" and self._kind in HOLDS_PCM:
+            name, options = f"{index}.mov", {"c:a": (codec := "pcm_s24le")}
+            if self._kind == "mxf":
+                options["ar"], codec = 48_000, f"{codec} at 48 kHz"
+        else:
+            return False
+        path = self._scratch / name
+        if convert(clip.path, index, path, **options) and self._add(Carried(index, path)):
+            self.notes.append(f"{kind.capitalize()} stream {index} was converted to {codec}.")
+            return True
+        return False
+
+    def _note_losses(self, clip: Clip) -> None:
+        """Read the trial back, since a muxer drops in silence what it has no place for."""
+        self._works(self.muxer)
+        try:
+            trial = Clip(self._trial)
+        except AgetoolError:  # an encoder without a decoder
+            return
+        before, after = _properties(clip), _properties(trial)
+        if lost := [name for name, value in before.items() if value and after[name] != value]:
+            choice = self.muxer.encoder.choice
+            self.notes.append(f"{choice.codec} in {self._suffix} cannot keep {', '.join(lost)}.")
+
+    def _estimate_size(self) -> None:
+        """One frame says little of a stream, so the source's own rate counts too."""
+        first, choice, clip = self._video.first, self.muxer.encoder.choice, self._clip
+        size = (self._scratch / "frame" / "packets").stat().st_size
+        if not av.Codec(choice.codec).intra_only and choice.codec != "ffv1":
+            size = round(first.width * first.height * USUAL_BITS / 8)
+        self.other_bytes = 0
+        if clip:
+            size = max(
+                size,
+                clip.survey.video_bytes
+                // clip.survey.packets
+                * (choice.codec == self._video.codec),
+            )
+            self.other_bytes = (
+                max(clip.path.stat().st_size - clip.survey.video_bytes, 0) // clip.survey.packets
+            )
+        self.bytes_a_frame = float(size)
+
+
+def _properties(clip: Clip) -> dict[str, object]:
+    video, matrix = clip.video, clip.video.display_matrix
+    turn = None if matrix is None else np.sign(matrix[[0, 1, 3, 4]]).tolist()
+    return {
+        **{name: bool(video.first.side_data.get(kind)) for kind, name in hdr.NAMES.items()},
+        "the rotation": turn if turn != [1, 0, 0, 1] else None,
+        "the pixel aspect": round(float(video.aspect), 2) if video.aspect != 1 else None,
+        "the field order": clip.picture(video.first).field_rows,
+        "the timecode": clip.clock.timecode,
+        "the reel name": clip.reel,
+        "the chapters": clip.has_chapters,
+    }

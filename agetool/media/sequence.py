@@ -1,0 +1,122 @@
+"""Numbered sequences of stills, named by a pattern such as plate.%04d.exr or plate.####.exr."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from agetool.errors import AgetoolError
+from agetool.media import stills
+from agetool.media.colour import grade_for
+from agetool.picture import Picture
+from agetool.times import Clock
+
+USUAL_RATE = Fraction(24)
+MOST_GAPS_LISTED = 10
+
+
+@dataclass(frozen=True)
+class Pattern:
+    path: Path
+    before: str
+    digits: int
+    after: str
+
+    @classmethod
+    def of(cls, path: Path) -> "Pattern | None":
+        """A file that exists under this very name is no pattern."""
+        parts = re.fullmatch(r"(.*?)(#+|%0?(\d?)d)([^#%]*)", path.name)
+        if not parts or path.suffix.lower() not in stills.SUFFIXES or os.path.lexists(path):
+            return None
+        digits = parts[2].count("#") or int(parts[3] or 1)
+        return cls(path, parts[1], digits, parts[4])
+
+    def file(self, number: int) -> Path:
+        return self.path.with_name(f"{self.before}{number:0{self.digits}}{self.after}")
+
+    def files(self) -> dict[int, Path]:
+        """Return the files that exist, by number."""
+        form = re.compile(rf"{re.escape(self.before)}([0-9]{{1,9}}){re.escape(self.after)}")
+        paths = self.path.parent.iterdir() if self.path.parent.is_dir() else ()
+        found = {int(parts[1]) for path in paths if (parts := form.fullmatch(path.name))}
+        return {n: self.file(n) for n in sorted(found) if os.path.lexists(self.file(n))}
+
+
+class Still:
+    """Its pixels are read only if they are asked for."""
+
+    def __init__(self, sequence: "Sequence", number: int, path: Path) -> None:
+        self._sequence, self.path = sequence, path
+        self.stamp, self.duration, self.is_edited = number, 1, False
+
+    @cached_property
+    def file(self) -> stills.Exr | stills.Raster | None:
+        try:
+            return stills.open_still(self.path)
+        except stills.UnreadableError:
+            return None
+
+    @property
+    def is_damaged(self) -> bool:
+        return self.file is None
+
+    def picture(self) -> Picture:
+        picture = self.file.picture if self.file else self._sequence.first.picture.blank()
+        return replace(picture, grade=self._sequence.grade)
+
+    def editable(self) -> Picture:
+        self.is_edited = not self.is_damaged
+        return self.picture()
+
+
+class Sequence:
+    def __init__(self, pattern: Pattern, colorspace: str | None = None) -> None:
+        self.path, self.files = pattern.path, pattern.files()
+        if not self.files:
+            raise AgetoolError(
+                f"No file matches {self.path}. Check the folder, and the number of digits."
+            )
+        path = next(iter(self.files.values()))
+        try:
+            self.first = stills.open_still(path)
+        except stills.UnreadableError as error:
+            raise AgetoolError(f"Cannot read {path}: {error}. Export it again.") from error
+        header = self.first.header
+        rate = header.rate or USUAL_RATE
+        self.clock = Clock(rate, 1 / rate, header.timecode, is_numbered=True)
+        self.grade = grade_for(colorspace, header.colorspace)
+        self.expected_frames = len(self.files)
+        gaps = [
+            f"{last + 1}" if last + 2 == number else f"{last + 1}-{number - 1}"
+            for last, number in pairwise(self.files)
+            if number > last + 1
+        ]
+        listed = ", ".join(gaps[:MOST_GAPS_LISTED]) + " and more" * (len(gaps) > MOST_GAPS_LISTED)
+        self.notes = [f"The sequence has a gap: frames {listed} are missing."] if gaps else []
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for number, path in self.files.items():
+            try:
+                digest.update(b"%d" % number + hashlib.sha256(path.read_bytes()).digest())
+            except OSError as error:
+                raise AgetoolError(f"Cannot read {path}: {error.strerror}. Check it.") from error
+        return digest.hexdigest()
+
+    def frames(self, start: int = 0, stamps: np.ndarray | None = None) -> Iterator[Still]:
+        for number, path in list(self.files.items())[start:]:
+            yield Still(self, number, path)
+
+    def frame_at(self, seconds: float) -> Picture:
+        number = next(iter(self.files)) + int(seconds * self.clock.rate + 1e-3)
+        if number not in self.files:
+            raise AgetoolError(f"{self.path} has no frame {number}. Choose another --at.")
+        return Still(self, number, self.files[number]).picture()

@@ -1,0 +1,92 @@
+"""Teaching the embedding a teacher's identity vectors, through masks, hands and poor pictures."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agetool.faces.framings import EMBEDDING
+from agetool.faces.landmarks import Placement, turn_of
+from agetool.faces.likeness import Marks, accuracy, likeness
+from agetool.geometry import transform, warp
+from agetool.networks.embedding import EmbeddingNetwork
+from agetool.training.augment import coloured_light, degraded, jittered, mirror
+from agetool.training.export import export_onnx
+from agetool.training.occluders import Scenery, masked, occlude
+from agetool.training.packs import Pack, Sampler
+from agetool.training.recipe import Recipe
+
+SIZE = (EMBEDDING.pixels, EMBEDDING.pixels)
+
+
+def troubled_crop(
+    pack: Pack, index: int, scenery: Scenery, rng: np.random.Generator, hidden: float
+) -> np.ndarray:
+    """Return a face as footage might show it. `hidden` is the chance of something in front."""
+    matrix = jittered(Placement.of(pack.meshes[index]), rng, 0.018).crop_to_frame(EMBEDDING)
+    if rng.random() < 0.5:
+        matrix = matrix @ mirror(EMBEDDING.pixels)
+    crop = warp(pack.image(index), matrix, SIZE)
+    if rng.random() < hidden:
+        mesh = transform(np.linalg.inv(matrix), pack.meshes[index])
+        crop = (
+            masked(crop, mesh, rng) if rng.random() < 0.5 else occlude(crop, mesh, scenery, rng)[0]
+        )
+    return degraded(coloured_light(crop, rng) if rng.random() < 0.08 else crop, rng, 0.6)
+
+
+def pair_figures(packs: Iterable[Pack], mark: Callable[[np.ndarray], Marks]) -> dict[str, float]:
+    """Tell every held-out pair of pictures apart, where a pack names its people."""
+    figures = {}
+    for pack in packs:
+        rows = np.flatnonzero(pack.held_out & pack.meshed & (pack.people != ""))[:1500]
+        if len(set(pack.people[rows])) > 1:
+            marks = mark(np.stack([pack.crop(row, EMBEDDING) for row in rows]))
+            pairs = np.triu_indices(len(rows), 1)
+            same = (pack.people[rows, None] == pack.people[rows])[pairs]
+            right = accuracy(likeness(marks, marks)[pairs], same)[0]
+            figures[f"{pack.name}: pairs right, %"] = 100 * right
+    return figures
+
+
+def _evened(vectors: dict[Pack, np.ndarray]) -> dict[Pack, np.ndarray]:
+    """Centre the vectors and weaken their largest axes, which hold sex and race, not a person."""
+    seen = np.concatenate([own[pack.meshed & ~pack.held_out] for pack, own in vectors.items()])
+    variances, axes = np.linalg.eigh(np.cov(seen.T))
+    axes = axes * (variances + variances.mean()) ** -0.5
+    turned = {pack: (own - seen.mean(0)) @ axes for pack, own in vectors.items()}
+    return {
+        pack: (own / np.linalg.norm(own, axis=1, keepdims=True)).astype(np.float32)
+        for pack, own in turned.items()
+    }
+
+
+class EmbeddingTask:
+    def __init__(self, recipe: Recipe, data: Path) -> None:
+        self.packs = recipe.load_packs(data)
+        turned = {p: np.nan_to_num(1 + (turn_of(p.meshes) / 60) ** 2) for p in self.packs}
+        self.sampler = Sampler(self.packs, turned)
+        self.scenery = Scenery(Pack(data / "backgrounds.npz"))
+        self.targets = _evened({pack: pack.vectors() for pack in self.packs})
+        length = next(iter(self.targets.values())).shape[1]
+        self.network = EmbeddingNetwork(**recipe.network, length=length)
+
+    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        pack, index = self.sampler.draw(rng)
+        return troubled_crop(pack, index, self.scenery, rng, 0.16), self.targets[pack][index]
+
+    def losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        # Least squares shortens the vector of a face that could be many people's.
+        return {"vector": (self.network(crops) - targets).square().sum(1).mean()}
+
+    @torch.no_grad()
+    def evaluate(self) -> dict[str, float]:
+        return pair_figures(
+            self.packs, lambda crops: Marks.plain(self.network(torch.from_numpy(crops)).numpy())
+        )
+
+    def export(self, folder: Path) -> Path:
+        example = torch.zeros(1, *SIZE, 3, dtype=torch.uint8)
+        return export_onnx(self.network, example, ["vector"], folder / "embedding.onnx")

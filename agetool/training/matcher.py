@@ -1,0 +1,110 @@
+"""Teaching the offset and weight networks to tell one person's pictures from other people's."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from agetool.errors import AgetoolError
+from agetool.faces.framings import EMBEDDING
+from agetool.faces.likeness import Marks, weighted_cosine
+from agetool.networks.embedding import MatcherNetwork
+from agetool.networks.runtime import Network
+from agetool.networks.store import built_in
+from agetool.training.embedding import pair_figures, troubled_crop
+from agetool.training.export import export_onnx
+from agetool.training.occluders import Scenery
+from agetool.training.packs import Pack
+from agetool.training.recipe import Recipe
+
+SHARPNESS = 12  # of the softmax over likenesses
+RESTRAINT = 3  # on the offset's length
+
+
+class MatcherTask:
+    """The embedding is fixed, so each picture's takes are embedded once, beforehand."""
+
+    def __init__(self, recipe: Recipe, data: Path) -> None:
+        self.packs, options = recipe.load_packs(data), recipe.options
+        path = data / options["embedding"] if "embedding" in options else built_in("embedding")
+        self._embedding = Network("embedding", path)
+        self._digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        scenery, rng = Scenery(Pack(data / "backgrounds.npz")), np.random.default_rng(recipe.seed)
+        self._people: list[np.ndarray] = []  # each one's (pictures, takes, length) vectors
+        chances = []
+        for pack, share in self.packs.items():
+            people = _people_in(pack, options["strangers"])
+            chances += [share / len(people)] * len(people)
+            for rows in people:
+                takes = [(row, hidden) for row in rows for hidden in options["takes"]]
+                crops = np.stack([troubled_crop(pack, row, scenery, rng, h) for row, h in takes])
+                self._people.append(
+                    self._vectors(crops).reshape(len(rows), len(options["takes"]), -1)
+                )
+        self._cumulative = np.cumsum(chances)
+        chosen = rng.permutation(len(self._people))[: options["cohort"]]
+        drawn = [self._people[n][rng.integers(len(self._people[n])), 0] for n in chosen]
+        views = [scenery.view(rng, EMBEDDING.pixels) for _ in range(options["cohort"] // 40 + 1)]
+        cohort = np.vstack([drawn, self._vectors(np.stack(views))])
+        self.network = MatcherNetwork(torch.from_numpy(cohort), **recipe.network)
+
+    def _vectors(self, crops: np.ndarray) -> np.ndarray:
+        return (self._embedding(crops)[0] + self._embedding(crops[:, :, ::-1].copy())[0]) / 2
+
+    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """Return a person's number, a bare picture of them, and another that may be hidden."""
+        person = np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])
+        pictures = self._people[person]
+        first, second = rng.choice(len(pictures), 2, replace=len(pictures) < 2)
+        take = rng.integers(first == second, pictures.shape[1])
+        return np.array(person), pictures[first, 0], pictures[second, take]
+
+    def losses(self, people: Tensor, anchors: Tensor, others: Tensor) -> dict[str, Tensor]:
+        """Every other person in the batch is a negative for each anchor: many triplets at once."""
+        (first, first_weights, _), (second, second_weights, _) = map(
+            self.network, (anchors, others)
+        )
+        shared = torch.minimum(first_weights[:, None], second_weights)
+        scores = SHARPNESS * weighted_cosine(first[:, None], second, shared)
+        own = torch.arange(len(people), device=people.device)
+        scores = scores.masked_fill((people[:, None] == people) & (own[:, None] != own), -100)
+        moves = torch.cat([first - anchors, second - others])
+        return {
+            "triplets": (cross_entropy(scores, own) + cross_entropy(scores.T, own)) / 2,
+            "offset": RESTRAINT * moves.square().sum(1).mean(),
+        }
+
+    @torch.no_grad()
+    def evaluate(self) -> dict[str, float]:
+        def marks(crops: np.ndarray) -> Marks:
+            return Marks(
+                *(part.numpy() for part in self.network(torch.from_numpy(self._vectors(crops))))
+            )
+
+        alone = pair_figures(self.packs, lambda crops: Marks.plain(self._vectors(crops)))
+        return pair_figures(self.packs, marks) | {
+            f"{k}, embedding alone": v for k, v in alone.items()
+        }
+
+    def export(self, folder: Path) -> Path:
+        example, path = torch.zeros(1, self._people[0].shape[2]), folder / "matcher.onnx"
+        return export_onnx(
+            self.network,
+            example,
+            ["vector", "weight", "common"],
+            path,
+            facts={"embedding": self._digest},
+        )
+
+
+def _people_in(pack: Pack, strangers: int) -> list[np.ndarray]:
+    """Return each person's rows. In a pack without names, each picture is a person."""
+    rows = np.flatnonzero(pack.meshed & ~pack.held_out)
+    if not len(rows):
+        raise AgetoolError(f"The pack {pack.name} has no faces to train on. Take it out.")
+    if not any(pack.people):
+        return list(rows[:: max(len(rows) // strangers, 1), None])
+    return [rows[pack.people[rows] == name] for name in np.unique(pack.people[rows])]
