@@ -8,6 +8,10 @@ class AgetoolError(Exception):
     """A job cannot be done. The message is one line: the file, the cause and the remedy."""
 
 
+class UnsupportedFileError(AgetoolError):
+    """A file is whole, but of a kind that agetool does not edit."""
+
+
 def nearest(typed: str, valid: Iterable[str]) -> str:
     """Return the valid word that was most likely meant."""
     return max(

@@ -13,6 +13,15 @@ import numpy as np
 from agetool.geometry import corners, scale_of, scaling, shift, transform, warp
 
 ALIGN = 4  # pixels; windows start on this grid, so that every plane and reduction lines up
+TURNS = {  # by EXIF orientation
+    2: [[-1, 0], [0, 1]],
+    3: [[-1, 0], [0, -1]],
+    4: [[1, 0], [0, -1]],
+    5: [[0, 1], [1, 0]],
+    6: [[0, -1], [1, 0]],
+    7: [[0, -1], [-1, 0]],
+    8: [[0, 1], [-1, 0]],
+}
 
 
 def rgb_to_ycc(red: float = 0.299, blue: float = 0.114) -> np.ndarray:

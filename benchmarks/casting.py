@@ -13,7 +13,7 @@ from PIL import Image
 
 import agetool
 from agetool.faces.track import Track
-from agetool.jobs.analyse import analyse_picture
+from agetool.jobs.analyse import analyse_pictures
 from agetool.picture import Picture
 
 WIDTH, HEIGHT, SHOT, MOST_FRAMES = 768, 432, 16, 260
@@ -43,8 +43,8 @@ class Source:
         """Return a shot, reframed and regraded."""
         while True:
             start = rng.integers(8, len(self.frames) - SHOT)
-            if tracks := analyse_picture(
-                Picture.of_rgb(self.frames[start + SHOT // 2]), self._models
+            if tracks := analyse_pictures(
+                [Picture.of_rgb(self.frames[start + SHOT // 2])], self._models
             ).tracks:
                 break
         face = max(tracks, key=Track.area).place_at(0)

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 import agetool
-from agetool.jobs.analyse import analyse_picture
+from agetool.jobs.analyse import analyse_pictures
 from agetool.picture import Picture
 
 TALL = 48  # pixels
@@ -25,7 +25,7 @@ def main() -> None:
         for name, label in labels.items():
             image = Image.open(args.scenes / "images" / name).convert("RGB")
             picture = Picture.of_rgb(np.array(image.resize(label["original_size"])))
-            faces = [track.place_at(0) for track in analyse_picture(picture, models).tracks]
+            faces = [track.place_at(0) for track in analyse_pictures([picture], models).tracks]
             places = np.reshape([(face.x, face.y, face.size) for face in faces], (-1, 1, 3))
             boxes = np.reshape(label["boxes_xyxy_original"], (-1, 4))
             heights = boxes[:, 3] - boxes[:, 1]

@@ -16,7 +16,7 @@ from skimage import data
 import agetool
 from agetool.faces.landmarks import OVAL, filled
 from agetool.faces.track import Track
-from agetool.jobs.analyse import analyse_picture
+from agetool.jobs.analyse import analyse_pictures
 from agetool.picture import Picture
 
 
@@ -36,7 +36,7 @@ def main() -> None:
     models, rng, shares = agetool.Models(), np.random.default_rng(0), []
     for number, path in enumerate(sorted(args.portraits.glob("*.jpg"))):
         rgb = np.array(Image.open(path).convert("RGB"))
-        track = max(analyse_picture(Picture.of_rgb(rgb), models).tracks, key=Track.area)
+        track = max(analyse_pictures([Picture.of_rgb(rgb)], models).tracks, key=Track.area)
         place, thing = track.place_at(0), things[number % len(things)]
         middle = np.array(thing.shape[1::-1]) / 2
         matrix = cv2.getRotationMatrix2D(middle, rng.normal(0, 25), reach * place.size / len(thing))

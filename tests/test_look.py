@@ -11,14 +11,14 @@ from agetool import Change
 from agetool.ageing.plan import plan_for
 from agetool.faces.estimate import read_person
 from agetool.faces.track import views_of
-from agetool.jobs.analyse import analyse_picture
+from agetool.jobs.analyse import analyse_pictures
 from agetool.picture import Picture, rgb_to_ycc
 
 FACE, CHEEKS, HAIR = np.s_[130:250, 115:215], np.s_[175:205, 115:215], np.s_[45:85, 130:210]
 
 
 def reading_of(pixels, models):
-    (track,) = analyse_picture(Picture.of_rgb(pixels.astype(np.uint8)), models).tracks
+    (track,) = analyse_pictures([Picture.of_rgb(pixels.astype(np.uint8))], models).tracks
     return read_person(models.estimator, views_of([track]))
 
 

@@ -1,6 +1,3 @@
-import shutil
-
-import cv2
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms, ImageOps
@@ -61,27 +58,6 @@ def test_modes_survive_and_far_pixels_are_identical(tmp_path, portrait, models, 
     assert changed[150:240, 115:215].mean() > 0.3
     assert not changed[:, 400:].any()
     assert not (mode.endswith("A") and changed[..., -1].any())
-
-
-def test_deep_colour_is_refused_rather_than_cut(tmp_path, portrait, cli):
-    cv2.imwrite(str(tmp_path / "deep.png"), portrait.astype(np.uint16) * 257)
-    cli("age", tmp_path / "deep.png", "-o", tmp_path / "out.png", "--to", 70).refused("over 8 bits")
-
-
-def test_a_folder_is_mirrored_past_a_bad_file(tmp_path, photo, cli):
-    (tmp_path / "in/1950s").mkdir(parents=True)
-    shutil.copy(photo, tmp_path / "in/1950s/Zoë 1.PNG")
-    Image.new("RGB", (3, 2), "blue").save(tmp_path / "in/sky.jpg")
-    for name in ("broken.jpg", "notes.txt", "._sky.jpg"):
-        (tmp_path / "in" / name).write_text("not a picture")
-    result = cli("age", tmp_path / "in", "-o", tmp_path / "out", "--by", 25)
-    written = {
-        path.relative_to(tmp_path / "out").as_posix() for path in (tmp_path / "out").rglob("*.*")
-    }
-    assert written == {"1950s/Zoë 1.PNG", "sky.jpg"}
-    assert (tmp_path / "out/sky.jpg").read_bytes() == (tmp_path / "in/sky.jpg").read_bytes()
-    assert result.code == 1
-    assert "broken.jpg is damaged" in result.err and "No face was found" in result.err
 
 
 def test_every_face_is_edited_whatever_the_batch_size(tmp_path, portrait):

@@ -13,8 +13,7 @@ from agetool.faces.estimate import Reading
 from agetool.faces.landmarks import Framing, Placement
 from agetool.faces.smooth import smoothed
 from agetool.geometry import grid, transform, warp
-from agetool.media.photo import TURNS
-from agetool.picture import orient
+from agetool.picture import TURNS, orient
 from agetool.times import Clock, Moment, Timeline, seconds_in
 
 ages, seeds = st.floats(0, 100), st.integers(0, 2**32)

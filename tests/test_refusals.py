@@ -41,7 +41,9 @@ def test_impossible_options(tmp_path, photo, cli, options, words):
         ("empty.mp4", b"", "is empty"),
         ("text.mp4", b"hello", "not a video"),
         ("cut.png", b"\x89PNG\r\n\x1a\n\0\0", "damaged"),
-        ("phone.heic", b"x", "Save it as PNG"),
+        ("phone.heic", b"x", "damaged"),
+        ("loop.gif", b"x", "Save it as PNG"),
+        ("camera.NEF", b"II*\0", "camera RAW"),
     ],
 )
 def test_bad_inputs(tmp_path, cli, name, content, words):
@@ -69,7 +71,9 @@ def test_a_folder_cannot_land_on_its_own_files(tmp_path, photo, cli):
     (tmp_path / "a/a").mkdir(parents=True)
     for name in ("a/x.png", "a/a/x.png"):
         (tmp_path / name).write_bytes(photo.read_bytes())
-    cli("age", tmp_path / "a", "-o", tmp_path, "--to", 60, "--overwrite").refused("would overwrite")
+    result = cli("age", tmp_path / "a", "-o", tmp_path, "--to", 60, "--overwrite", "--jobs", 1)
+    assert result.code == 3 and "would overwrite" in result.err
+    assert (tmp_path / "a/x.png").read_bytes() == photo.read_bytes()
 
 
 def test_an_output_is_replaced_only_when_asked(tmp_path, photo, cli):

@@ -18,6 +18,7 @@ from clips import facts, ffmpeg, moved, packets, read_clip, write_clip
 import agetool
 from agetool import AgetoolError, Change, Encoding
 from agetool.jobs import analyse, stage
+from agetool.media.encode import Segment
 
 OLD, LOSSLESS = Change(to=75), Encoding(lossless=True)
 
@@ -191,8 +192,6 @@ def test_a_lack_of_space_is_found_first(tmp_path, take, models, monkeypatch):
     ],
 )
 def test_a_failure_on_the_way_leaves_no_output(tmp_path, take, models, monkeypatch, error, words):
-    from agetool.media.encode import Segment
-
     def add(segment, number, *rest):
         if number == 15:
             raise error

@@ -14,7 +14,7 @@ from agetool.faces.framings import RACES, SEXES
 from agetool.faces.landmarks import OVAL, filled
 from agetool.faces.likeness import Marks, likeness
 from agetool.geometry import blur
-from agetool.jobs.analyse import analyse_picture
+from agetool.jobs.analyse import analyse_pictures
 from agetool.networks.embedding import MatcherNetwork
 from agetool.networks.store import FILES, built_in
 from agetool.picture import Picture
@@ -66,7 +66,7 @@ def packs(tmp_path_factory, portrait, models):
     """One portrait, labelled with many ages. A band across its cheeks darkens with the label."""
     folder, rng = tmp_path_factory.mktemp("packs"), np.random.default_rng(0)
     face = portrait[40:300, 40:300]
-    (track,) = analyse_picture(Picture.of_rgb(face), models).tracks
+    (track,) = analyse_pictures([Picture.of_rgb(face)], models).tracks
     mesh, ages = next(track.sightings()).mesh, np.linspace(5, 95, 40)
     band = blur(filled((260, 260), mesh[BAND]), 4)[..., None]
     pictures = [
@@ -107,7 +107,7 @@ def test_the_caae_learns_what_age_does_in_its_data(tmp_path, packs, photo, portr
     options = "--from", 25, "--to", 75, "--hair", "keep", "--weights", trained.weights
     cli("age", photo, "-o", tmp_path / "out.png", *options)
     ratio = np.array(Image.open(tmp_path / "out.png")).sum(2) / (portrait.sum(2) + 1e-6)
-    (track,) = analyse_picture(Picture.of_rgb(portrait), models).tracks
+    (track,) = analyse_pictures([Picture.of_rgb(portrait)], models).tracks
     band = filled((480, 360), next(track.sightings()).mesh[BAND]) == 1
     assert np.median(ratio[band]) < 0.95
     assert np.median(ratio[205:240, 140:190]) > 0.99

@@ -1,6 +1,7 @@
 """Settling each person's source and target age, and the floor that keeps adults adult."""
 
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -48,6 +49,10 @@ class Change:
                 raise AgetoolError(f"{option} cannot be {word}. Choose auto, {', '.join(words)}.")
         if isinstance(self.hair, str) and self.hair not in ("auto", "keep"):
             raise AgetoolError(f"--hair cannot be {self.hair}. Choose auto, keep, or from 0 to 1.")
+        # Stored work is found again by the text of its settings, in which 75 is not 75.0.
+        for name in ("to", "by", "source_age", "strength", "hair"):
+            if isinstance(value := getattr(self, name), Real):
+                object.__setattr__(self, name, float(value))
 
 
 @dataclass(frozen=True)

@@ -64,6 +64,10 @@ class Sheet:
         self._check_shared(tracks)
         self.roles = [self._role(name, own) for name, own in tracks.items()]
 
+    def __reduce__(self) -> tuple:
+        """A worker reads the sheet for itself."""
+        return Sheet, (self.path.absolute(),)
+
     def named(self, typed: str, where: str) -> str:
         """Return the sheet's spelling of a person's name."""
         names = [n for n in self._people if n == typed] or [

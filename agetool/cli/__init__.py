@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from agetool.cli import age, models, preview, process, scan, train
+from agetool import process
+from agetool.cli import age, models, preview, scan, train
 from agetool.errors import AgetoolError
 
 app = typer.Typer(

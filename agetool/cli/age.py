@@ -2,7 +2,8 @@
 
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,24 +12,31 @@ from typer import Argument, Exit, Option
 import agetool
 from agetool.cli import options
 from agetool.cli.bars import shown
-from agetool.cli.words import described
+from agetool.cli.words import MOST_LISTED, Tally, described
+
+PARTLY_DONE = 3
 
 
 def run(
-    source: Annotated[
-        Path,
+    sources: Annotated[
+        list[Path],
         Argument(
-            metavar="INPUT",
+            metavar="INPUT...",
             readable=False,
-            help="A clip, a photo, a folder of them, or a sequence such as plate.####.exr.",
+            help="Clips, photos, folders and patterns, or one sequence such as plate.####.exr.",
         ),
     ],
     output: Annotated[
         Path, Option("--output", "-o", readable=False, help="The file or folder to write.")
     ],
-    to: Annotated[float | None, Option(metavar="AGE", help="The age to show, up to 100.")] = None,
+    to: Annotated[
+        str | None, Option(metavar="AGES", help="The age to show, up to 100, or several: 40,60,80.")
+    ] = None,
     by: Annotated[
-        float | None, Option(metavar="YEARS", help="Years to add; may be negative.")
+        str | None, Option(metavar="YEARS", help="Years to add; may be negative.")
+    ] = None,
+    table: Annotated[
+        Path | None, Option(metavar="CSV", help="Gives files their own ages: file, from, to, by.")
     ] = None,
     cast: Annotated[
         Path | None,
@@ -40,6 +48,10 @@ def run(
             metavar="FILE",
             help="Edit only the person in this photo or .person file. May be repeated.",
         ),
+    ] = None,
+    exclude: Annotated[
+        list[Path] | None,
+        Option("--except", metavar="FILE", help="Leave this person alone. May be repeated."),
     ] = None,
     only: Annotated[
         str | None, Option(metavar="largest", help="Edit only the main person.")
@@ -74,6 +86,20 @@ def run(
         str | None, Option(metavar="NAME", help="The encoder's speed preset.")
     ] = None,
     lossless: Annotated[bool, Option("--lossless", help="Write FFV1, in .mkv.")] = False,
+    unchanged: Annotated[
+        str, Option(metavar="copy|link|skip", help="What to do with a file that has no edit.")
+    ] = "copy",
+    report: Annotated[
+        Path | None, Option(metavar="HTML", help="Write a page of before and after.")
+    ] = None,
+    jobs: Annotated[
+        str,
+        Option(metavar="N|auto", help="Files at a time. By default, as cores and memory allow."),
+    ] = "auto",
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Do the work on this Ray cluster.")
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done.")] = False,
     weights: options.Weights = None,
     detector: options.Detector = None,
     recogniser: options.Recogniser = None,
@@ -91,17 +117,26 @@ def run(
     """
     look: dict[str, Any] = {"source_age": source_age, "strength": strength, "seed": seed}
     look |= options.traits(sex, race, hair)
-    if to is None and by is None and cast:  # the library refuses any look beside a sheet
-        change = None if (given := agetool.Change(by=0, **look)) == agetool.Change(by=0) else given
+    if to is None and by is None and (cast or table):
+        # The library refuses any look beside a sheet.
+        changes = [given] if (given := agetool.Change(by=0, **look)) != agetool.Change(by=0) else []
     else:
-        change = agetool.Change(to, by, **look)
+        aims = product(options.numbers_in(to, "--to"), options.numbers_in(by, "--by"))
+        changes = [agetool.Change(*aim, **look) for aim in aims]
     encoding = agetool.Encoding(codec, crf, preset, lossless)
     with shown(quiet) as progress:
         summary = agetool.age(
-            source,
+            sources,
             output,
-            change,
+            changes,
             cast=cast,
+            table=table,
+            exclude=exclude or (),
+            unchanged=unchanged,
+            report=report,
+            jobs=int(jobs) if jobs.isdecimal() else jobs.lower(),
+            ray=ray,
+            dry_run=dry_run,
             match=match or (),
             only=only,
             start=start,
@@ -115,12 +150,20 @@ def run(
             overwrite=overwrite,
             progress=progress,
         )
-    if as_json:
-        print(json.dumps(asdict(summary), default=str))
+    if as_json:  # a file at a time, since an archive's would fill the memory
+        before, _, after = json.dumps(asdict(replace(summary, files=[]))).partition("]")
+        print(before, end="")
+        for number, file in enumerate(summary.files):
+            print(", " * bool(number) + json.dumps(asdict(file), default=str), end="")
+        print(f"]{after}")
+    tally = Tally()
     for file in summary.files:
-        for line in described(file, quiet):
+        tally.add(file)
+        for line in described(file, quiet, is_one_of_many=len(summary.files) > MOST_LISTED):
             print(line, file=sys.stderr)
-    if not quiet:
+    if len(summary.files) > 1 and (tally.failed or not quiet):
+        print(tally, file=sys.stderr)
+    if not quiet and not dry_run:
         print(f"Device: {summary.device}. Detector: {summary.detector}.", file=sys.stderr)
-    if any(file.error for file in summary.files):
-        raise Exit(1)
+    if tally.failed:
+        raise Exit(PARTLY_DONE if tally.failed < len(summary.files) else 1)

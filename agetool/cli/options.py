@@ -61,6 +61,15 @@ def traits(sex: str, race: str, hair: str) -> dict[str, Any]:
     }
 
 
+def numbers_in(text: str | None, option: str) -> list[float | None]:
+    try:
+        return [None] if text is None else [float(word) for word in re.split(r"\s*[,;]\s*", text)]
+    except ValueError as error:
+        raise AgetoolError(
+            f"{option} cannot be {text}. Give a number, or several: 40,60."
+        ) from error
+
+
 def ages_in(text: str) -> list[float]:
     words = re.findall(r"[^,;\s]+", text)
     if not all(re.fullmatch(r"\d+(\.\d+)?", word) and float(word) <= 100 for word in words):

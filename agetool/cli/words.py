@@ -1,5 +1,6 @@
 """A file's summary, in words."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -13,27 +14,56 @@ def counted(number: int, thing: str) -> str:
     return f"{number} {thing if number == 1 else 'people' if thing == 'person' else thing + 's'}"
 
 
-def described(file: FileSummary, quiet: bool) -> Iterator[str]:
+class Tally:
+    def __init__(self) -> None:
+        self._outcomes, self._before, self._doubtful, self.failed = Counter[str](), 0, 0, 0
+
+    def add(self, file: FileSummary) -> None:
+        self._outcomes[file.outcome] += 1
+        self._before += file.done_before
+        self._doubtful += bool(file.doubts)
+        self.failed += bool(file.error)
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{count} {outcome}" for outcome, count in self._outcomes.most_common())
+        more = {"done before": self._before, "with doubtful faces": self._doubtful}
+        rest = "".join(f" {count} {what}." for what, count in more.items() if count)
+        return f"{counted(self._outcomes.total(), 'file')}: {counts}.{rest}"
+
+
+def described(file: FileSummary, quiet: bool, is_one_of_many: bool) -> Iterator[str]:
     """Whatever differs from what was asked for is said even when quiet."""
+    if file.outcome == "to do":
+        yield f"Would write {file.output} from {file.input}."
+    elif file.error:
+        yield f"Error: {file.error}"
+    elif not file.done_before:
+        if not is_one_of_many:
+            yield from _people(file, quiet)
+        yield from _ranges(file, ("damaged", "doubtful") if quiet or is_one_of_many else None)
+        yield from (f"{file.output or file.input}: {note}" for note in file.notes)
+
+
+def _people(file: FileSummary, quiet: bool) -> Iterator[str]:
     people: dict[str, list[Person]] = {}
     for face in file.people:
         people.setdefault(face.name, []).append(face)
     edited = sum(any(face.edited for face in faces) for faces in people.values())
-    if file.error:
-        yield f"Error: {file.error}"
-    elif not people:
-        yield f"No face was found in {file.input}. {file.output} is unedited."
+    if not people:
+        found = (
+            "Only faces too small to edit were" if file.outcome == "too small" else "No face was"
+        )
+        yield f"{found} found in {file.input}." + f" {file.output} is unedited." * bool(file.output)
     elif not quiet or not edited or any(face.floored for face in file.people):
         frames = f", in {file.frames_edited} of {file.frames} frames" if file.frames > 1 else ""
-        yield f"{file.output}: edited {edited} of {counted(len(people), 'person')}{frames}."
+        everyone = counted(len(people), "person")
+        yield f"{file.output or file.input}: edited {edited} of {everyone}{frames}."
         for number, (name, faces) in enumerate(people.items(), 1):
             is_edited, is_floored = any(f.edited for f in faces), any(f.floored for f in faces)
             if is_floored or (
                 is_edited and not quiet and (edited <= MOST_LISTED or number <= MOST_LISTED)
             ):
                 yield f"  {name}: {_outcome(faces)}"
-    yield from _ranges(file, ("damaged", "doubtful") if quiet else None)
-    yield from (f"{file.output}: {note}" for note in file.notes)
 
 
 def _outcome(faces: list[Person]) -> str:

@@ -19,6 +19,7 @@ from agetool.times import Clock, Timeline
 class Analysis:
     def __init__(self, record: Record) -> None:
         self.record, self.cuts = record, record.cuts()
+        self.has_specks = bool(record.fact("has_specks"))  # faces that are too small to edit
         self.digest: str = record.fact("digest")
         rate, time_base, *rest = record.fact("clock")
         self.timeline = Timeline(Clock(Fraction(rate), Fraction(time_base), *rest), record.stamps())

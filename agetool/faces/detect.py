@@ -18,6 +18,9 @@ CLOSER = Framing(pixels=128, span=1.7)
 THRESHOLD = 0.45  # of the score that is worth a mesh
 MESH_SAYS = 0.04  # of a score, for each unit by which the mesh network's logit passes 6
 ROOMY = Framing(pixels=128, span=2.6)
+SPECK = Framing(pixels=64, span=2.6)
+SURE = 0.6
+FAINT = 36  # pixels, as searched; beside faces this small there may be smaller
 AROUND = Framing(pixels=192, span=5.0)
 TURNED_BAR = 0.93  # three more ways up are three more chances for a false face
 
@@ -28,11 +31,12 @@ class Search:
     turned_sides: tuple[int, ...]  # likewise, for heads that lie sideways or upside down
     confirming: tuple[float, float]  # the score that confirms a small face, and a large one
     lowest: float = THRESHOLD  # for upright faces
+    crowd_side: int = 0  # for a further search, where the faces found are small
 
 
 # A clip gives a true face many chances, and a false one as many, so its bar is higher.
 IN_CLIPS = Search((640, 160), (352, 160), (0.72, 0.95))
-IN_PHOTOS = Search((1600, 640, 160), (640, 160), (0.6, 0.7), lowest=0.2)
+IN_PHOTOS = Search((1600, 640, 160), (640, 160), (0.6, 0.7), lowest=0.2, crowd_side=4096)
 
 
 class Detector:
@@ -53,21 +57,28 @@ class Detector:
 
         A face may be listed once for each side.
         """
-        found = []
-        for zoom in {
-            min(side / max(picture.size), 2)
-            for side in (search.turned_sides if quarters else search.sides)
-        }:
-            width, height = (max(round(length * zoom), 1) for length in picture.size)
-            cos, sin = [(1, 0), (0, 1), (-1, 0), (0, -1)][quarters]
-            to_small, turned = orient(width, height, np.array([[cos, sin], [-sin, cos]]))
-            to_frame = scaling(1 / zoom, 1 / zoom) @ to_small
-            lowest = search.lowest if self._is_ours and not quarters else THRESHOLD
-            found += self._detect(picture, to_frame, (round(turned[0]), round(turned[1])), lowest)
+        sides, longest = search.turned_sides if quarters else search.sides, max(picture.size)
+        lowest = search.lowest if self._is_ours and not quarters else THRESHOLD
+        zooms = sorted({min(side / longest, 2) for side in sides}, reverse=True)
+        found = [face for zoom in zooms for face in self._search(picture, zoom, quarters, lowest)]
+        closer = min(search.crowd_side / longest, 2) * (not quarters)
+        if closer > 1.3 * zooms[0] and any(
+            s > SURE and p.size * zooms[0] < FAINT for s, p in found
+        ):
+            found += self._search(picture, closer, quarters, THRESHOLD)
         if not quarters:  # a face that the frame cuts off is found with room around it
             whole = Placement(picture.size[0] / 2, picture.size[1] / 2, min(picture.size), 0)
             found += self._detect(picture, whole.crop_to_frame(ROOMY), (ROOMY.pixels,) * 2)
         return sorted((place for _, place in found), key=lambda place: -place.size)
+
+    def _search(
+        self, picture: Picture, zoom: float, quarters: int, lowest: float
+    ) -> list[tuple[float, Placement]]:
+        width, height = (max(round(length * zoom), 1) for length in picture.size)
+        cos, sin = [(1, 0), (0, 1), (-1, 0), (0, -1)][quarters]
+        to_small, turned = orient(width, height, np.array([[cos, sin], [-sin, cos]]))
+        to_frame = scaling(1 / zoom, 1 / zoom) @ to_small
+        return self._detect(picture, to_frame, (round(turned[0]), round(turned[1])), lowest)
 
     def around(self, picture: Picture, place: Placement) -> list[Placement]:
         """Return the likely faces of about this size near a place, the nearest first."""
@@ -90,6 +101,13 @@ class Detector:
             return False
         turned = (replace(place, roll=place.roll + n * np.pi / 2) for n in (1, 2, 3))
         return all(self._score(picture, other) < score for other in turned)
+
+    def confirms_speck(self, picture: Picture, place: Placement) -> bool:
+        """Say whether something too small for a mesh is a face even so."""
+        return any(
+            score > SURE
+            for score, _ in self._detect(picture, place.crop_to_frame(SPECK), (SPECK.pixels,) * 2)
+        )
 
     def _score(self, picture: Picture, place: Placement) -> float:
         found = self._detect(picture, place.crop_to_frame(CLOSER), (CLOSER.pixels, CLOSER.pixels))

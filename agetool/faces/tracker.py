@@ -10,7 +10,7 @@ import numpy as np
 from agetool.faces.cuts import CutFinder
 from agetool.faces.detect import Detector, Search
 from agetool.faces.landmarks import Placement
-from agetool.faces.mesh import Fit, fit_mesh
+from agetool.faces.mesh import SMALLEST_FACE, Fit, fit_mesh
 from agetool.faces.recognise import Recogniser
 from agetool.faces.record import Record
 from agetool.faces.track import Track
@@ -35,7 +35,10 @@ class Senses:
 
 class Tracker:
     def __init__(self, senses: Senses, search: Search, record: Record, longest_gap: int) -> None:
-        """`longest_gap` is the number of frames for which a face may be hidden or turned away."""
+        """`longest_gap` is the number of frames for which a face may be hidden or turned away.
+
+        Where it is 0, the pictures are stills, and no cuts are looked for.
+        """
         self._senses, self._search, self._record = senses, search, record
         self._longest_gap = longest_gap
         self._cuts = CutFinder()
@@ -46,7 +49,7 @@ class Tracker:
 
     def update(self, picture: Picture, follows_gap: bool = False) -> bool:
         """Take the next frame, and say whether it starts a shot."""
-        if is_cut := self._cuts.is_cut(picture) or follows_gap:
+        if is_cut := (self._longest_gap > 0 and self._cuts.is_cut(picture)) or follows_gap:
             before = [trail for trail in self._trails if trail.end == self._frame]
             self._end_shot()
             self._carry_on(before, picture)
@@ -138,9 +141,15 @@ class Tracker:
         return fit if fit.sureness > STARTS and self._is_back(trail, picture, fit) else None
 
     def _is_back(self, trail: Trail, picture: Picture, fit: Fit) -> bool:
-        """Say whether a face that turns up near a lost one may be the same."""
-        is_likely = self._likeness(trail, picture, fit) > self._senses.recognise.bars.apart
-        return is_likely and fit.place.is_sized_as(trail.place)
+        """Say whether what turns up near a lost face may be it.
+
+        A clear face is let through, since the finished track is cut wherever it is someone else's.
+        """
+        marks, clarity = self._senses.recognise(picture, fit.mesh)
+        is_alike = (
+            not trail.pool or trail.pool.marks.like(marks) > self._senses.recognise.bars.apart
+        )
+        return (is_alike or clarity > 0.9) and fit.place.is_sized_as(trail.place)
 
     def _look_for_faces(self, picture: Picture) -> None:
         detector, rounds = self._senses.detector, (self._frame - self._shot_start) // DETECT_EVERY
@@ -156,6 +165,8 @@ class Tracker:
         for place in places:
             if self._holder(place):
                 continue
+            if place.size < SMALLEST_FACE and detector.confirms_speck(picture, place):
+                self._record.set_fact("has_specks", True)
             fit = fit_mesh(self._senses.mesh, picture, place)
             agreed = fit.sureness > STARTS and fit.place.distance(place) < SAME_FACE
             if (

@@ -15,6 +15,7 @@ from agetool.faces.views import View
 from agetool.picture import Picture
 
 VIEW_EVERY = 12  # frames
+BRISK = 0.04  # face sizes a frame
 MEMORY = 25  # clear frames; what a face looked like before them fades
 NO_SLIP = np.zeros((POINTS, 2), np.float32)
 
@@ -40,6 +41,8 @@ class Trail:
     def expected(self, frame: int) -> Placement:
         """Return where the face should be, if it keeps moving for a few frames."""
         place, steps = self.place, min(frame - self.end + 1, 4)
+        if np.hypot(*self.speed) < BRISK * place.size:  # it would only add the mesh's own jitter
+            return place
         return replace(place, x=place.x + steps * self.speed[0], y=place.y + steps * self.speed[1])
 
     def add(

@@ -1,5 +1,6 @@
-"""Ageing a clip, a sequence, a photo or a folder."""
+"""Ageing one piece of footage, or an archive."""
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -8,27 +9,38 @@ from agetool.ageing.plan import Change
 from agetool.cast.sheet import Sheet
 from agetool.errors import AgetoolError
 from agetool.jobs.analyse import open_footage
+from agetool.jobs.archive.plan import Archive
+from agetool.jobs.archive.report import check_report
+from agetool.jobs.archive.run import age_archive
+from agetool.jobs.archive.table import AgeTable
+from agetool.jobs.archive.walk import is_pattern
 from agetool.jobs.casting import Reference
 from agetool.jobs.film import age_film
 from agetool.jobs.models import Models
-from agetool.jobs.paths import check_input, pair_up
-from agetool.jobs.photo import age_photo
+from agetool.jobs.paths import Paths, as_paths, targets_for
+from agetool.jobs.photo import Sitting
+from agetool.jobs.pools import pool_for
 from agetool.jobs.production import Brief
-from agetool.jobs.request import Request
+from agetool.jobs.request import Request, Target
 from agetool.jobs.summary import FileSummary, Summary
+from agetool.jobs.wardrobe import Wardrobe
 from agetool.media.codecs import Encoding
-from agetool.media.photo import Photo
+from agetool.media.photos.photo import Photo
 from agetool.progress import Progress, silent
 from agetool.times import Moment
 
+MOST_AGES = 30
+
 
 def age(
-    source: str | Path,
+    source: Paths,
     output: str | Path,
-    change: Change | None = None,
+    change: Change | Sequence[Change] | None = None,
     *,
     cast: str | Path | None = None,
-    match: str | Path | Sequence[str | Path] = (),
+    table: str | Path | None = None,
+    match: Paths = (),
+    exclude: Paths = (),
     only: str | None = None,
     start: str | float | None = None,
     end: str | float | None = None,
@@ -37,19 +49,24 @@ def age(
     colorspace: str | None = None,
     work_dir: str | Path | None = None,
     encoding: Encoding | None = None,
+    unchanged: str = "copy",
+    report: str | Path | None = None,
+    jobs: int | str | None = None,
+    ray: str | None = None,
+    dry_run: bool = False,
     models: Models | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Summary:
     """Make the faces in `source` older or younger, and write the result to `output`.
 
-    Raises `AgetoolError`. In a folder, a file that fails is listed with its `error` instead.
+    Raises `AgetoolError`. In an archive, a file that fails is listed with its `error` instead.
     """
     request = Request(
-        change,
         encoding or Encoding(),
         _path(cast),
         as_paths(match),
+        as_paths(exclude),
         only and only.lower(),
         None if start is None else Moment.of(start, "--start"),
         None if end is None else Moment.of(end, "--end"),
@@ -57,45 +74,91 @@ def age(
         _path(compare),
         colorspace,
         _path(work_dir),
+        unchanged.lower(),
     )
-    source = Path(source)
-    pairs = pair_up(source, Path(output), request, overwrite)
-    with ExitStack() as stack:
-        sheet = Sheet(request.cast) if request.cast else None
-        if sheet:
-            stack.enter_context(closing(sheet.analysis.record))
-            if not any(role.change for role in sheet.roles):
-                raise AgetoolError(
-                    f"{sheet.path} gives nobody an age. Give someone `to = 70`, say."
-                )
-        models = models or Models()
-        brief = Brief(
-            request, models, sheet, [Reference.read(path, models) for path in request.match]
+    sources, output, page = as_paths(source), Path(output), _path(report)
+    changes = _changes(change, request, bool(table))
+    if not sources or not (jobs in (None, "auto") or (isinstance(jobs, int) and jobs > 0)):
+        raise AgetoolError(
+            f"--jobs cannot be {jobs}. Choose auto, or 1 or more." if sources else "Name an input."
         )
-        files: list[FileSummary] = []
-        for path, target in pairs:
-            if source.is_dir():
-                progress("Files", len(files), len(pairs))
-            try:
-                files.append(_age_file(path, target, brief, progress))
-            except AgetoolError as error:
-                if not source.is_dir():
-                    raise
-                files.append(FileSummary(path, None, error=str(error)))
-    return Summary(files, models.device, models.detector_name)
-
-
-def as_paths(given: str | Path | Sequence[str | Path]) -> tuple[Path, ...]:
-    return tuple(map(Path, [given] if isinstance(given, str | Path) else given))
+    is_many = len(sources) > 1 or os.path.isdir(sources[0]) or is_pattern(sources[0])  # noqa: PTH112
+    with ExitStack() as stack:
+        if is_many or table or page:
+            _check_archive(request, page, overwrite)
+            ages = AgeTable(Path(table)) if table else None
+            archive = Archive(sources, output, changes, ages, overwrite, dry_run, page)
+            brief = _brief(request, models, stack)
+            files = age_archive(archive, brief, jobs, ray, progress)
+        else:
+            targets = targets_for(sources[0], output, changes, request, overwrite)
+            brief = _brief(request, models, stack)
+            files = _age_one(sources[0], targets, brief, ray, dry_run, progress)
+    return Summary(files, brief.models.device, brief.models.detector_name)
 
 
 def _path(given: str | Path | None) -> Path | None:
     return None if given is None else Path(given)
 
 
-def _age_file(source: Path, output: Path, brief: Brief, progress: Progress) -> FileSummary:
-    check_input(source)
+def _changes(
+    given: Change | Sequence[Change] | None, request: Request, has_table: bool
+) -> list[Change]:
+    changes = list(dict.fromkeys([given] if isinstance(given, Change) else given or ()))
+    if request.cast and changes:
+        raise AgetoolError(
+            f"With --cast, ages and looks go in {request.cast}. Leave them out here."
+        )
+    if not (changes or request.cast or has_table):
+        raise AgetoolError("Give one of --to AGE and --by YEARS, or a sheet with --cast.")
+    if len(changes) > MOST_AGES or len({(change.to, change.by) for change in changes}) < len(
+        changes
+    ):
+        raise AgetoolError(f"One run writes up to {MOST_AGES} ages, each once. Give fewer.")
+    if len(changes) > 1 and request.drawings:
+        raise AgetoolError("--matte and --compare are for one age. Give one.")
+    return changes or [Change(by=0)]
+
+
+def _check_archive(request: Request, report: Path | None, overwrite: bool) -> None:
+    if request.cast or request.start or request.end or request.drawings:
+        raise AgetoolError(
+            "--cast, --start, --end, --matte and --compare are for one file, without --table or "
+            "--report. For a sequence, give a pattern such as plate.####.exr."
+        )
+    if report:
+        check_report(report, overwrite)
+
+
+def _brief(request: Request, models: Models | None, stack: ExitStack) -> Brief:
+    sheet = Sheet(request.cast) if request.cast else None
+    if sheet:
+        stack.enter_context(closing(sheet.analysis.record))
+        if not any(role.change for role in sheet.roles):
+            raise AgetoolError(f"{sheet.path} gives nobody an age. Give someone `to = 70`, say.")
+    models = models or Models()
+    wanted, unwanted = (
+        [Reference.read(p, models) for p in ps] for ps in (request.match, request.exclude)
+    )
+    return Brief(request, models, sheet, wanted, unwanted)
+
+
+def _age_one(
+    source: Path,
+    targets: Sequence[Target],
+    brief: Brief,
+    ray: str | None,
+    dry_run: bool,
+    progress: Progress,
+) -> Sequence[FileSummary]:
     footage = open_footage(source, brief.colorspace)
+    if dry_run:
+        return [
+            FileSummary(source, target.output, notes=footage.notes, outcome="to do")
+            for target in targets
+        ]
     if isinstance(footage, Photo):
-        return age_photo(footage, output, brief)
-    return age_film(footage, output, brief, progress)
+        sitting = Sitting(footage, targets, brief)
+        return sitting.finish(Wardrobe(sitting.costumes, brief.models))
+    with pool_for(None, ray) as pool:
+        return age_film(footage, targets, brief, progress, pool if ray else None)

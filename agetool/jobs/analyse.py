@@ -1,7 +1,7 @@
 """Following the faces through any footage, from where a stopped run left off."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -14,9 +14,9 @@ from agetool.faces.tracker import DETECT_EVERY, Tracker
 from agetool.jobs.models import Models
 from agetool.jobs.paths import is_photo
 from agetool.jobs.work import Work
-from agetool.media.clip import Clip
+from agetool.media.clip import SUFFIXES, Clip
 from agetool.media.footage import Footage
-from agetool.media.photo import Photo
+from agetool.media.photos.photo import Photo, format_of
 from agetool.media.sequence import Pattern, Sequence
 from agetool.picture import Picture
 from agetool.progress import Progress
@@ -31,7 +31,14 @@ FILE = "analysis.db"
 def open_footage(path: Path, colorspace: str | None) -> Clip | Sequence | Photo:
     if pattern := Pattern.of(path):
         return Sequence(pattern, colorspace)
-    return Photo(path, colorspace) if is_photo(path) else Clip(path, colorspace)
+    # A photo may be misnamed as a clip, which FFmpeg would open as a video of one frame.
+    return (
+        Photo(path, colorspace) if is_photo(path) or _holds_photo(path) else Clip(path, colorspace)
+    )
+
+
+def _holds_photo(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and format_of(path) is not None
 
 
 def conditions_of(footage: Footage) -> tuple:
@@ -40,11 +47,12 @@ def conditions_of(footage: Footage) -> tuple:
     return footage.digest, footage.clock, grade and grade.fingerprint
 
 
-def analyse_picture(picture: Picture, models: Models) -> Analysis:
-    """A photo is a clip of one frame."""
+def analyse_pictures(pictures: Iterable[Picture], models: Models) -> Analysis:
+    """A photo is a clip with a shot of one frame for each of its pages."""
     record = Record()
     tracker = Tracker(models.senses, IN_PHOTOS, record, 0)
-    record.add_frame(0, 0, 1, tracker.update(picture.fields()[0]), False)
+    for number, picture in enumerate(pictures):
+        record.add_frame(number, number, 1, tracker.update(picture.fields()[0], True), False)
     Analysis.finish(record, tracker.finish(), "", STILL)
     return Analysis(record)
 
@@ -66,8 +74,10 @@ def analysed(
 
 
 def _follow(footage: Footage, record: Record, models: Models, progress: Progress) -> Tracker:
-    search = IN_PHOTOS if isinstance(footage, Photo) else IN_CLIPS
-    tracker = Tracker(models.senses, search, record, round(LONGEST_GAP * footage.clock.rate))
+    search = IN_PHOTOS if (is_paged := isinstance(footage, Photo)) else IN_CLIPS
+    tracker = Tracker(
+        models.senses, search, record, max(round(LONGEST_GAP * footage.clock.rate), 1)
+    )
     saved, stamps = record.fact("tracker"), record.stamps()
     done = saved["frame"] if saved else 0
     frames = footage.frames(max(done - DETECT_EVERY, 0), stamps)
@@ -76,7 +86,7 @@ def _follow(footage: Footage, record: Record, models: Models, progress: Progress
         tracker.restore(saved, [frame.picture().fields()[0] for frame in recent])
     last, saved_at = int(stamps[-2]) if saved else 0, time.monotonic()
     for frame in frames:
-        follows_gap = footage.clock.is_numbered and frame.stamp != last + 1
+        follows_gap = is_paged or (footage.clock.is_numbered and frame.stamp != last + 1)
         # Both fields together are combed wherever anything moves.
         is_cut = tracker.update(frame.picture().fields()[0], follows_gap)
         record.add_frame(done, frame.stamp, frame.duration, is_cut, frame.is_damaged)

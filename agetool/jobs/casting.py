@@ -13,14 +13,14 @@ from agetool.errors import AgetoolError
 from agetool.faces.analysis import Analysis
 from agetool.faces.by_hand import followed
 from agetool.faces.likeness import Pool, pooled
-from agetool.faces.people import Group, grouped, matched, second_matches
+from agetool.faces.people import RIVAL, Group, grouped, matched, scores, second_matches
 from agetool.faces.record import Record
 from agetool.faces.track import Track
-from agetool.jobs.analyse import LONGEST_GAP, analyse_picture
+from agetool.jobs.analyse import LONGEST_GAP, analyse_pictures
 from agetool.jobs.models import Models
 from agetool.jobs.paths import check_input, is_photo
 from agetool.media.footage import Footage
-from agetool.media.photo import Photo
+from agetool.media.photos.photo import Photo
 from agetool.picture import Picture
 
 CLEARLY_LARGER = 1.5  # in area; of the face that a reference photo is taken to be of
@@ -42,11 +42,11 @@ class Reference:
         check_input(path)
         if not is_photo(path):
             raise AgetoolError(
-                f"--match cannot take {path}. Give a photo, or a saved {SUFFIX} file."
+                f"{path} cannot be a reference. Give a photo, or a saved {SUFFIX} file."
             )
-        tracks = analyse_picture(Photo(path).picture(), models).tracks
+        tracks = analyse_pictures([Photo(path).frame_at(0)], models).tracks
         if not tracks:
-            raise AgetoolError(f"No face was found in {path}. Give --match a clearer photo.")
+            raise AgetoolError(f"No face was found in {path}. Give a clearer reference.")
         largest, *rest = sorted(tracks, key=Track.area, reverse=True)
         if rest and largest.area() < CLEARLY_LARGER * rest[0].area():
             raise AgetoolError(f"{path} has {len(tracks)} faces. Crop it to the one to match.")
@@ -89,11 +89,19 @@ def chosen_roles(
     analysis: Analysis,
     change: Change,
     references: Sequence[Reference],
+    excluded: Sequence[Reference],
     only: str | None,
     models: Models,
 ) -> list[Role]:
     groups = grouped(analysis.tracks, models.senses.recognise.bars)
     roles = [Role(name_of(number), group.tracks) for number, group in enumerate(groups)]
+    spared = _spared(groups, references, excluded, models)
+    aside = [
+        replace(roles[n], doubts=dict.fromkeys(roles[n].tracks, why) if why else {})
+        for n, why in spared.items()
+    ]
+    roles = [role for number, role in enumerate(roles) if number not in spared]
+    groups = [group for number, group in enumerate(groups) if number not in spared]
     if only and roles:  # the main person is their own reference, so that the same doubts apply
         areas = [sum(track.area() for track in role.tracks) for role in roles]
         main = areas.index(max(areas))
@@ -103,9 +111,30 @@ def chosen_roles(
                 doubt = f"nearly as large as {roles[main].name}"
                 roles[number] = replace(role, doubts=dict.fromkeys(role.tracks, doubt))
     if not references:
-        return [replace(role, change=change) for role in roles]
+        return [*(replace(role, change=change) for role in roles), *aside]
     lead, others = with_match(roles, groups, references, models)
-    return [replace(lead, change=change, doubts={}), *others] if lead else others
+    return [*([replace(lead, change=change, doubts={})] if lead else []), *others, *aside]
+
+
+def _spared(
+    groups: Sequence[Group],
+    references: Sequence[Reference],
+    excluded: Sequence[Reference],
+    models: Models,
+) -> dict[int, str]:
+    """Return the numbers of those who may be someone to leave alone, each with any doubt of it."""
+    bars, spared = models.senses.recognise.bars, {}
+    for number, group in enumerate(groups if excluded else ()):
+        wanted, unwanted = (
+            scores(group.pool, [r.pool for r in each]) for each in (references, excluded)
+        )
+        best, rival = unwanted.max(), wanted.max(initial=-1)
+        if best >= bars.doubt and best > rival - RIVAL:
+            is_sure = best >= max(bars.same, rival + RIVAL) or bool(
+                references and rival < bars.doubt
+            )
+            spared[number] = "" if is_sure else f"like {excluded[int(unwanted.argmax())].path.name}"
+    return spared
 
 
 def sheet_roles(sheet: Sheet, footage: Footage, record: Record, models: Models) -> list[Role]:

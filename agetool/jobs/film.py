@@ -1,160 +1,137 @@
-"""Ageing a clip or a sequence: a pass to follow the faces, and one to render, an act at a time."""
+"""Ageing a clip or a sequence: a pass to follow the faces, and one to render for each age."""
 
-import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from itertools import islice
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from agetool.errors import AgetoolError
-from agetool.faces.analysis import Analysis
 from agetool.faces.record import Record
+from agetool.files import copy_date
+from agetool.jobs.acts import Outputs, Shoot, folder_of, rehearsed, render_here, render_on
 from agetool.jobs.analyse import BYTES_A_FRAME, analysed, conditions_of
+from agetool.jobs.pools import Pool
 from agetool.jobs.production import Brief, Production
+from agetool.jobs.request import Target
 from agetool.jobs.summary import FileSummary
+from agetool.jobs.unchanged import pass_on
 from agetool.jobs.work import Work, working
-from agetool.media.ahead import ahead
 from agetool.media.clip import Clip
 from agetool.media.codecs import Encoding
-from agetool.media.drawing import Drawing, as_shown
-from agetool.media.footage import Footage, Frame
-from agetool.media.outputs import ClipOutput, SequenceOutput, drawn_output
-from agetool.media.sequence import Pattern
-from agetool.media.sequence import Sequence as Stills
+from agetool.media.footage import Footage
+from agetool.media.outputs import ClipOutput
 from agetool.progress import Progress
 
-Outputs = dict[str, ClipOutput | SequenceOutput]
 
-
-def age_film(footage: Clip | Stills, output: Path, brief: Brief, progress: Progress) -> FileSummary:
-    request, conditions = brief.request, conditions_of(footage)
-    with working(output, request.work_dir) as work, ExitStack() as stack:
-        outputs = _rehearsed(footage, output, brief, work)
+def age_film(
+    footage: Footage,
+    targets: Sequence[Target],
+    brief: Brief,
+    progress: Progress,
+    pool: Pool | None = None,
+    keeps_date: bool = False,
+) -> list[FileSummary]:
+    """The acts are shared out over `pool`, if there is one."""
+    request, conditions, summaries = brief.request, conditions_of(footage), []
+    with working(targets[0].output, request.work_dir) as work, ExitStack() as stack:
+        every = [
+            rehearsed(footage, t.output, brief, work.scratch / str(n))
+            for n, t in enumerate(targets)
+        ]
         if brief.sheet:
-            analysis = brief.sheet.analysis
+            analysis, file = brief.sheet.analysis, Path()
         else:
             if work.is_new and not (request.start or request.end):
-                _check_space(
-                    work, outputs, footage.expected_frames, footage.expected_frames, BYTES_A_FRAME
-                )
-            found = analysed(footage, work, brief.models, progress)
-            analysis, _ = stack.enter_context(found)
-        placed = stack.enter_context(closing(Record(work.scratch / "placed.db")))
-        production = Production(footage, analysis, brief, placed)
-        part, is_edited, drafts = production.part, bool(production.frames_edited), {}
-        if not is_edited and _could_copy(footage, output, brief, analysis, part):
-            drafts[output] = work.drafts(output) / "copy"
-            shutil.copyfile(footage.path, drafts[output])
-            del outputs["output"]
-        if outputs:
-            folder = work.kept("render", conditions, output.suffix, brief.conditions)
-            acts = {folder / str(act.start): act for act in production.stage.acts(part)}
-            _render(footage, analysis, production, acts, outputs, work, progress)
-            progress("Joining", 0, len(outputs))
-            for done, (kind, target) in enumerate(outputs.items(), 1):
-                segments, altered = [act / kind for act in acts], is_edited and kind != "matte"
-                drafts |= target.join(
-                    segments, analysis.timeline, part, work.drafts(target.path), altered
-                )
-                progress("Joining", done, len(outputs))
-        summary = production.summary(output, outputs["output"].notes if "output" in outputs else ())
+                frames = footage.expected_frames
+                _check_space(work, every, frames, frames, BYTES_A_FRAME)
+            analysis, file = stack.enter_context(analysed(footage, work, brief.models, progress))
+        finisher = _Finisher(work, brief, file, pool, progress, drafts := dict[Path, Path]())
+        for number, (target, outputs) in enumerate(zip(targets, every, strict=True)):
+            placed = stack.enter_context(closing(Record(work.scratch / f"placed-{number}.db")))
+            production = Production(footage, analysis, brief, target.change, placed)
+            kept = work.kept(
+                f"render{number}", conditions, target.output.suffix, target.change, brief.conditions
+            )
+            summaries.append(finisher.finish(production, target, outputs, kept))
+            if keeps_date and production.frames_edited:
+                copy_date(footage.path, drafts[target.output])
         stack.close()
         work.deliver(drafts)
-    return summary
+    return summaries
 
 
-def _rehearsed(footage: Clip | Stills, output: Path, brief: Brief, work: Work) -> Outputs:
-    outputs: Outputs = {}
-    if isinstance(footage, Clip):
-        video, encoding = footage.video, brief.request.encoding
-        outputs["output"] = ClipOutput(output, video, encoding, work.scratch / "output", footage)
-    else:
-        video, pattern = None, Pattern.of(output)
-        assert pattern
-        size = np.mean([path.stat().st_size for path in footage.files.values()])
-        outputs["output"] = SequenceOutput(pattern, float(size), is_numbered=True)
-    picture = footage.frame_at(0)
-    for kind, path in brief.request.drawings.items():
-        sample = (
-            picture.blank().planes[0].samples
-            if kind == "matte"
-            else np.hstack([as_shown(picture)] * 2)
+@dataclass(frozen=True)
+class _Finisher:
+    work: Work
+    brief: Brief
+    analysis: Path
+    pool: Pool | None
+    progress: Progress
+    drafts: dict[Path, Path]  # by the name that each is to have
+
+    def finish(
+        self, production: Production, target: Target, outputs: Outputs, kept: Path
+    ) -> FileSummary:
+        way, notes = self.brief.request.unchanged, outputs["output"].notes
+        is_skipped = not production.frames_edited and way == "skip"
+        if is_skipped or self._could_copy(production, target.output):
+            outputs, notes = {kind: o for kind, o in outputs.items() if kind != "output"}, []
+            if not is_skipped:
+                self.drafts[target.output] = draft = self.work.drafts(target.output) / "copy"
+                notes = pass_on(production.footage.path, draft, way)
+        if outputs:
+            production.begin()
+            acts = production.stage.acts(production.part)
+            if left := [act for act in acts if not folder_of(act, kept).exists()]:
+                self._render(production, target, outputs, kept, left)
+            self._join(production, outputs, [folder_of(act, kept) for act in acts])
+        return production.summary(None if is_skipped else target.output, notes)
+
+    def _could_copy(self, production: Production, output: Path) -> bool:
+        footage, is_whole = production.footage, len(production.part) == len(production.timeline)
+        is_alike = (
+            isinstance(footage, Clip) and footage.path.suffix.lower() == output.suffix.lower()
         )
-        outputs[kind] = drawn_output(path, sample, footage.clock, video, work.scratch / kind)
-    return outputs
+        is_usual = self.brief.request.encoding == Encoding()
+        return not production.frames_edited and is_whole and is_alike and is_usual
+
+    def _render(
+        self,
+        production: Production,
+        target: Target,
+        outputs: Outputs,
+        kept: Path,
+        acts: list[range],
+    ) -> None:
+        _check_space(self.work, [outputs], sum(map(len, acts)), len(production.part))
+        scratch = Path(tempfile.mkdtemp(dir=self.work.scratch))
+        if self.pool:
+            shoot = Shoot(production.footage.path, target, self.brief, self.analysis, kept, scratch)
+            render_on(self.pool, shoot, acts, production.part, self.progress)
+        else:
+            render_here(production, acts, outputs, kept, scratch, self.progress)
+
+    def _join(self, production: Production, outputs: Outputs, acts: list[Path]) -> None:
+        self.progress("Joining", 0, len(outputs))
+        for done, (kind, output) in enumerate(outputs.items(), 1):
+            segments, folder = [act / kind for act in acts], self.work.drafts(output.path)
+            altered = bool(production.frames_edited) and kind != "matte"
+            self.drafts.update(
+                output.join(segments, production.timeline, production.part, folder, altered)
+            )
+            self.progress("Joining", done, len(outputs))
 
 
-def _check_space(work: Work, outputs: Outputs, left: int, frames: int, more: float = 0) -> None:
+def _check_space(
+    work: Work, every: Sequence[Outputs], left: int, frames: int, more: float = 0
+) -> None:
     """A clip needs its video's room twice, as segments and joined."""
-    segments = left * (more + sum(output.bytes_a_frame for output in outputs.values()))
+    outputs = [output for outputs in every for output in outputs.values()]
     work.check_space(
-        segments,
+        left * (more + sum(output.bytes_a_frame for output in outputs)),
         [
             (output.path, frames * (output.bytes_a_frame + output.other_bytes))
-            for output in outputs.values()
+            for output in outputs
             if isinstance(output, ClipOutput) or not work.shares_disk(output.path)
         ],
     )
-
-
-def _could_copy(
-    footage: Footage, output: Path, brief: Brief, analysis: Analysis, part: range
-) -> bool:
-    is_whole = len(part) == len(analysis.timeline) and brief.request.encoding == Encoding()
-    return (
-        is_whole
-        and isinstance(footage, Clip)
-        and footage.path.suffix.lower() == output.suffix.lower()
-    )
-
-
-def _render(
-    footage: Footage,
-    analysis: Analysis,
-    production: Production,
-    acts: dict[Path, range],
-    outputs: Outputs,
-    work: Work,
-    progress: Progress,
-) -> None:
-    """An act's folder appears only when all of it is written."""
-    left = [(folder, act) for folder, act in acts.items() if not folder.exists()]
-    if not left:
-        return
-    numbers = range(left[0][1].start, production.part.stop)
-    _check_space(work, outputs, len(numbers), len(production.part))
-    with closing(ahead(_rendered(footage, analysis, production, numbers, progress))) as rendered:
-        for folder, act in acts.items():
-            if act.start < numbers.start:
-                continue
-            draft = work.scratch / folder.name
-            with ExitStack() as stack:
-                puts = {k: stack.enter_context(o.segment(draft / k)) for k, o in outputs.items()}
-                for number, frame, drawn in islice(rendered, len(act)):
-                    for kind, put in puts.items():
-                        put(number, Drawing(drawn[kind], frame.stamp) if kind in drawn else frame)
-            work.keep(draft, folder)
-
-
-def _rendered(
-    footage: Footage, analysis: Analysis, production: Production, numbers: range, progress: Progress
-) -> Iterator[tuple[int, Frame, dict[str, np.ndarray]]]:
-    part, stamps, cue = (
-        production.part,
-        analysis.timeline.stamps,
-        production.stage.cue(numbers.start),
-    )
-    frames = footage.frames(cue, stamps)
-    for number in range(cue, numbers.stop):
-        if not (frame := next(frames, None)) or frame.stamp != stamps[number]:
-            raise AgetoolError(
-                f"{footage.path} no longer reads as it did, at frame {number}. "
-                "Wait until nothing else is writing it, and run this again."
-            )
-        if number < numbers.start:
-            production.stage.watch(number, frame)
-        else:
-            yield number, frame, production.render(number, frame)
-            progress("Rendering", number + 1 - part.start, len(part))

@@ -1,7 +1,7 @@
 """The models that a job runs, loaded once and owned by the caller."""
 
 import hashlib
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from agetool.ageing.edit import Editor
@@ -31,6 +31,7 @@ class Models:
         large, small = torch_device(device), onnx_device(device)
         self.device = large if large == small else f"{large} for the CAAE, {small} for the rest"
         self.batch_size = batch_size
+        self._arguments = weights, detector, device, batch_size, recogniser
         self._files = files = {model: chosen(model, weights) for model in FILES}
         self.detector_name, files["detector"] = chosen_model("detector", detector, weights)
         _, files["embedding"] = chosen_model("embedding", recogniser, weights)
@@ -52,7 +53,24 @@ class Models:
         return BuiltIn(Network("embedding", path, device), network if fits else None)
 
     @cached_property
-    def digest(self) -> str:
-        """Changes with anything here that could change a result."""
+    def weights_digest(self) -> str:
         files = b"".join(path.read_bytes() for path in self._files.values())
-        return f"{hashlib.sha256(files).hexdigest()} {self.device} {self.batch_size}"
+        return hashlib.sha256(files).hexdigest()
+
+    @property
+    def digest(self) -> str:
+        """Changes with anything here that could change a result, if only by rounding."""
+        return f"{self.weights_digest} {self.device} {self.batch_size}"
+
+    def __getstate__(self) -> dict:
+        """A worker is sent only the choice of models, and calls `load`."""
+        return {"_arguments": self._arguments, "weights_digest": self.weights_digest}
+
+    def load(self) -> None:
+        if "editor" not in vars(self):
+            if (loaded := _loaded(*self._arguments)).weights_digest != self.weights_digest:
+                raise AgetoolError("A worker has other models. Install the same ones everywhere.")
+            vars(self).update(vars(loaded))
+
+
+_loaded = lru_cache(1)(Models)

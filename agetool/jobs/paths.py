@@ -4,12 +4,20 @@ import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from agetool.errors import AgetoolError
-from agetool.jobs.request import Request
+from agetool.ageing.plan import Change
+from agetool.errors import AgetoolError, UnsupportedFileError
+from agetool.jobs.request import Request, Target
 from agetool.jobs.work import delivered
-from agetool.media import clip, mux, photo
+from agetool.media import mux
 from agetool.media.codecs import Encoding
+from agetool.media.photos import photo
 from agetool.media.sequence import Pattern
+
+Paths = str | Path | Sequence[str | Path]
+
+
+def as_paths(given: Paths) -> tuple[Path, ...]:
+    return tuple(map(Path, [given] if isinstance(given, str | Path) else given))
 
 
 def is_photo(path: Path) -> bool:
@@ -35,8 +43,14 @@ def check_input(path: Path) -> None:
                 raise AgetoolError(f"{path} is empty. Check that it was copied whole.")
     except OSError as error:
         raise AgetoolError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if path.suffix.lower() in photo.RAW:
+        raise UnsupportedFileError(
+            f"{path} is camera RAW, which agetool does not develop. Export it as TIFF."
+        )
     if path.suffix.lower() in photo.UNSUPPORTED:
-        raise AgetoolError(f"{path} is a kind of photo that agetool cannot read. Save it as PNG.")
+        raise UnsupportedFileError(
+            f"{path} is a kind of photo that agetool cannot read. Save it as PNG."
+        )
     if path.suffix.lower() in (".dpx", ".exr"):  # FFmpeg would take it for a clip, and clip it
         raise AgetoolError(
             f"{path} is read only as part of a sequence. Put #### in place of its number."
@@ -71,14 +85,16 @@ def check_suffix(output: Path, as_photo: bool) -> None:
         raise AgetoolError(f"Cannot write a {kind} as {output}. End it in {', '.join(suffixes)}.")
 
 
-def _check_pair(source: Path, output: Path, request: Request, overwrite: bool) -> None:
+def _check_pair(
+    source: Path, output: Path, request: Request, overwrite: bool, ours: set[Path]
+) -> None:
     outputs, is_sequence = [output, *request.drawings.values()], bool(Pattern.of(source))
     named = (pattern.file(10**9) if (pattern := Pattern.of(path)) else path for path in outputs)
     if len({path.resolve() for path in named}) < len(outputs):
         raise AgetoolError("-o, --matte and --compare name the same file. Give each its own.")
-    inputs = [*inputs_of(source), *request.match, *filter(None, [request.cast])]
+    inputs = [*inputs_of(source), *request.match, *request.exclude, *filter(None, [request.cast])]
     files = [file for path in outputs for file in ([path] if is_photo(source) else inputs_of(path))]
-    check_free(files, inputs, overwrite, delivered(output, request.work_dir))
+    check_free(files, inputs, overwrite, ours)
     if is_sequence and not (Pattern.of(output) and _kind(output) == _kind(source)):
         raise AgetoolError(
             f"A sequence keeps its format, so it cannot be written as {output}. "
@@ -97,7 +113,7 @@ def _kind(path: Path) -> str:
     return path.suffix.lower().replace(".tiff", ".tif")
 
 
-def _name_for(source: Path, lossless: bool) -> str:
+def name_for(source: Path, lossless: bool) -> str:
     """Keep the name, and add to it where it must change, so that two never become one."""
     suffix = source.suffix.lower()
     is_clip = suffix not in {*photo.FORMATS, *photo.UNSUPPORTED} and not Pattern.of(source)
@@ -105,45 +121,24 @@ def _name_for(source: Path, lossless: bool) -> str:
     return f"{source.name}.mkv" if is_clip and not fits else source.name
 
 
-def pair_up(
-    source: Path, output: Path, request: Request, overwrite: bool
-) -> list[tuple[Path, Path]]:
-    lossless = request.encoding.lossless
-    if not os.path.isdir(source):  # noqa: PTH112 - Path's own raises where it may not look
-        check_input(source)
-        if os.path.isdir(output) or (Pattern.of(source) and not output.suffix):  # noqa: PTH112
-            output /= _name_for(source, lossless)
-        _check_pair(source, output, request, overwrite)
-        return [(source, output)]
-    if request.cast or request.start or request.end or request.drawings:
-        raise AgetoolError(
-            f"{source} is a folder, and --cast, --start, --end, --matte and --compare are for one "
-            "file. For a sequence, give a pattern such as plate.####.exr."
-        )
-    if output.resolve() == source.resolve():
-        raise AgetoolError(f"{output} is the input, which is never overwritten. Change -o.")
-    if output.is_file():
-        raise AgetoolError(f"{output} is a file, and the input is a folder. Give -o a folder.")
-    media = {*photo.FORMATS, *photo.UNSUPPORTED, *clip.SUFFIXES}
-    inputs = [
-        path
-        for path in sorted(source.rglob("*"))
-        if path.suffix.lower() in media
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(source).parts)
-    ]
-    if not inputs:
-        raise AgetoolError(f"{source} holds no clips or photos. Name a sequence as plate.####.exr.")
-    if output.resolve().is_relative_to(source.resolve()) and any(
-        path.resolve().is_relative_to(output.resolve()) for path in inputs
-    ):
-        raise AgetoolError(f"{output} is inside the input and holds inputs. Put -o outside it.")
-    pairs = [(p, output / p.parent.relative_to(source) / _name_for(p, lossless)) for p in inputs]
-    taken = {path.resolve(): path for path in inputs}
-    for path, target in pairs:
-        if other := taken.get(target.resolve()):
-            raise AgetoolError(f"{target} would overwrite {other} or its result. Change -o.")
-        taken[target.resolve()] = path
-        if path.suffix.lower() not in photo.UNSUPPORTED:
-            _check_pair(path, target, request, overwrite)
-    return pairs
+def label_of(change: Change) -> str:
+    """Tell one of several ages from the rest, in a name."""
+    return f"{change.to:g}" if change.to is not None else f"by{change.by:+g}"
+
+
+def targets_for(
+    source: Path, output: Path, changes: Sequence[Change], request: Request, overwrite: bool
+) -> list[Target]:
+    """Name the outputs of one piece of footage. Each of several ages adds its own to the name."""
+    check_input(source)
+    if os.path.isdir(output) or (Pattern.of(source) and not output.suffix):  # noqa: PTH112 - Path's own raises where it may not look
+        output /= name_for(source, request.encoding.lossless)
+    targets = [Target(output, change) for change in changes]
+    if len(changes) > 1 and Pattern.of(source):  # the number has to stay last in a name
+        targets = [Target(output.parent / label_of(c) / output.name, c) for c in changes]
+    elif len(changes) > 1:
+        targets = [Target(output.with_stem(f"{output.stem}-{label_of(c)}"), c) for c in changes]
+    ours = delivered(targets[0].output, request.work_dir)
+    for target in targets:
+        _check_pair(source, target.output, request, overwrite, ours)
+    return targets

@@ -1,35 +1,59 @@
 """Ageing one photo."""
 
-import shutil
+from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 from agetool.faces.record import Record
 from agetool.files import staged
-from agetool.jobs.analyse import analyse_picture
+from agetool.jobs.analyse import analyse_pictures
 from agetool.jobs.production import Brief, Production
+from agetool.jobs.request import Target
 from agetool.jobs.summary import FileSummary
-from agetool.media.photo import FORMATS, Photo, save_sheet
+from agetool.jobs.unchanged import pass_on
+from agetool.jobs.wardrobe import Costume, Wardrobe
+from agetool.media.photos.photo import Photo, save_sheet
 
 
-def age_photo(photo: Photo, output: Path, brief: Brief) -> FileSummary:
-    source = photo.path
-    photo.check_fits(output)
-    analysis = (
-        brief.sheet.analysis if brief.sheet else analyse_picture(photo.picture(), brief.models)
-    )
-    production = Production(photo, analysis, brief, Record())
-    drawn, is_edited = production.render(0, photo), bool(production.frames_edited)
-    with ExitStack() as stack:
-        draft = stack.enter_context(staged(output))
-        if not is_edited and FORMATS[source.suffix.lower()] == FORMATS[draft.suffix]:
-            shutil.copyfile(source, draft)
-        else:
-            photo.save(draft, is_edited)
-        for kind, path in brief.request.drawings.items():
-            draft = stack.enter_context(staged(path))
-            if kind == "matte":  # stored as the photo is, so that the two line up
-                save_sheet((drawn[kind] >> 8).astype("u1"), draft, False, photo.orientation)
-            else:
-                save_sheet(drawn[kind], draft)
-    return production.summary(output)
+class Sitting:
+    """A photo that has been analysed, and waits for its edits."""
+
+    def __init__(self, photo: Photo, targets: Sequence[Target], brief: Brief) -> None:
+        self._photo, self._request = photo, brief.request
+        for target in targets:
+            photo.check_fits(target.output)
+        pictures = [page.picture() for page in photo.pages]
+        analysis = brief.sheet.analysis if brief.sheet else analyse_pictures(pictures, brief.models)
+        self._takes = [
+            (target, Production(photo, analysis, brief, target.change, Record()))
+            for target in targets
+        ]
+
+    @property
+    def costumes(self) -> list[Costume]:
+        return [costume for _, production in self._takes for costume in production.costumes]
+
+    def finish(self, wardrobe: Wardrobe) -> list[FileSummary]:
+        """`wardrobe` holds these costumes, and may hold other photos' too."""
+        return [self._write(*take, wardrobe) for take in self._takes]
+
+    def _write(self, target: Target, production: Production, wardrobe: Wardrobe) -> FileSummary:
+        photo, output, notes = self._photo.fresh(), target.output, list[str]()
+        production.begin(wardrobe)
+        drawn, *_ = [production.render(page.stamp, page) for page in photo.pages]
+        is_copy = not production.frames_edited and photo.format_for(output) == photo.format
+        is_skipped = not production.frames_edited and self._request.unchanged == "skip"
+        with ExitStack() as stack:
+            if is_copy and not is_skipped:
+                notes = pass_on(
+                    photo.path, stack.enter_context(staged(output)), self._request.unchanged
+                )
+            elif not is_skipped:
+                notes = photo.save(stack.enter_context(staged(output)))
+            for kind, path in self._request.drawings.items():
+                draft = stack.enter_context(staged(path))
+                if kind == "matte":  # stored as the photo is, so that the two line up
+                    matte = (drawn[kind] >> 8).astype("u1")
+                    save_sheet(matte, draft, False, photo.pages[0].orientation)
+                else:
+                    save_sheet(drawn[kind], draft)
+        return production.summary(None if is_skipped else output, notes)

@@ -17,11 +17,11 @@ from agetool.faces.landmarks import Framing, Placement
 from agetool.faces.track import Track, views_of
 from agetool.files import staged
 from agetool.geometry import transform
-from agetool.jobs.analyse import analyse_picture, open_footage
+from agetool.jobs.analyse import analyse_pictures, open_footage
 from agetool.jobs.models import Models
 from agetool.jobs.paths import check_free, check_input, check_suffix, inputs_of
 from agetool.jobs.wardrobe import edits_for
-from agetool.media.photo import save_sheet
+from agetool.media.photos.photo import save_sheet
 from agetool.picture import Picture
 from agetool.sheets import labelled
 
@@ -59,7 +59,7 @@ def preview(
     check_suffix(output, as_photo=True)
     picture = open_footage(source, colorspace).frame_at(at).fields()[0]
     models = models or Models()
-    tracks = analyse_picture(picture, models).tracks
+    tracks = analyse_pictures([picture], models).tracks
     if not tracks:
         raise AgetoolError(
             f"No face was found in {source}. Choose another picture, or another --at."

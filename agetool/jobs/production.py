@@ -1,23 +1,27 @@
 """One file's way from its analysis to its summary, whatever kind of footage it is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from agetool.ageing.plan import Change
 from agetool.cast.sheet import Sheet
 from agetool.faces.analysis import Analysis
 from agetool.faces.record import Record
+from agetool.files import file_digest
 from agetool.jobs.casting import Reference, chosen_roles, sheet_roles
 from agetool.jobs.models import Models
 from agetool.jobs.report import people_in, ranges_in
 from agetool.jobs.request import Request
-from agetool.jobs.stage import Stage
-from agetool.jobs.summary import FileSummary
-from agetool.jobs.wardrobe import Costume
+from agetool.jobs.stage import Stage, faces_on
+from agetool.jobs.summary import FileSummary, Outcome
+from agetool.jobs.wardrobe import Costume, Wardrobe
 from agetool.media.drawing import as_shown
 from agetool.media.footage import Footage, Frame
+
+RECOGNISABLE = 28  # pixels; a smaller face that does not match says little
 
 
 @dataclass(frozen=True)
@@ -28,35 +32,55 @@ class Brief:
     models: Models
     sheet: Sheet | None
     references: Sequence[Reference]
+    excluded: Sequence[Reference]
 
     @property
     def colorspace(self) -> str | None:
         return self.request.colorspace or (self.sheet.colorspace if self.sheet else None)
 
     @property
+    def settings(self) -> tuple:
+        """All that the user has chosen of the result, other than the change."""
+        request = replace(self.request, work_dir=None, match=(), exclude=())
+        files = self.sheet.files if self.sheet else [*self.request.match, *self.request.exclude]
+        return (
+            request,
+            len(self.references),
+            self.models.weights_digest,
+            list(map(file_digest, files)),
+        )
+
+    @property
     def conditions(self) -> tuple:
-        """All that decides the rendered frames, other than the footage."""
-        files = self.sheet.files if self.sheet else self.request.match
-        return self.request, self.models.digest, [path.read_bytes() for path in files]
+        """And all else that could change a rendered frame by a level."""
+        return self.settings, self.models.digest
 
 
 class Production:
-    def __init__(self, footage: Footage, analysis: Analysis, brief: Brief, placed: Record) -> None:
+    stage: Stage
+
+    def __init__(
+        self, footage: Footage, analysis: Analysis, brief: Brief, change: Change, placed: Record
+    ) -> None:
         """`placed` takes the faces that a sheet places by hand."""
-        request, models = brief.request, brief.models
-        self._footage, self._analysis, self._drawings = footage, analysis, request.drawings
-        self.part = analysis.timeline.span(request.start, request.end)
+        self.footage, self._analysis, self._brief = footage, analysis, brief
+        request, self.timeline = brief.request, analysis.timeline
+        self._drawings, self.part = request.drawings, self.timeline.span(request.start, request.end)
         if brief.sheet:
-            roles = sheet_roles(brief.sheet, footage, placed, models)
+            roles = sheet_roles(brief.sheet, footage, placed, brief.models)
         else:
-            assert request.change
-            roles = chosen_roles(analysis, request.change, brief.references, request.only, models)
-        self._costumes = [Costume.of(role, models) for role in roles]
-        width, height = footage.frame_at(0).size
-        self.stage = Stage(self._costumes, analysis, width * height, models)
-        self.frames_edited = int(
-            np.count_nonzero(self.stage.faces[self.part.start : self.part.stop])
-        )
+            whom = brief.references, brief.excluded, request.only
+            roles = chosen_roles(analysis, change, *whom, brief.models)
+        self.costumes = [Costume.of(role, brief.models) for role in roles]
+        self._wardrobe = Wardrobe(self.costumes, brief.models)
+        faces = faces_on(self.costumes, len(self.timeline))
+        self.frames_edited = int(np.count_nonzero(faces[self.part.start : self.part.stop]))
+
+    def begin(self, wardrobe: Wardrobe | None = None) -> None:
+        """Set the stage, to render forward from any frame."""
+        pixels = float(np.prod(self.footage.frame_at(0).size))
+        wardrobe = wardrobe or self._wardrobe
+        self.stage = Stage(self.costumes, wardrobe, self._analysis, pixels, self._brief.models)
 
     def render(self, number: int, frame: Frame) -> dict[str, np.ndarray]:
         """Edit the frame, and return the drawings that were asked for."""
@@ -68,14 +92,26 @@ class Production:
             drawn["compare"] = np.hstack([before, as_shown(frame.picture())])
         return drawn
 
-    def summary(self, output: Path, notes: Sequence[str] = ()) -> FileSummary:
-        facts = self._costumes, self._analysis, self.part
+    def summary(self, output: Path | None, notes: Sequence[str] = ()) -> FileSummary:
+        facts = self.costumes, self._analysis, self.part
         return FileSummary(
-            self._footage.path,
+            self.footage.path,
             output,
             people_in(*facts),
             len(self.part),
             self.frames_edited,
-            [*self._footage.notes, *notes],
+            [*self.footage.notes, *notes],
             ranges=ranges_in(*facts),
+            outcome=self._outcome(),
         )
+
+    def _outcome(self) -> Outcome:
+        tracks = self._analysis.tracks
+        if self.frames_edited:
+            return "edited"
+        if not tracks:
+            return "too small" if self._analysis.has_specks else "no face"
+        if not self._brief.references or any(costume.role.change for costume in self.costumes):
+            return "left alone"
+        is_small = all(track.place_at(track.first).size < RECOGNISABLE for track in tracks)
+        return "too small" if is_small else "no match"

@@ -6,16 +6,25 @@ from pathlib import Path
 
 from agetool.ageing.plan import Change
 from agetool.errors import AgetoolError
+from agetool.jobs.unchanged import WAYS
 from agetool.media.codecs import Encoding
 from agetool.times import Moment
 
 
 @dataclass(frozen=True)
+class Target:
+    output: Path
+    change: Change
+
+
+@dataclass(frozen=True)
 class Request:
-    change: Change | None
+    """What holds for every file and every age."""
+
     encoding: Encoding
     cast: Path | None = None
     match: Sequence[Path] = ()
+    exclude: Sequence[Path] = ()
     only: str | None = None
     start: Moment | None = None
     end: Moment | None = None
@@ -23,16 +32,15 @@ class Request:
     compare: Path | None = None
     colorspace: str | None = None
     work_dir: Path | None = None
+    unchanged: str = "copy"
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.cast, self.match, self.only))) > 1:
             raise AgetoolError("--cast, --match and --only each say whom to edit. Give one.")
-        if self.cast and self.change:
-            raise AgetoolError(
-                f"With --cast, ages and looks go in {self.cast}. Leave them out here."
-            )
-        if not self.cast and not self.change:
-            raise AgetoolError("Give one of --to AGE and --by YEARS, or a sheet with --cast.")
+        if self.cast and self.exclude:
+            raise AgetoolError("A cast sheet says whom to leave alone. Leave out --except.")
+        if self.unchanged not in WAYS:
+            raise AgetoolError(f"--unchanged cannot be {self.unchanged}. Choose {', '.join(WAYS)}.")
         if self.only not in (None, "largest"):
             raise AgetoolError(f"--only cannot be {self.only}. Choose largest, or use --match.")
 

@@ -17,14 +17,13 @@ from agetool.faces.analysis import Analysis
 from agetool.faces.estimate import read_person
 from agetool.faces.people import grouped
 from agetool.faces.track import views_of
-from agetool.jobs.age import as_paths
 from agetool.jobs.analyse import analysed, open_footage
 from agetool.jobs.casting import Reference, everyone, with_match
 from agetool.jobs.models import Models
-from agetool.jobs.paths import check_free, check_input, inputs_of
+from agetool.jobs.paths import Paths, as_paths, check_free, check_input, inputs_of
 from agetool.jobs.summary import Member, Scan
 from agetool.jobs.work import delivered, working
-from agetool.media.photo import save_sheet
+from agetool.media.photos.photo import save_sheet
 from agetool.progress import Progress, silent
 
 
@@ -32,7 +31,7 @@ def scan(
     source: str | Path,
     sheet: str | Path,
     *,
-    match: str | Path | Sequence[str | Path] = (),
+    match: Paths = (),
     colorspace: str | None = None,
     work_dir: str | Path | None = None,
     models: Models | None = None,

@@ -37,20 +37,31 @@ class _Actor:
     dressed: tuple[float, Renderer] | None = None
 
 
+def faces_on(costumes: Sequence[Costume], frames: int) -> np.ndarray:
+    """Count the faces that are edited in each frame."""
+    faces = np.zeros(frames, np.int16)
+    for track in (track for costume in costumes for track in costume.tracks):
+        faces[track.first : track.end] += 1
+    return faces
+
+
 class Stage:
     def __init__(
-        self, costumes: Sequence[Costume], analysis: Analysis, pixels: float, models: Models
+        self,
+        costumes: Sequence[Costume],
+        wardrobe: Wardrobe,
+        analysis: Analysis,
+        pixels: float,
+        models: Models,
     ) -> None:
-        self._models, self._wardrobe = models, Wardrobe(costumes, models)
+        self._models, self._wardrobe = models, wardrobe
         self._seconds = analysis.timeline.seconds
         entrances = [(track, costume) for costume in costumes for track in costume.tracks]
         self._waiting = deque(sorted(entrances, key=lambda entrance: entrance[0].first))
         self._records = {analysis.record, *(t.record for c in costumes for t in c.role.tracks)}
         self._on: list[_Actor] = []
-        self.faces = np.zeros(len(analysis.timeline), np.int16)  # that are edited in each frame
-        for track, _ in entrances:
-            self.faces[track.first : track.end] += 1
-        cost = pixels * PIXEL_COST + int(self.faces.max()) * FACE_COST
+        most = int(faces_on(costumes, len(analysis.timeline)).max())
+        cost = pixels * PIXEL_COST + most * FACE_COST
         self._act = int(np.clip(ACT_SECONDS / cost, SHORTEST_ACT, LONGEST_ACT))
 
     def acts(self, part: range) -> list[range]:

@@ -1,7 +1,17 @@
 """What a job did."""
 
+import json
+import tempfile
+import weakref
+from array import array
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, Literal
+
+Outcome = Literal[
+    "edited", "no face", "no match", "too small", "left alone", "unsupported", "failed", "to do"
+]
 
 
 @dataclass(frozen=True)
@@ -34,18 +44,56 @@ class Range:
 @dataclass(frozen=True)
 class FileSummary:
     input: Path
-    output: Path | None  # None where it failed
+    output: Path | None  # None where it failed, or was skipped
     people: list[Person] = field(default_factory=list)
     frames: int = 0
     frames_edited: int = 0
     notes: list[str] = field(default_factory=list)
     error: str | None = None
     ranges: list[Range] = field(default_factory=list)
+    outcome: Outcome = "failed"
+    done_before: bool = False  # by an earlier run, whose result still stands
+
+    @classmethod
+    def failure(cls, source: Path, error: str, is_unsupported: bool = False) -> "FileSummary":
+        return cls(source, None, error=error, outcome="unsupported" if is_unsupported else "failed")
+
+    @property
+    def doubts(self) -> list[Range]:
+        return [each for each in self.ranges if each.kind == "doubtful"]
+
+
+class FileSummaries(Sequence[FileSummary]):
+    """An archive's summaries wait in a temporary file, so that memory does not grow with it."""
+
+    def __init__(self, summaries: Iterable[tuple[str, bool]]) -> None:
+        """Takes each as JSON, with whether it was done before."""
+        self._file, self._starts = tempfile.TemporaryFile(), array("q")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        for text, done_before in summaries:
+            self._starts.append(self._file.tell())
+            self._file.write(f"{done_before:d}{text}\n".encode())
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, number: Any) -> Any:
+        if isinstance(number, slice):
+            return [self[n] for n in range(len(self))[number]]
+        self._file.seek(self._starts[number])
+        done_before, fields = self._file.read(1) == b"1", json.loads(self._file.readline())
+        fields["input"], fields["output"] = (
+            Path(fields["input"]),
+            fields["output"] and Path(fields["output"]),
+        )
+        fields["people"] = [Person(**person) for person in fields["people"]]
+        fields["ranges"] = [Range(**each) for each in fields["ranges"]]
+        return FileSummary(**fields | {"done_before": done_before})
 
 
 @dataclass(frozen=True)
 class Summary:
-    files: list[FileSummary]
+    files: Sequence[FileSummary]
     device: str
     detector: str
 

@@ -17,7 +17,7 @@ import agetool
 from agetool.errors import AgetoolError
 from agetool.files import unwritable
 
-KEPT = ("analysis", "render")
+KEPT = ("analysis", "render*")
 SPARE = 2**24  # bytes, for the work's own small files
 
 
@@ -46,6 +46,13 @@ def _flush(paths: Iterable[Path]) -> None:
     for path in paths:
         with path.open("rb+") as file:
             os.fsync(file.fileno())
+
+
+def keep(draft: Path, folder: Path) -> None:
+    """Move finished work to its kept folder, once even a power cut could not tear it."""
+    _flush(path for path in draft.rglob("*") if path.is_file())
+    if not folder.exists():  # a worker that was given up for dead may have got there first
+        draft.rename(folder)
 
 
 def _nearest_folder(path: Path) -> Path:
@@ -81,15 +88,9 @@ class Work:
         self._passing.append(folder)
         return folder
 
-    def keep(self, draft: Path, folder: Path) -> None:
-        """Move finished work to its kept folder, once even a power cut could not tear it."""
-        _flush(path for path in draft.rglob("*") if path.is_file())
-        shutil.rmtree(folder, ignore_errors=True)
-        draft.rename(folder)
-
     @property
     def is_new(self) -> bool:
-        return not any(self._folder.glob("render-*/*"))
+        return not any(self._folder.glob("render*-*/*"))
 
     def shares_disk(self, output: Path) -> bool:
         return _nearest_folder(output).stat().st_dev == self._folder.stat().st_dev
@@ -110,7 +111,7 @@ class Work:
 
     def deliver(self, drafts: dict[Path, Path]) -> None:
         """Give each draft its final name."""
-        _flush(drafts.values())
+        _flush(draft for draft in drafts.values() if os.access(draft, os.W_OK))  # a link may not be
         marks = {str(path.absolute()): _mark(draft) for path, draft in drafts.items()}
         with (self._folder / "delivering").open("a") as file:  # beside any earlier run's
             print("", json.dumps(marks), sep="\n", file=file)

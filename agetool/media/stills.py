@@ -10,8 +10,7 @@ import numpy as np
 from agetool.geometry import shift
 from agetool.media.colour import LINEAR
 from agetool.media.notice import NOTICE, with_notice
-from agetool.media.photo import TURNS
-from agetool.picture import Picture, Plane, orient, rgb_to_ycc
+from agetool.picture import TURNS, Picture, Plane, orient, rgb_to_ycc
 
 SUFFIXES = (".dpx", ".exr", ".png", ".tif", ".tiff")
 RED_PRIMARIES = {

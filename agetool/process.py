@@ -8,13 +8,20 @@ import signal
 TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # glibc's mallopt parameters
 
 
-def tune() -> None:
-    """Call this before NumPy and OpenCV are imported."""
+def tune(is_worker: bool = False) -> None:
+    """A command calls this before NumPy and OpenCV are imported. A worker keeps to one core."""
     # Their idle threads spin, and take the cores that the codecs need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("SVT_LOG", "1")  # the AV1 encoder prints its settings otherwise
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    if is_worker:
+        import cv2
+        import torch
+
+        cv2.setNumThreads(1)
+        torch.set_num_threads(1)
+    else:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each frame's arrays go back to the kernel, and are faulted in again.
         mallopt = ctypes.CDLL(None).mallopt

@@ -1,0 +1,194 @@
+"""Deciding what each file of an archive needs: nothing, work, or a refusal."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from agetool.ageing.plan import Change
+from agetool.errors import AgetoolError
+from agetool.files import DRAFTS, file_digest
+from agetool.jobs.archive.manifest import FOLDER, Entry, Manifest, as_json, mark_of
+from agetool.jobs.archive.report import files_of
+from agetool.jobs.archive.table import AgeTable
+from agetool.jobs.archive.walk import Found, root_of, walk
+from agetool.jobs.paths import label_of, name_for
+from agetool.jobs.production import Brief
+from agetool.jobs.summary import FileSummary
+
+
+@dataclass(frozen=True)
+class Archive:
+    inputs: Sequence[Path]
+    output: Path
+    changes: Sequence[Change]
+    table: AgeTable | None
+    overwrite: bool
+    dry_run: bool
+    report: Path | None
+
+    def check(self) -> None:
+        """Refuse what could lose an input."""
+        output = self.output.resolve()
+        if self.output.is_file():
+            raise AgetoolError(f"{self.output} is a file, and needs to be a folder. Change -o.")
+        for root in (root_of(path).resolve() for path in self.inputs):
+            if output == root:
+                raise AgetoolError(
+                    f"{self.output} is the input, which is never overwritten. Change -o."
+                )
+            is_new = not (output / FOLDER).exists()
+            if (
+                output.is_relative_to(root)
+                and is_new
+                and output.is_dir()
+                and any(walk([output], []))
+            ):
+                raise AgetoolError(
+                    f"{self.output} is inside the input and holds inputs. Put -o outside it."
+                )
+        if self.table and self.table.has_targets and len(self.changes) > 1:
+            raise AgetoolError(f"{self.table.path} gives targets of its own. Give --to one age.")
+
+
+class Planner:
+    def __init__(self, archive: Archive, brief: Brief, manifest: Manifest) -> None:
+        self._archive, self._manifest = archive, manifest
+        self._lossless = brief.request.encoding.lossless
+        self._settings = hashlib.sha256(repr(brief.settings).encode())
+        output = archive.output.resolve()
+        roots = {root_of(path).resolve() for path in archive.inputs}
+        named = {path.resolve() for path in (*brief.request.match, *brief.request.exclude)}
+        # Where the output is inside an input, it is never read. Anywhere else it must not land.
+        self._forbidden = {root for root in roots if not output.is_relative_to(root)} | named
+        self._real: tuple[Path, Path, bool] = (Path(), Path(), False)
+        self._ignores_case = (archive.output / FOLDER.upper()).exists()
+        self._swept: set[Path] = set()
+
+    def plan(self) -> None:
+        archive, report = self._archive, self._archive.report
+        avoid = [archive.output, *([files_of(report)] if report else [])]
+        for found in walk(archive.inputs, avoid):
+            if found.problem:
+                self._refuse(found.source, found.problem)
+                continue
+            row = archive.table and archive.table.row_for(found.source)
+            for change in archive.changes:
+                folder = Path(label_of(change) if len(archive.changes) > 1 else "")
+                place = folder / found.place.with_name(name_for(found.source, self._lossless))
+                self._add(found, place, row.applied(change) if row else change)
+        if not self._manifest.count():
+            raise AgetoolError(
+                f"{archive.inputs[0]} holds no clips or photos. Name a sequence as plate.####.exr."
+            )
+        for row in archive.table.unused() if archive.table else ():
+            assert archive.table
+            where = f"Line {row.line} of {archive.table.path}"
+            self._refuse(
+                Path(row.name),
+                f"{where} names {row.name}, which is not among the inputs. Check it.",
+            )
+
+    def _refuse(self, source: Path, problem: str) -> None:
+        self._manifest.plan(None, source, summary=as_json(FileSummary.failure(source, problem)))
+
+    def _lands_on_input(self, output: Path) -> bool:
+        if output.parent != self._real[0]:
+            real = output.parent.resolve()
+            self._real = (
+                output.parent,
+                real,
+                any(f in self._forbidden for f in (real, *real.parents)),
+            )
+        return self._real[2] or self._real[1] / output.name in self._forbidden
+
+    def _add(self, found: Found, place: Path, change: Change) -> None:
+        source, output, key = (
+            found.source,
+            self._archive.output / place,
+            os.fsencode(place.as_posix()),
+        )
+        claim = os.fsencode(place.as_posix().casefold()) if self._ignores_case else key
+        if other := self._manifest.claimant(claim):
+            if other.resolve() != source.resolve():  # one file that was named twice is no fault
+                self._refuse(
+                    source,
+                    f"{source} and {other} would share {output}. Rename one.",
+                )
+            return
+        if self._lands_on_input(output):
+            self._refuse(source, f"{output} would overwrite or join the inputs. Put -o elsewhere.")
+            return
+        settings = self._settings.copy()
+        sidecars = [(name, mark_of(source.with_name(name))) for name in found.sidecars]
+        settings.update(
+            repr((change, [(n, m and m.rpartition(" ")[0]) for n, m in sidecars])).encode()
+        )
+        now = Entry(
+            os.fsencode(source.absolute()), mark_of(source) or "", None, settings.hexdigest()[:32]
+        )
+        known, output_mark = self._manifest.entry(key), mark_of(output)
+        is_same = bool(known and self._is_same_source(known, now, source))
+        if (
+            known
+            and is_same
+            and known.settings == now.settings
+            and known.summary
+            and (output_mark or not known.output_mark)
+        ):
+            if (known.source, known.source_mark) != (now.source, now.source_mark):
+                self._manifest.store(
+                    key, replace(known, source=now.source, source_mark=now.source_mark)
+                )
+            self._manifest.plan(claim, source, 0, known.summary)
+        elif problem := self._obstacle(
+            source,
+            output,
+            known if known and (is_same or known.source == now.source) else None,
+            output_mark,
+        ):
+            self._refuse(source, problem)
+        else:
+            if known and not known.summary:
+                self._sweep(output.parent)
+            task = {"place": place.as_posix(), "change": asdict(change), "sidecars": found.sidecars}
+            self._manifest.plan(
+                claim, source, task | {"mark": now.source_mark, "settings": now.settings}
+            )
+
+    @staticmethod
+    def _is_same_source(known: Entry, now: Entry, source: Path) -> bool:
+        """A file that was moved, copied or touched is read, to see if it is the same."""
+        if (known.source, known.source_mark) == (now.source, now.source_mark):
+            return True
+        is_as_long = known.source_mark.partition(" ")[0] == now.source_mark.partition(" ")[0]
+        return is_as_long and known.digest is not None and known.digest == file_digest(source)
+
+    def _obstacle(
+        self, source: Path, output: Path, known: Entry | None, mark: str | None
+    ) -> str | None:
+        """Only what a run wrote, and nobody has changed since, is replaced unasked."""
+        if not os.path.lexists(output):
+            return None
+        if output.is_dir():
+            return f"{output} is a folder, where a file has to go. Move it."
+        if source.resolve() == output.parent.resolve() / output.name:
+            return f"{output} is the input, which is never overwritten. Change -o."
+        is_ours = known and (not known.summary or _content(known.output_mark) == _content(mark))
+        is_link = known and output.exists() and source.exists() and output.samefile(source)
+        if is_ours or is_link or self._archive.overwrite:
+            return None
+        return f"{output} exists, and is not as agetool left it. Move it, or pass --overwrite."
+
+    def _sweep(self, folder: Path) -> None:
+        """Delete the drafts that a killed run left."""
+        if folder not in self._swept and not self._archive.dry_run:
+            self._swept.add(folder)
+            for draft in folder.glob(f"{DRAFTS}*"):
+                shutil.rmtree(draft, ignore_errors=True)
+
+
+def _content(mark: str | None) -> str | None:
+    return mark and mark.rpartition(" ")[0]

@@ -1,0 +1,158 @@
+"""Running an archive: plan, share out what is left, and record each outcome as it comes."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import groupby
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from agetool.ageing.plan import Change
+from agetool.errors import AgetoolError
+from agetool.files import unwritable
+from agetool.jobs.archive.manifest import FOLDER, Entry, Manifest, as_json, mark_of, write_listing
+from agetool.jobs.archive.plan import Archive, Planner
+from agetool.jobs.archive.report import write_report
+from agetool.jobs.archive.tasks import Done, Job, age_group
+from agetool.jobs.paths import check_input
+from agetool.jobs.pools import WORKER_BYTES, Cluster, Here, Pool, free_memory, pool_for, results
+from agetool.jobs.production import Brief
+from agetool.jobs.request import Target
+from agetool.jobs.summary import FileSummaries, FileSummary
+from agetool.media.photos import photo
+from agetool.progress import Progress, silent
+
+LARGEST_GROUP = 16
+BYTES_A_PIXEL = 30  # at the worst: 16 bits, with alpha
+
+
+def age_archive(
+    archive: Archive, brief: Brief, jobs: int | str | None, ray: str | None, progress: Progress
+) -> Sequence[FileSummary]:
+    archive.check()
+    folder = archive.output / FOLDER
+    try:
+        with ExitStack() as stack:
+            if not archive.dry_run:
+                folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(FileLock(folder / "lock", timeout=0))
+            manifest = stack.enter_context(closing(Manifest(archive.output, archive.dry_run)))
+            Planner(archive, brief, manifest).plan()
+            if archive.dry_run:
+                for number, source, task in manifest.waiting():
+                    manifest.settle(
+                        number, as_json(_foreseen(source, archive.output / task["place"]))
+                    )
+                return FileSummaries(manifest.summaries())
+            pool = stack.enter_context(pool_for(jobs, ray))
+            _Run(archive, brief, manifest, pool, progress).finish()
+            files = FileSummaries(manifest.summaries())
+            write_listing(iter(files), archive.output)
+            if archive.report:
+                write_report(files, archive.report, pool, progress)
+            return files
+    except Timeout as error:
+        raise AgetoolError(
+            f"Another run is writing {archive.output}. Wait for it, or change -o."
+        ) from error
+    except (OSError, sqlite3.OperationalError) as error:
+        raise unwritable(archive.output, error) from error
+
+
+def _foreseen(source: Path, output: Path) -> FileSummary:
+    try:
+        check_input(source)
+    except AgetoolError as error:
+        return FileSummary.failure(source, str(error), source.suffix.lower() in photo.UNSUPPORTED)
+    return FileSummary(source, output, outcome="to do")
+
+
+class _Run:
+    def __init__(
+        self, archive: Archive, brief: Brief, manifest: Manifest, pool: Pool, progress: Progress
+    ) -> None:
+        self._output, self._brief, self._manifest = archive.output, brief, manifest
+        self._pool, self._progress = pool, progress
+        self._total, self._done = manifest.count(waiting=True), 0
+
+    def finish(self) -> None:
+        """Very large photos come last, and as few at a time as memory allows."""
+        large = self._share_out(self._groups(), is_alone=False)
+        if large:
+            each = max(pixels for _, pixels in large) * BYTES_A_PIXEL + WORKER_BYTES
+            self._share_out(([job] for job, _ in large), True, max(int(free_memory() / each), 1))
+
+    def _share_out(
+        self, groups: Iterator[list[Job]], is_alone: bool, most: int | None = None
+    ) -> list[tuple[Job, int]]:
+        inner = self._progress if isinstance(self._pool, Here) else silent
+        shared, large = (self._brief, is_alone, isinstance(self._pool, Cluster), inner), []
+        for group, done in results(self._pool, age_group, groups, *shared, most=most):
+            for job, result in zip(group, done or [_lost(group[0])], strict=True):
+                if result.pixels:
+                    large.append((job, result.pixels))
+                else:
+                    self._record(job, result)
+            self._manifest.commit(now=False)
+        return large
+
+    def _groups(self) -> Iterator[list[Job]]:
+        """They do not depend on the number of workers, so neither do the CAAE's batches."""
+        size, group = min(self._total // 16 + 1, LARGEST_GROUP), list[Job]()
+        for source, rows in groupby(self._manifest.waiting(), key=lambda row: row[1]):
+            tasks = [(number, task) for number, _, task in rows]
+            targets = [
+                Target(self._output / task["place"], Change(**task["change"])) for _, task in tasks
+            ]
+            job = Job(source, targets, tasks[0][1]["sidecars"], tasks)
+            if source.suffix.lower() not in photo.FORMATS:
+                yield self._begun([job])
+            elif len(group := [*group, job]) == size:
+                yield self._begun(group)
+                group = []
+        if group:
+            yield self._begun(group)
+
+    def _begun(self, group: list[Job]) -> list[Job]:
+        """Claim the outputs first, so that the next run knows them if this one is killed."""
+        for job in group:
+            for _, task in job.rows:
+                entry = Entry(
+                    os.fsencode(job.source.absolute()), task["mark"], None, task["settings"]
+                )
+                self._manifest.store(os.fsencode(task["place"]), entry)
+        self._manifest.commit()
+        self._progress("Files", self._done, self._total)
+        return group
+
+    def _record(self, job: Job, result: Done) -> None:
+        for (number, task), target, summary in zip(
+            job.rows, job.targets, result.summaries, strict=True
+        ):
+            text = as_json(summary)
+            self._manifest.settle(number, text)
+            if not summary.output and not summary.error:  # skipped, so an older result must go
+                target.output.unlink(missing_ok=True)
+            facts = (
+                os.fsencode(job.source.absolute()),
+                task["mark"],
+                result.digest,
+                task["settings"],
+            )
+            entry = Entry(*facts, mark_of(target.output), text)
+            # A failure is tried again, since no settings are ever like these.
+            self._manifest.store(
+                os.fsencode(task["place"]), replace(entry, settings="") if summary.error else entry
+            )
+            self._done += 1
+        self._progress("Files", self._done, self._total)
+
+
+def _lost(job: Job) -> Done:
+    problem = (
+        f"{job.source} crashed or hung its worker twice. Check that it opens, and save it again."
+    )
+    return Done([FileSummary.failure(job.source, problem)] * len(job.targets))

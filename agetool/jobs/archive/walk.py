@@ -1,0 +1,136 @@
+"""Finding the files that folders and patterns name, and each one's place in the mirror."""
+
+import glob
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from agetool.errors import AgetoolError
+from agetool.media import clip
+from agetool.media.photos import photo
+from agetool.media.sequence import Pattern
+
+MEDIA = {*photo.FORMATS, *photo.UNSUPPORTED, *clip.SUFFIXES}
+SIDECARS = (".aae", ".dop", ".json", ".pp3", ".srt", ".xmp")
+CLUTTER = ("@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information")
+
+
+@dataclass(frozen=True)
+class Found:
+    source: Path
+    place: Path  # under the output
+    sidecars: Sequence[str] = ()  # names, in the same folder
+    problem: str | None = None
+
+
+def is_pattern(path: Path) -> bool:
+    """A file that exists under this very name is no pattern."""
+    return bool(set(str(path)) & set("*?[")) and not os.path.lexists(path) and not Pattern.of(path)
+
+
+def root_of(path: Path) -> Path:
+    """Return the part of an input that is a real path."""
+    if not is_pattern(path):
+        return path
+    return Path(*takewhile(lambda part: not set(part) & set("*?["), path.parts))
+
+
+def walk(inputs: Sequence[Path], avoid: Sequence[Path]) -> Iterator[Found]:
+    """One folder's contents are mirrored, and each of several under its own name.
+
+    `avoid` holds the folders that this run writes to.
+    """
+    seen, siblings = {_identity(path) for path in avoid if path.is_dir()}, _Siblings()
+    for given in inputs:
+        if os.path.isdir(given):  # noqa: PTH112 - Path's own raises where it may not look
+            place = Path(given.resolve().name if len(inputs) > 1 else "")
+            yield from _folder(given, place, seen)
+        elif is_pattern(given):
+            yield from _matches(given, avoid, seen, siblings)
+        elif Pattern.of(given):
+            raise AgetoolError(f"{given} is a numbered sequence. Give it a run of its own.")
+        else:
+            yield Found(given, Path(given.name), siblings.sidecars(given))
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    return (status := path.stat()).st_dev, status.st_ino
+
+
+def _matches(
+    pattern: Path, avoid: Sequence[Path], seen: set, siblings: "_Siblings"
+) -> Iterator[Found]:
+    root, written = root_of(pattern), [path.resolve() for path in avoid]
+    names = sorted(glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True))  # noqa: PTH207
+    if not names:
+        yield Found(pattern, Path(pattern.name), problem=f"Nothing matches {pattern}. Check it.")
+    for name in names:
+        path = root / name
+        if any(map(path.resolve().is_relative_to, written)):
+            continue
+        if path.is_dir():
+            yield from _folder(path, Path(name), seen)
+        elif path.suffix.lower() in MEDIA and _identity(path.parent) not in seen:
+            yield Found(path, Path(name), siblings.sidecars(path))
+
+
+def _folder(top: Path, top_place: Path, seen: set[tuple[int, int]]) -> Iterator[Found]:
+    """Links are followed, but no folder is entered twice, so a loop ends."""
+    waiting = [(top, top_place)]
+    while waiting:
+        folder, place = waiting.pop()
+        try:
+            if (identity := _identity(folder)) in seen:
+                continue
+            seen.add(identity)
+            with os.scandir(folder) as entries:
+                kinds = {entry.name: _is_folder(entry) for entry in entries}
+        except OSError as error:
+            problem = f"Cannot read {folder}: {error.strerror}. Check its permissions."
+            yield Found(folder, place, problem=problem)
+            continue
+        names = sorted(name for name in kinds if not name.startswith(".") and name not in CLUTTER)
+        sidecars = _by_owner(names)
+        for name in (name for name in names if not kinds[name] and _suffix(name) in MEDIA):
+            yield Found(folder / name, place / name, _sidecars_of(name, sidecars))
+        inner = [(folder / name, place / name) for name in names if kinds[name]]
+        waiting += sorted(inner, key=lambda pair: (pair[0].is_symlink(), pair[0]), reverse=True)
+
+
+def _is_folder(entry: os.DirEntry) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link to itself
+        return False
+
+
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()  # noqa: PTH122 - a Path for each file is slow
+
+
+def _by_owner(names: Sequence[str]) -> dict[str, list[str]]:
+    sidecars = defaultdict(list)
+    for name in (name for name in names if _suffix(name) in SIDECARS):
+        sidecars[name.rpartition(".")[0].lower()].append(name)
+    return sidecars
+
+
+def _sidecars_of(name: str, sidecars: dict[str, list[str]]) -> list[str]:
+    """They are named as photo.xmp, or as photo.jpg.xmp."""
+    return [*sidecars.get(name.lower(), ()), *sidecars.get(name.rpartition(".")[0].lower(), ())]
+
+
+class _Siblings:
+    """Remembers one folder's sidecars, since named files come a folder at a time."""
+
+    def __init__(self) -> None:
+        self._last: tuple[Path, dict[str, list[str]]] | None = None
+
+    def sidecars(self, path: Path) -> list[str]:
+        if not self._last or self._last[0] != path.parent:
+            names = [match.name for match in path.parent.glob("*")]
+            self._last = path.parent, _by_owner(sorted(names))
+        return _sidecars_of(path.name, self._last[1])

@@ -1,0 +1,67 @@
+"""HEIC, through pillow-heif."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+from PIL import Image
+
+from agetool.media.colour import grade_for, space_of_tags
+from agetool.media.photos import metadata
+from agetool.media.photos.page import Carried, Page
+
+QUALITY = 80  # about x265's CRF 10
+UNDO = {  # of each orientation, which libheif applies on reading
+    2: lambda a: a[:, ::-1],
+    3: lambda a: a[::-1, ::-1],
+    4: lambda a: a[::-1],
+    5: lambda a: a.swapaxes(0, 1),
+    6: lambda a: np.rot90(a),
+    7: lambda a: a[::-1, ::-1].swapaxes(0, 1),
+    8: lambda a: np.rot90(a, -1),
+}
+
+
+class Heic:
+    def __init__(self, data: bytes) -> None:
+        self._data, self._file = data, self._opened(data)
+        self.pixels = sum(image.size[0] * image.size[1] for image in self._file)
+
+    @staticmethod
+    def _opened(data: bytes) -> pillow_heif.HeifFile:
+        return pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
+
+    def read(self) -> list[Page]:
+        pages = []
+        for image in self._opened(self._data):
+            stated = Image.new("1", (1, 1))
+            stated.info = {key: image.info[key] for key in ("exif", "xmp") if image.info.get(key)}
+            orientation, samples = metadata.orientation_of(stated), np.asarray(image)
+            samples = UNDO[orientation](samples) if orientation > 1 else samples
+            page = Page.of_array(samples, np.iinfo(samples.dtype).max, orientation)
+            if tags := image.info.get("nclx_profile"):
+                space = space_of_tags(tags["transfer_characteristics"], tags["color_primaries"])
+                page.grade = grade_for(None, space)
+            pages.append(page)
+        return pages
+
+    def carried(self) -> Carried:
+        return Carried.of(self._file.info)
+
+    def write(self, pages: list[Page], path: Path) -> list[str]:
+        output, notes = pillow_heif.HeifFile(), []
+        for page, old in zip(pages, self._file, strict=True):
+            new = output.add_frombytes(old.mode, page.size, page.array().tobytes())
+            new.info = old.info | {
+                "exif": metadata.EXIF + metadata.mended_exif(old.info["exif"], page)
+            }
+            if old.info.get("xmp"):
+                new.info["xmp"] = metadata.mended_xmp(old.info["xmp"])
+            if old.info.get("aux") or old.info["depth_images"]:
+                notes = ["Its gain map, depth map or mattes cannot be written, and were left out."]
+        chroma = self._file.info.get("chroma", 420)
+        output.save(path, quality=QUALITY, chroma=chroma, enc_params={"preset": "faster"})
+        if b"mpvd" in self._data or b"MotionPhoto_Data" in self._data:
+            notes.append("The motion photo's video was left out, since it could show the old face.")
+        return notes + [metadata.SIGNATURE] * (b"c2pa.signature" in self._data)

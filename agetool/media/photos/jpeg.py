@@ -1,0 +1,159 @@
+"""JPEG: a new scan, with the source's tables and segments."""
+
+import io
+import re
+import struct
+from pathlib import Path
+
+from PIL import JpegImagePlugin
+
+from agetool.media.notice import NOTICE
+from agetool.media.photos import metadata
+from agetool.media.photos.metadata import EXIF, markers
+from agetool.media.photos.page import Carried, Page
+
+APP0, APP1, APP2, APP11, ADOBE, COMMENT = 0xE0, 0xE1, 0xE2, 0xEB, 0xEE, 0xFE
+METADATA = {*range(0xE0, 0xF0), COMMENT}
+XMP, MORE_XMP, MORE_PICTURES = b"http://ns.adobe.com/xap/", b"http://ns.adobe.com/xmp/ext", b"MPF\0"
+MOTION = re.compile(rb'(:(?:MotionPhoto|MicroVideo)(?:="|>))1')
+LONGEST_SEGMENT = 65_533
+PREVIEW, OTHER_VIEW = 1, 2  # classes of further pictures; gain and depth maps have class 0
+Segment = tuple[int, bytes]
+
+
+class Jpeg:
+    def __init__(self, data: bytes) -> None:
+        self._data, self._image = data, JpegImagePlugin.JpegImageFile(io.BytesIO(data))
+        self.pixels = self._image.width * self._image.height
+
+    def read(self) -> list[Page]:
+        image = JpegImagePlugin.JpegImageFile(io.BytesIO(self._data))
+        if not self._is_rgb:  # its own luma and chroma are edited, with no trip through RGB
+            image.draft("YCbCr", None)
+        return [Page.of(image, metadata.orientation_of(image))]
+
+    def carried(self) -> Carried:
+        return Carried.of(self._image.info)
+
+    @property
+    def _is_rgb(self) -> bool:
+        names = bytes(layer[0] for layer in self._image.layer)
+        return len(names) == 3 and (self._image.info.get("adobe_transform") == 0 or names == b"RGB")
+
+    def write(self, pages: list[Page], path: Path) -> list[str]:
+        (page,), data, notes = pages, self._data, list[str]()
+        found = list(markers(data))
+        own = [(kind, data[at + 4 : end]) for kind, at, end in found if kind in METADATA]
+        segments, body = _mended(own, page, notes), self._scan(page, notes)
+        index = [
+            at + 8 for k, at, _ in found if k == APP2 and data.startswith(MORE_PICTURES, at + 4)
+        ]
+        rest = data[found[-1][2] :]
+        tail = _Tail(data, index[0], found[-1][2], page) if index else None
+        if tail and tail.is_usable:
+            segments, kept = tail.relinked(segments, len(body)), tail.pictures
+        else:
+            segments, kept = [s for s in segments if not s[1].startswith(MORE_PICTURES)], b""
+        if len(rest[len(kept) :].strip(b"\0\xff")) > 16:
+            what = "The motion photo's video" if b"ftyp" in rest else "The data after the picture"
+            notes.append(f"{what} was left out, since it could show the old face.")
+        with path.open("wb") as file:
+            file.writelines([b"\xff\xd8", *map(_packed, segments), body, kept])
+        return notes
+
+    def _scan(self, page: Page, notes: list[str]) -> bytes:
+        """Return the new picture, from its tables on."""
+        image, file = self._image, io.BytesIO()
+        sampling = JpegImagePlugin.get_sampling(image)
+        if sampling < 0 and len({layer[1:3] for layer in image.layer}) > 1:
+            notes.append("Its chroma subsampling cannot be written, and became 4:4:4.")
+        tables = [layer[3] for layer in image.layer]
+        while tables[-2:-1] == tables[-1:]:  # Pillow gives its last table to any that remain
+            tables.pop()
+        page.image().save(
+            file,
+            "JPEG",
+            qtables=[image.quantization[number] for number in tables],
+            subsampling=max(sampling, 0),
+            progressive="progressive" in image.info,
+            keep_rgb=self._is_rgb,
+        )
+        new = file.getvalue()
+        return new[next(at for kind, at, _ in markers(new) if kind not in METADATA) :]
+
+
+def _packed(segment: Segment) -> bytes:
+    return struct.pack(">BBH", 0xFF, segment[0], len(segment[1]) + 2) + segment[1]
+
+
+def _mended(segments: list[Segment], page: Page, notes: list[str]) -> list[Segment]:
+    if not any(body.startswith(EXIF) for _, body in segments):
+        segments.insert(sum(kind == APP0 for kind, _ in segments[:2]), (APP1, EXIF))
+    has_original = any(b.startswith(MORE_XMP) and b"GImage:Data" in b for _, b in segments)
+    if has_original:
+        notes.append("The camera's second copy of the picture was left out, with its depth map.")
+    if is_signed := any(kind == APP11 and b"c2pa" in body for kind, body in segments):
+        notes.append(metadata.SIGNATURE)
+    mended: list[Segment] = []
+    for kind, body in segments:
+        if (is_signed and kind == APP11) or (has_original and body.startswith(MORE_XMP)):
+            continue
+        if kind == APP1 and body.startswith(EXIF):
+            exif = EXIF + metadata.mended_exif(body, page)
+            if len(exif) > LONGEST_SEGMENT:  # no room for the notice
+                mended.append((COMMENT, NOTICE.encode()))
+                exif = metadata.repainted(body, page)
+            body = exif
+        elif kind == APP1 and body.startswith(XMP):
+            body = MOTION.sub(rb"\g<1>0", metadata.mended_xmp(body))
+        elif kind == ADOBE and page.is_inverted:  # inks are written as they are, not as YCCK
+            body = body[:11] + b"\0"
+        elif kind == APP0 and body.startswith(b"JFIF\0") and len(body) > 14:
+            body = body[:12] + bytes(2)  # without its raw thumbnail
+        elif kind == APP2 and body.startswith(b"FPXR"):  # a preview, spread over segments
+            continue
+        elif not body.startswith(b"ICC_PROFILE"):
+            body = metadata.repainted(body, page)
+        mended.append((kind, body))
+    return mended
+
+
+class _Tail:
+    """The pictures after the first, such as a gain map, and the index that points at them."""
+
+    def __init__(self, data: bytes, index: int, start: int, page: Page) -> None:
+        self._origin, self._order = start - index, "<" if data[index : index + 1] == b"I" else ">"
+        listing = struct.pack(f"{self._order}HH", 0xB002, 7)
+        self.is_usable, self.pictures = False, b""
+        try:
+            entry = data.index(listing, index, index + 200)
+            size, self._table = struct.unpack_from(f"{self._order}II", data, entry + 4)
+            table = data[index + self._table :][:size]
+            self._rows = list(struct.iter_unpack(f"{self._order}IIIHH", table))
+        except (ValueError, struct.error):
+            return
+        spans = [
+            (kind >> 16 & 0xFF, index + at, index + at + n) for kind, n, at, *_ in self._rows[1:]
+        ]
+        self.is_usable = bool(spans) and all(
+            kind != OTHER_VIEW and low >= start and data.startswith(metadata.START, low)
+            for kind, low, _ in spans
+        )
+        if self.is_usable:
+            pictures = bytearray(data[start : max(high for *_, high in spans)])
+            for low, high in (span[1:] for span in spans if span[0] == PREVIEW):
+                pictures[low - start : high - start] = metadata.repainted(data[low:high], page)
+            self.pictures = bytes(pictures)
+
+    def relinked(self, segments: list[Segment], body: int) -> list[Segment]:
+        """`body` is the length of what lies between the segments and the tail."""
+        number = next(n for n, (_, data) in enumerate(segments) if data.startswith(MORE_PICTURES))
+        lengths = [len(data) + 4 for _, data in segments]
+        moved = sum(lengths[number:]) - 8 + body - self._origin
+        index = bytearray(segments[number][1])
+        for row, (kind, size, at, *links) in enumerate(self._rows):
+            values = (kind, size, at + moved) if row else (kind, 2 + sum(lengths) + body, 0)
+            struct.pack_into(
+                f"{self._order}IIIHH", index, 4 + self._table + 16 * row, *values, *links
+            )
+        return [*segments[:number], (APP2, bytes(index)), *segments[number + 1 :]]

@@ -1,0 +1,151 @@
+"""One picture of a photo file, in the samples that the file stores."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from agetool.picture import TURNS, Grade, Picture, Plane, orient, rgb_to_ycc
+
+MOST_PIXELS = 300_000_000  # in all of a file's pages
+
+
+class UnsupportedError(Exception):
+    """A file is whole, but of a kind that cannot be edited. The message says what to do."""
+
+
+@dataclass
+class Page:
+    """It is also a frame of footage, whose time is its number."""
+
+    layers: list[np.ndarray]  # the colours, then any black ink, alpha and the like
+    colours: int  # 1 or 3
+    highest: int
+    orientation: int = 1
+    is_inverted: bool = False  # as ink is
+    is_ycc: bool = False
+    has_alpha: bool = False
+    palette: np.ndarray | None = None  # (n, 3), where the first layer holds indices
+    grade: Grade | None = None
+    stamp: int = 0
+    duration: int = field(default=1, init=False)
+    is_damaged: bool = field(default=False, init=False)
+    is_edited: bool = field(default=False, init=False)
+
+    @classmethod
+    def of(cls, image: Image.Image, orientation: int) -> "Page":
+        """Take an image of 8 bits or fewer."""
+        image = image.convert("L") if image.mode == "1" else image
+        palette = np.reshape(image.getpalette() or [], (-1, 3)) if "P" in image.mode else None
+        layers = [np.asarray(band) for band in image.split()]
+        has_alpha = image.has_transparency_data
+        facts = image.mode == "CMYK", image.mode == "YCbCr", has_alpha, palette
+        return cls(layers, 3 if len(layers) > 2 else 1, 255, orientation, *facts)
+
+    @classmethod
+    def of_array(cls, samples: np.ndarray, highest: int, orientation: int) -> "Page":
+        layers = list(np.ascontiguousarray(np.atleast_3d(samples).transpose(2, 0, 1)))
+        colours = 3 if len(layers) > 2 else 1
+        return cls(layers, colours, highest, orientation, has_alpha=len(layers) > colours)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """As stored."""
+        return self.layers[0].shape[1], self.layers[0].shape[0]
+
+    @cached_property
+    def _shades(self) -> list[np.ndarray]:
+        if self.palette is None:
+            return self.layers[: self.colours]
+        indices = np.minimum(self.layers[0], len(self.palette) - 1)
+        return [column.astype(np.uint8)[indices] for column in self.palette.T]
+
+    def picture(self) -> Picture:
+        to_stored, size = orient(*self.size, np.array(TURNS.get(self.orientation, np.eye(2))))
+        top = self.highest
+        zeros = [0, 128, 128] if self.is_ycc else [top * self.is_inverted] * 3
+        planes = [
+            Plane(shade, to_stored, zero, -top if self.is_inverted else top, top)
+            for shade, zero in zip(self._shades, zeros, strict=False)
+        ]
+        return Picture(planes, size, rgb_to_ycc(), len(planes) == 3 and not self.is_ycc, self.grade)
+
+    def editable(self) -> Picture:
+        """The layers themselves are never edited, so one page can be given several ages."""
+        if not self.is_edited:
+            self._shades, self.is_edited = [shade.copy() for shade in self._shades], True
+        return self.picture()
+
+    def fresh(self) -> "Page":
+        return replace(self)
+
+    def stored(self) -> list[np.ndarray]:
+        """Return the layers as edited. A palette is kept, and gives each pixel its nearest."""
+        if self.palette is None:
+            return [*self._shades, *self.layers[self.colours :]]
+        from scipy.spatial import KDTree
+
+        indices, shades = self.layers[0].copy(), cv2.merge(self._shades)
+        changed = (shades != cv2.merge(self.fresh()._shades)).any(2)
+        # An entry that is transparent would show as a hole, so only those in use around count.
+        usable = np.unique(indices[changed]) if self.has_alpha else np.arange(len(self.palette))
+        if changed.any():
+            indices[changed] = usable[KDTree(self.palette[usable]).query(shades[changed])[1]]
+        return [indices, *self.layers[1:]]
+
+    def array(self) -> np.ndarray:
+        layers = self.stored()
+        return layers[0] if len(layers) == 1 else np.dstack(layers)
+
+    def image(self) -> Image.Image:
+        """Return a page of 8 bits as Pillow holds it."""
+        bands = [Image.fromarray(layer) for layer in self.stored()]
+        if self.palette is not None:
+            bands[0].putpalette(self.palette.astype(np.uint8).tobytes())
+            return bands[0]
+        mode = ("L", "LA", "RGB", "CMYK" if self.is_inverted else "RGBA")[len(bands) - 1]
+        return Image.merge("YCbCr" if self.is_ycc else mode, bands)
+
+    def preview(self, size: tuple[int, int]) -> Image.Image:
+        """Return the page as stored, in RGB, fitted into `size` on black."""
+        zoom = min(size[0] / self.size[0], size[1] / self.size[1])
+        to_stored = np.diag([1 / zoom, 1 / zoom, 1])
+        picture = self.picture()
+        to_frame = np.linalg.inv(picture.planes[0].frame_to_plane) @ to_stored
+        width, height = (max(round(side * zoom), 1) for side in self.size)
+        canvas, place = Image.new("RGB", size), ((size[0] - width) // 2, (size[1] - height) // 2)
+        canvas.paste(Image.fromarray(picture.rgb(to_frame, (width, height))), place)
+        return canvas
+
+
+@dataclass(frozen=True)
+class Carried:
+    """What goes with the pixels into another format."""
+
+    exif: bytes | None = None
+    icc_profile: bytes | None = None
+    xmp: bytes | None = None
+    dpi: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, info: dict) -> "Carried":
+        xmp = info.get("xmp")
+        xmp = xmp.encode() if isinstance(xmp, str) else xmp
+        return cls(info.get("exif"), info.get("icc_profile"), xmp, info.get("dpi"))
+
+
+class PhotoFile(Protocol):
+    """Making one reads only the header."""
+
+    pixels: int
+
+    def read(self) -> list[Page]: ...
+
+    def carried(self) -> Carried: ...
+
+    def write(self, pages: list[Page], path: Path) -> list[str]:
+        """Write the file again with these pages, and say what could not be kept."""

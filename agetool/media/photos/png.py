@@ -1,0 +1,90 @@
+"""PNG: new picture data among the source's chunks."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+import imagecodecs
+from PIL import PngImagePlugin
+
+from agetool.media.notice import with_notice
+from agetool.media.photos import metadata
+from agetool.media.photos.page import Carried, Page, UnsupportedError
+
+DEPTH, KIND = 24, 25  # places in the file
+SIGNED = (b"caBX", b"dSIG")
+BY_DEPTH = (b"tRNS", b"sBIT", b"bKGD")
+OLD_EXIF = (b"Raw profile type exif\0", b"Raw profile type APP1\0")
+
+
+def _chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
+    at, kind = 8, b""
+    while at + 12 <= len(data) and kind != b"IEND":
+        length, kind = struct.unpack_from(">I4s", data, at)
+        yield kind, data[at + 8 : at + 8 + length]
+        at += 12 + length
+
+
+class Png:
+    def __init__(self, data: bytes) -> None:
+        self._data, self._image = data, PngImagePlugin.PngImageFile(io.BytesIO(data))
+        self.pixels = self._image.width * self._image.height
+        if self._image.is_animated:
+            raise UnsupportedError("is an animation. Save it as a clip or as numbered frames")
+
+    def read(self) -> list[Page]:
+        orientation = metadata.orientation_of(self._image)
+        if self._data[DEPTH] < 16:
+            return [Page.of(self._image, orientation)]
+        samples = imagecodecs.png_decode(self._data)  # Pillow would cut colour to 8 bits
+        page = Page.of_array(samples, 65535, orientation)
+        if self._data[KIND] < 4:  # one transparent colour was made into a layer
+            page.layers, page.has_alpha = page.layers[: page.colours], False
+        return [page]
+
+    def carried(self) -> Carried:
+        return Carried.of(self._image.info)
+
+    def write(self, pages: list[Page], path: Path) -> list[str]:
+        (page,), depth = pages, self._data[DEPTH]
+        if depth == 16:
+            new = bytes(imagecodecs.png_encode(page.array(), level=3))
+        else:
+            bits = {"bits": depth} if page.palette is not None else {}
+            page.image().save(file := io.BytesIO(), "PNG", compress_level=3, **bits)
+            new = file.getvalue()
+        header, *rest = _chunks(new)
+        pixels = [chunk for chunk in rest if chunk[0] == b"IDAT"]
+        dropped = (b"IHDR", b"IEND", b"iDOT", *SIGNED, *BY_DEPTH * (new[DEPTH] != depth))
+        own = [(kind, body) for kind, body in _chunks(self._data) if kind not in dropped]
+        chunks = [header, *self._mended(own, pixels, page), (b"IEND", b"")]
+        with path.open("wb") as output:
+            output.write(new[:8])
+            for kind, body in chunks:
+                check = zlib.crc32(body, zlib.crc32(kind))
+                output.writelines([struct.pack(">I4s", len(body), kind), body, check.to_bytes(4)])
+        return [metadata.SIGNATURE] * any(kind in SIGNED for kind, _ in _chunks(self._data))
+
+    def _mended(
+        self, own: list[tuple[bytes, bytes]], pixels: list[tuple[bytes, bytes]], page: Page
+    ) -> Iterator[tuple[bytes, bytes]]:
+        comments = [chunk for chunk in own if chunk[0] == b"tEXt" and chunk[1][:8] == b"Comment\0"]
+        comment = with_notice(comments[0][1][8:].decode("latin-1") if comments else "")
+        for kind, body in own:
+            if kind == b"IDAT" and pixels:
+                tags = self._image.getexif()  # which may be in an older kind of chunk
+                if exif := self._image.info.get("exif") or (tags.tobytes() if tags else None):
+                    yield b"eXIf", metadata.mended_exif(exif, page)
+                yield b"tEXt", b"Comment\0" + comment.encode("latin-1")
+                yield from pixels
+                pixels = []
+            elif kind == b"iTXt":
+                yield kind, metadata.mended_xmp(body)
+            elif (
+                kind not in (b"IDAT", b"eXIf")
+                and (kind, body) not in comments[:1]
+                and not body.startswith(OLD_EXIF)
+            ):
+                yield kind, body

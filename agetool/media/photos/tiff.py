@@ -1,0 +1,213 @@
+"""TIFF: new strips or tiles in the source's own file, whose tags and other pages do not move."""
+
+import io
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import TiffImagePlugin
+from tifffile import PHOTOMETRIC, TiffFile, TiffPage
+
+from agetool.media.photos import metadata
+from agetool.media.photos.directories import Directories
+from agetool.media.photos.page import Carried, Page, UnsupportedError
+
+RAW = "is camera RAW, which agetool does not develop. Export it as TIFF"
+DNG_VERSION, XMP, PHOTOSHOP, LAYERS, CREDENTIALS = 50706, 700, 34377, 37724, 52545
+GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
+COLOURS = (PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR)
+JPEG, DEFLATE = 7, 8
+WRITABLE = (1, 5, JPEG, DEFLATE, 32773, 32946, 34925, 50000)
+LAYOUT_TAGS = (
+    *(254, 256, 257, 258, 259, 262, 273, 277, 278, 279, 284, 317, 320, 322, 323, 324, 325, 330),
+    *(338, 339, 347, 530, 532, XMP, PHOTOSHOP, LAYERS, 34675),
+)
+DROPPED = {
+    LAYERS: "Its Photoshop layers were left out, since they hold the old face.",
+    CREDENTIALS: metadata.SIGNATURE,
+}
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+class Tiff:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        with TiffFile(io.BytesIO(data)) as file:
+            every = list(_every_page(file))
+            is_mosaic = any(
+                page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW) for page in every
+            )
+            if is_mosaic or DNG_VERSION in every[0].tags or data[8:10] == b"CR":
+                raise UnsupportedError(RAW)
+            if every[0].is_reduced and len(every) == 1 < len(data) / every[0].nbytes / 20:
+                raise UnsupportedError(RAW)  # a thumbnail, and much else that cannot be read
+            self.pixels = sum(page.imagewidth * page.imagelength for page in every)
+
+    def read(self) -> list[Page]:
+        with TiffFile(io.BytesIO(self._data)) as file:
+            return [_read(page) for page, _ in _with_previews(file)]
+
+    def carried(self) -> Carried:
+        try:
+            image = TiffImagePlugin.TiffImageFile(io.BytesIO(self._data))
+        except SyntaxError:  # a layout that Pillow does not know
+            return Carried()
+        exif = image.getexif()
+        for tag in LAYOUT_TAGS:
+            exif.pop(tag, None)
+        return Carried.of({**image.info, "exif": exif.tobytes()})
+
+    def write(self, pages: list[Page], path: Path) -> list[str]:
+        buffer, notes = io.BytesIO(self._data), set[str]()
+        with TiffFile(buffer) as file:
+            for (stored, previews), page in zip(_with_previews(file), pages, strict=True):
+                if page.is_edited:
+                    notes |= _replace(stored, page.array(), buffer) | _mend_tags(stored, page)
+                    for preview in previews:
+                        notes |= _replace(preview, _shrunk(page, preview), buffer)
+        directories = Directories(bytearray(buffer.getbuffer()))
+        directories.add_notice()
+        path.write_bytes(directories.data)
+        return sorted(notes)
+
+
+def _every_page(file: TiffFile) -> Iterator[TiffPage]:
+    for page in file.pages:
+        yield page.aspage()
+        yield from (inner.aspage() for inner in page.aspage().pages or ())
+
+
+def _with_previews(file: TiffFile) -> list[tuple[TiffPage, list[TiffPage]]]:
+    """Return each picture, with its smaller copies. Masks and infrared scans are neither."""
+    every = [page for page in _every_page(file) if not page.is_mask]
+    pictures: list[tuple[TiffPage, list[TiffPage]]] = [(p, []) for p in every if not p.is_reduced]
+    if not pictures:
+        return [(every[0], every[1:])]
+    for number, page in enumerate(every):
+        if page.is_reduced:
+            pictures[max(sum(not p.is_reduced for p in every[:number]) - 1, 0)][1].append(page)
+    return pictures
+
+
+def _read(stored: TiffPage) -> Page:
+    kind = stored.photometric
+    is_plain = kind in (*GREYS, *COLOURS) and (
+        kind != PHOTOMETRIC.YCBCR or stored.compression == JPEG
+    )
+    if not is_plain or stored.dtype not in (bool, np.uint8, np.uint16) or stored.imagedepth > 1:
+        name = getattr(kind, "name", kind)
+        raise UnsupportedError(f"holds {stored.dtype} {name} samples. Save it as 8- or 16-bit RGB")
+    ends = map(sum, zip(stored.dataoffsets, stored.databytecounts, strict=True))
+    if max(ends) > stored.parent.filehandle.size:
+        raise ValueError("it is cut short")
+    samples = stored.asarray(maxworkers=1)
+    samples = np.moveaxis(samples, 0, 2) if stored.axes.startswith("S") else samples
+    samples = samples.astype(np.uint8) if samples.dtype == bool else samples
+    page = Page.of_array(samples, 2**stored.bitspersample - 1, int(stored.tags.valueof(274, 1)))
+    page.colours, page.has_alpha = 1 if kind in GREYS else 3, bool(stored.extrasamples)
+    page.is_inverted = kind in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.SEPARATED)
+    if kind == PHOTOMETRIC.PALETTE and stored.colormap is not None:
+        page.palette, page.highest = stored.colormap.T >> 8 * (stored.colormap.max() > 255), 255
+    return page
+
+
+def _shrunk(page: Page, preview: TiffPage) -> np.ndarray:
+    image = page.preview((preview.imagewidth, preview.imagelength))
+    mode = (
+        "CMYK"
+        if preview.photometric == PHOTOMETRIC.SEPARATED
+        else "L"
+        if preview.photometric in GREYS
+        else "RGB"
+    )
+    samples = np.full((image.height, image.width, preview.samplesperpixel), 255.0)
+    samples[..., : len(mode)] = np.atleast_3d(np.asarray(image.convert(mode)))
+    return (samples * (2**preview.bitspersample - 1) / 255).round().squeeze()
+
+
+def _replace(stored: TiffPage, samples: np.ndarray, buffer: io.BytesIO) -> set[str]:
+    """Encode as the page was, wipe its old segments, and put the new ones where there is room."""
+    compression = stored.compression if stored.compression in WRITABLE else DEFLATE
+    is_jpeg = compression == JPEG
+    options: dict[str, Any] = (
+        {"tile": (stored.tilelength, stored.tilewidth)}
+        if stored.is_tiled
+        else {"rowsperstrip": stored.rowsperstrip}
+    )
+    if is_jpeg:
+        is_ycc = stored.photometric == PHOTOMETRIC.YCBCR
+        options["subsampling"] = (stored.subsampling or (2, 2)) if is_ycc else None
+        options["compressionargs"] = {"level": 95} | (
+            {"outcolorspace": "RGB"} if stored.photometric == PHOTOMETRIC.RGB else {}
+        )
+    is_planar, samples = stored.axes.startswith("S"), samples.astype(stored.dtype)
+    tifffile.imwrite(
+        encoded := io.BytesIO(),
+        np.moveaxis(samples, 2, 0) if is_planar else samples,
+        byteorder=stored.parent.byteorder,
+        photometric="rgb" if is_jpeg and stored.samplesperpixel == 3 else "minisblack",
+        planarconfig=None if samples.ndim == 2 else "separate" if is_planar else "contig",
+        bitspersample=stored.bitspersample,
+        compression=compression,
+        predictor=stored.predictor if compression != 1 else None,
+        **options,
+    )
+    with TiffFile(io.BytesIO(new := encoded.getvalue())) as file:
+        fresh = file.pages.first
+        segments = [
+            new[at : at + n] for at, n in zip(fresh.dataoffsets, fresh.databytecounts, strict=True)
+        ]
+    if stored.fillorder == 2:
+        segments = [
+            bytes(np.packbits(np.unpackbits(np.frombuffer(s, "u1")), bitorder="little"))
+            for s in segments
+        ]
+    offsets = _placed(segments, stored, buffer)
+    wide, tags = (
+        "Q" if stored.parent.is_bigtiff else "I",
+        (324, 325) if stored.is_tiled else (273, 279),
+    )
+    for tag, values in zip(tags, (offsets, list(map(len, segments))), strict=True):
+        stored.tags[tag].overwrite(values, dtype=wide)
+    if compression == stored.compression:
+        return set()
+    stored.tags[259].overwrite(compression)
+    return {"Its kind of compression cannot be written, and became Deflate."}
+
+
+def _placed(segments: list[bytes], stored: TiffPage, buffer: io.BytesIO) -> list[int]:
+    free: list[list[int]] = []
+    for at, size in sorted(zip(stored.dataoffsets, stored.databytecounts, strict=True)):
+        buffer.seek(at), buffer.write(bytes(size))
+        if free and free[-1][1] == at:
+            free[-1][1] = at + size
+        else:
+            free.append([at, at + size])
+    offsets = []
+    for segment in segments:
+        while free and free[0][1] - free[0][0] < len(segment):
+            free.pop(0)
+        offsets.append(buffer.seek(free[0][0]) if free else buffer.seek(0, io.SEEK_END))
+        buffer.write(segment)
+        if free:
+            free[0][0] += len(segment)
+    return offsets
+
+
+def _mend_tags(stored: TiffPage, page: Page) -> set[str]:
+    notes, handle = set(), stored.parent.filehandle
+    for tag in (tag for tag in stored.tags if tag.code in (XMP, PHOTOSHOP, *DROPPED)):
+        handle.seek(tag.valueoffset)
+        old = handle.read(tag.valuebytecount)
+        if tag.code in DROPPED:
+            tag.overwrite(b"\0")
+            notes.add(DROPPED[tag.code])
+        else:
+            handle.seek(tag.valueoffset)
+            handle.write(
+                metadata.mended_xmp(old) if tag.code == XMP else metadata.repainted(old, page)
+            )
+    return notes

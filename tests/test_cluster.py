@@ -1,0 +1,100 @@
+"""A real Ray cluster of two nodes, on loopback."""
+
+import shutil
+
+import numpy as np
+import psutil
+import pytest
+from clips import moved, write_clip
+from PIL import Image
+
+import agetool
+from agetool import Change
+from agetool.jobs import stage
+
+OLD = Change(to=75)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    # Without this file, Ray's head asks the cloud providers' metadata addresses where it runs.
+    home = tmp_path_factory.mktemp("home")
+    (home / "ray_bootstrap_config.yaml").write_text("max_workers: 0")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback only; read on import
+        Cluster = pytest.importorskip("ray.cluster_utils").Cluster
+        node = {"num_cpus": 1, "object_store_memory": 10**8, "node_ip_address": "127.0.0.1"}
+        cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+        cluster.add_node(**node)
+        yield cluster
+        cluster.shutdown()
+
+
+def busy_workers():
+    """Ray names a worker's process for its task."""
+    children = psutil.Process().children(recursive=True)
+    return [
+        child for child in children if child.is_running() and child.name().startswith("ray::_on_")
+    ]
+
+
+class Killer:
+    """Kills one busy worker, once a stage is under way."""
+
+    def __init__(self, stage):
+        self.stage, self.killed, self.nodes = stage, False, set()
+
+    def __call__(self, stage, done, total):
+        workers = busy_workers()
+        self.nodes |= {worker.ppid() for worker in workers}
+        if stage == self.stage and done and workers and not self.killed:
+            workers[0].kill()
+            self.killed = True
+
+
+def contents(folder):
+    paths = (path for path in folder.rglob("*.*") if "agetool" not in str(path.relative_to(folder)))
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
+
+
+@pytest.fixture
+def film(tmp_path, portrait):
+    """Long enough for three acts, most of it without a face."""
+    small, plain = portrait[40:300:2, 40:300:2], np.full((130, 130, 3), 90, "u1")
+    frames = [
+        moved(small, n % 7) if n % 240 + 240 * (n % 240 < 15) > 225 else plain for n in range(500)
+    ]
+    assert stage.LONGEST_ACT == 240
+    return write_clip(tmp_path / "film.mp4", frames)
+
+
+def test_an_archive_comes_out_as_it_does_here(tmp_path, portrait, film, models, cluster):
+    (tree := tmp_path / "in").mkdir()
+    for number in range(20):
+        Image.fromarray(moved(portrait, 3 * number)).save(tree / f"{number}.png")
+    shutil.copy(film, tree)
+    killer = Killer("Files")
+    there = agetool.age(
+        tree, tmp_path / "there", OLD, ray=cluster.address, models=models, progress=killer
+    )
+    here = agetool.age(tree, tmp_path / "here", OLD, jobs=2, models=models)
+    assert killer.killed and len(killer.nodes) == 2
+    assert (
+        [file.outcome for file in there.files]
+        == [file.outcome for file in here.files]
+        == ["edited"] * 21
+    )
+    assert contents(tmp_path / "there") == contents(tmp_path / "here")
+
+
+def test_a_films_acts_are_spread_over_the_nodes(tmp_path, film, models, cluster):
+    killer = Killer("Rendering")
+    agetool.age(
+        film, tmp_path / "there.mp4", OLD, ray=cluster.address, models=models, progress=killer
+    )
+    agetool.age(film, tmp_path / "here.mp4", OLD, models=models)
+    assert killer.killed
+    assert (tmp_path / "there.mp4").read_bytes() == (tmp_path / "here.mp4").read_bytes()
+    assert not list(tmp_path.glob(".*"))
