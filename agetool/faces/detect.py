@@ -20,7 +20,7 @@ MESH_SAYS = 0.04  # of a score, for each unit by which the mesh network's logit 
 ROOMY = Framing(pixels=128, span=2.6)
 SPECK = Framing(pixels=64, span=2.6)
 SURE = 0.6
-FAINT = 36  # pixels, as searched; beside faces this small there may be smaller
+FAINT = 28  # pixels, as searched; beside faces this small there may be smaller
 AROUND = Framing(pixels=192, span=5.0)
 TURNED_BAR = 0.93  # three more ways up are three more chances for a false face
 
@@ -36,7 +36,7 @@ class Search:
 
 # A clip gives a true face many chances, and a false one as many, so its bar is higher.
 IN_CLIPS = Search((640, 160), (352, 160), (0.72, 0.95))
-IN_PHOTOS = Search((1600, 640, 160), (640, 160), (0.6, 0.7), lowest=0.2, crowd_side=4096)
+IN_PHOTOS = Search((1120, 448, 160), (640, 160), (0.6, 0.7), lowest=0.2, crowd_side=3360)
 
 
 class Detector:

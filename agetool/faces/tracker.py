@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ STARTS, HOLDS = 0.8, 0.3  # the mesh network's sureness that starts a track, and
 SAME_FACE = 0.4  # face sizes
 NEARBY = 1.0  # how far off a lost face may turn up again
 VERY_SAME = 0.8  # likeness
+GLANCE = (224,)  # the side of a quick search
 CHASE = 3  # frames for which a lost face is looked for around its place
 
 
@@ -153,15 +154,23 @@ class Tracker:
 
     def _look_for_faces(self, picture: Picture) -> None:
         detector, rounds = self._senses.detector, (self._frame - self._shot_start) // DETECT_EVERY
-        # Turned heads are rare, so after a shot's first frame each way up waits its turn.
-        quarters = (0, rounds % 3 + 1) if rounds else range(4)
-        places = [place for n in quarters for place in detector.find(picture, self._search, n)]
+        places = detector.find(picture, self._search)
         for trail in self._trails:
             if trail.first < self._frame < trail.end:
                 is_upright = np.cos(trail.place.roll) > 0.8
                 seen = places if is_upright else detector.around(picture, trail.place)
                 trail.looks += 1
                 trail.hits += any(trail.place.distance(place) < SAME_FACE for place in seen)
+        self._take_up(picture, places)
+        # Turned heads are rare. After a shot's first frame each way up waits its turn, and beside
+        # upright faces only large ones are looked for.
+        has_upright = any(np.cos(trail.place.roll) > 0.8 for trail in self._trails)
+        search = replace(self._search, turned_sides=GLANCE) if has_upright else self._search
+        for quarters in [rounds % 3 + 1] if rounds else (1, 2, 3):
+            self._take_up(picture, detector.find(picture, search, quarters))
+
+    def _take_up(self, picture: Picture, places: list[Placement]) -> None:
+        detector = self._senses.detector
         for place in places:
             if self._holder(place):
                 continue
