@@ -64,9 +64,7 @@ def large(portraits: list[Path], scenes: list[Path], count: int, folder: Path) -
         list(pool.map(resave, paths, [folder / f"plain-{path.name}" for path in paths]))
         plain = time.perf_counter() - began
     seconds, memory = run(folder / "in", "-o", folder / "out", "--to", 70)
-    print(
-        f"Pillow: {plain:.1f} s. agetool: {seconds:.1f} s, {seconds / plain:.1f} times, {memory:.2f} GB"
-    )
+    print(f"Pillow {plain:.1f} s; agetool {seconds:.1f} s, {seconds / plain:.1f}x, {memory:.2f} GB")
 
 
 def many(portraits: list[Path], scenes: list[Path], count: int, folder: Path) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from clips import read_clip
+from clips import ffmpeg, read_clip
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -196,6 +196,22 @@ def test_unchanged_files_are_linked_or_skipped(tmp_path, tree, run):
     )
     assert (tree / "a.png").read_bytes() == original != (tmp_path / "out/a.png").read_bytes()
     assert not redone(run(unchanged="skip"))
+
+
+def test_home_videos_change_their_container_only_if_they_are_edited(tmp_path, clip, run):
+    (tree := tmp_path / "tapes").mkdir()
+    sound = "-f", "lavfi", "-i", "sine=d=0.24:r=44100", "-ac", 2
+    for name in ("a.mpg", "b.mts", "c.wmv", "d.flv", "e.avi"):
+        ffmpeg("-i", clip, *sound, "-q:v", 2, tree / name)
+    ffmpeg("-i", clip, *sound, "-target", "pal-dv", "-t", 0.24, tree / "f.dv")
+    assert {file.outcome for file in run(source=tree).values()} == {"edited"}
+    assert listing(tmp_path / "out") == {n if n == "e.avi" else f"{n}.mkv" for n in listing(tree)}
+    assert all(len(read_clip(path)) == 6 for path in tmp_path.glob("out/?.*"))
+    run(Change(by=0), source=tree)
+    assert all(
+        (tmp_path / "out" / n).read_bytes() == (tree / n).read_bytes() for n in listing(tree)
+    )
+    assert listing(tmp_path / "out") == listing(tree) and not redone(run(Change(by=0), source=tree))
 
 
 def test_only_what_has_changed_is_done_again(tmp_path, tree, run):

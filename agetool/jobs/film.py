@@ -74,10 +74,12 @@ class _Finisher:
     ) -> FileSummary:
         way, notes = self.brief.request.unchanged, outputs["output"].notes
         is_skipped = not production.frames_edited and way == "skip"
-        if is_skipped or self._could_copy(production, target.output):
+        output = target.output
+        if is_skipped or self._could_copy(production, target.plain or output):
+            output = target.plain or output
             outputs, notes = {kind: o for kind, o in outputs.items() if kind != "output"}, []
             if not is_skipped:
-                self.drafts[target.output] = draft = self.work.drafts(target.output) / "copy"
+                self.drafts[output] = draft = self.work.drafts(target.output) / "copy"
                 notes = pass_on(production.footage.path, draft, way)
         if outputs:
             production.begin()
@@ -85,7 +87,7 @@ class _Finisher:
             if left := [act for act in acts if not folder_of(act, kept).exists()]:
                 self._render(production, target, outputs, kept, left)
             self._join(production, outputs, [folder_of(act, kept) for act in acts])
-        return production.summary(None if is_skipped else target.output, notes)
+        return production.summary(None if is_skipped else output, notes)
 
     def _could_copy(self, production: Production, output: Path) -> bool:
         footage, is_whole = production.footage, len(production.part) == len(production.timeline)

@@ -15,6 +15,7 @@ from agetool.times import Moment
 class Target:
     output: Path
     change: Change
+    plain: Path | None = None  # where a clip goes unedited, if editing would change its container
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from agetool.times import Clock
 SUFFIXES = {
     *(".264", ".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
     *(".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
+    *(".3g2", ".asf", ".divx", ".dv", ".m2t", ".mod", ".tod", ".vob"),
 }
 # FFmpeg's field orders. Its muxers and tools take TB as top first, whatever its header says.
 FIELD_ROWS = {2: (0, 1), 3: (1, 0), 4: (0, 1), 5: (1, 0)}

@@ -39,6 +39,12 @@ class Entry:
     output_mark: str | None = None
     summary: str | None = None
 
+    def is_current(self, settings: str, is_there: bool) -> bool:
+        """A skipped file has no output to be there."""
+        return (
+            bool(self.summary) and self.settings == settings and (is_there or not self.output_mark)
+        )
+
 
 def mark_of(path: Path) -> str | None:
     """Return what changes when a file does. The last part changes with its permissions, too."""

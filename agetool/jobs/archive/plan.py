@@ -11,7 +11,6 @@ from agetool.ageing.plan import Change
 from agetool.errors import AgetoolError
 from agetool.files import DRAFTS, file_digest
 from agetool.jobs.archive.manifest import FOLDER, Entry, Manifest, as_json, mark_of
-from agetool.jobs.archive.report import files_of
 from agetool.jobs.archive.table import AgeTable
 from agetool.jobs.archive.walk import Found, root_of, walk
 from agetool.jobs.paths import label_of, name_for
@@ -68,9 +67,8 @@ class Planner:
         self._swept: set[Path] = set()
 
     def plan(self) -> None:
-        archive, report = self._archive, self._archive.report
-        avoid = [archive.output, *([files_of(report)] if report else [])]
-        for found in walk(archive.inputs, avoid):
+        archive = self._archive
+        for found in walk(archive.inputs, [archive.output]):
             if found.problem:
                 self._refuse(found.source, found.problem)
                 continue
@@ -121,42 +119,29 @@ class Planner:
         if self._lands_on_input(output):
             self._refuse(source, f"{output} would overwrite or join the inputs. Put -o elsewhere.")
             return
+        sidecars = [(name, _content(mark_of(source.with_name(name)))) for name in found.sidecars]
         settings = self._settings.copy()
-        sidecars = [(name, mark_of(source.with_name(name))) for name in found.sidecars]
-        settings.update(
-            repr((change, [(n, m and m.rpartition(" ")[0]) for n, m in sidecars])).encode()
-        )
-        now = Entry(
-            os.fsencode(source.absolute()), mark_of(source) or "", None, settings.hexdigest()[:32]
-        )
-        known, output_mark = self._manifest.entry(key), mark_of(output)
+        settings.update(repr((change, sidecars)).encode())
+        marks = os.fsencode(source.absolute()), mark_of(source) or ""
+        now, known = Entry(*marks, None, settings.hexdigest()[:32]), self._manifest.entry(key)
         is_same = bool(known and self._is_same_source(known, now, source))
-        if (
-            known
-            and is_same
-            and known.settings == now.settings
-            and known.summary
-            and (output_mark or not known.output_mark)
-        ):
-            if (known.source, known.source_mark) != (now.source, now.source_mark):
-                self._manifest.store(
-                    key, replace(known, source=now.source, source_mark=now.source_mark)
-                )
+        names = {output, output.with_name(source.name)}  # a clip keeps its own if it is not edited
+        if known and is_same and known.is_current(now.settings, any(map(mark_of, names))):
+            if (known.source, known.source_mark) != marks:
+                self._manifest.store(key, replace(known, source=marks[0], source_mark=marks[1]))
             self._manifest.plan(claim, source, 0, known.summary)
-        elif problem := self._obstacle(
-            source,
-            output,
-            known if known and (is_same or known.source == now.source) else None,
-            output_mark,
-        ):
-            self._refuse(source, problem)
-        else:
-            if known and not known.summary:
-                self._sweep(output.parent)
-            task = {"place": place.as_posix(), "change": asdict(change), "sidecars": found.sidecars}
-            self._manifest.plan(
-                claim, source, task | {"mark": now.source_mark, "settings": now.settings}
-            )
+            return
+        known = known if known and (is_same or known.source == now.source) else None
+        ours = [name for name in names if known and _is_ours(name, source, known)]
+        for name in (name for name in names if os.path.lexists(name)):
+            if problem := self._obstacle(source, name, name in ours):
+                self._refuse(source, problem)
+                return
+        if known and not known.summary:
+            self._sweep(output.parent)
+        task = {"place": place.as_posix(), "change": asdict(change), "sidecars": found.sidecars}
+        task |= {"mark": marks[1], "settings": now.settings, "old": [name.name for name in ours]}
+        self._manifest.plan(claim, source, task)
 
     @staticmethod
     def _is_same_source(known: Entry, now: Entry, source: Path) -> bool:
@@ -166,19 +151,12 @@ class Planner:
         is_as_long = known.source_mark.partition(" ")[0] == now.source_mark.partition(" ")[0]
         return is_as_long and known.digest is not None and known.digest == file_digest(source)
 
-    def _obstacle(
-        self, source: Path, output: Path, known: Entry | None, mark: str | None
-    ) -> str | None:
-        """Only what a run wrote, and nobody has changed since, is replaced unasked."""
-        if not os.path.lexists(output):
-            return None
+    def _obstacle(self, source: Path, output: Path, is_ours: bool) -> str | None:
         if output.is_dir():
             return f"{output} is a folder, where a file has to go. Move it."
         if source.resolve() == output.parent.resolve() / output.name:
             return f"{output} is the input, which is never overwritten. Change -o."
-        is_ours = known and (not known.summary or _content(known.output_mark) == _content(mark))
-        is_link = known and output.exists() and source.exists() and output.samefile(source)
-        if is_ours or is_link or self._archive.overwrite:
+        if is_ours or self._archive.overwrite:
             return None
         return f"{output} exists, and is not as agetool left it. Move it, or pass --overwrite."
 
@@ -188,6 +166,14 @@ class Planner:
             self._swept.add(folder)
             for draft in folder.glob(f"{DRAFTS}*"):
                 shutil.rmtree(draft, ignore_errors=True)
+
+
+def _is_ours(output: Path, source: Path, known: Entry) -> bool:
+    """Only what a run wrote, and nobody has changed since, is replaced unasked."""
+    if not (mark := mark_of(output)):
+        return False
+    is_link = source.exists() and output.samefile(source)
+    return is_link or not known.summary or _content(known.output_mark) == _content(mark)
 
 
 def _content(mark: str | None) -> str | None:

@@ -26,10 +26,6 @@ PAGE, SIDE = 100, 320  # files, and a thumbnail's pixels
 SIGN = '<meta name="generator" content="agetool">'
 
 
-def files_of(report: Path) -> Path:
-    return report.with_name(f"{report.stem}-files")
-
-
 def check_report(report: Path, overwrite: bool) -> None:
     if report.suffix.lower() not in (".html", ".htm"):
         raise AgetoolError(f"--report cannot be {report}. End it in .html.")
@@ -41,7 +37,7 @@ def check_report(report: Path, overwrite: bool) -> None:
 def write_report(
     files: Sequence[FileSummary], report: Path, pool: Pool, progress: Progress
 ) -> None:
-    folder, done = files_of(report), 0
+    folder, done = report.with_name(f"{report.stem}-files"), 0
     (folder / "pages").mkdir(parents=True, exist_ok=True)
     lacking = (
         each for each in files if not each.error and not (folder / _thumbnail(each)).exists()
@@ -86,7 +82,7 @@ def _write_page(folder: Path, name: str, count: int, rows: list[dict]) -> None:
 def _thumbnail(file: FileSummary) -> str:
     marks = [(path.absolute(), mark_of(path)) for path in (file.input, file.output) if path]
     name = hashlib.sha256(repr(marks).encode()).hexdigest()
-    return f"{name[:2]}/{name[2:20]}.jpg"
+    return f".pictures/{name[:2]}/{name[2:20]}.jpg"  # hidden, or a run could take them for inputs
 
 
 def _link(path: Path, report: Path) -> str:

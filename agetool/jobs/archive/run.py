@@ -104,8 +104,10 @@ class _Run:
         size, group = min(self._total // 16 + 1, LARGEST_GROUP), list[Job]()
         for source, rows in groupby(self._manifest.waiting(), key=lambda row: row[1]):
             tasks = [(number, task) for number, _, task in rows]
+            outputs = [self._output / task["place"] for _, task in tasks]
             targets = [
-                Target(self._output / task["place"], Change(**task["change"])) for _, task in tasks
+                Target(output, Change(**task["change"]), output.with_name(source.name))
+                for output, (_, task) in zip(outputs, tasks, strict=True)
             ]
             job = Job(source, targets, tasks[0][1]["sidecars"], tasks)
             if source.suffix.lower() not in photo.FORMATS:
@@ -134,15 +136,17 @@ class _Run:
         ):
             text = as_json(summary)
             self._manifest.settle(number, text)
-            if not summary.output and not summary.error:  # skipped, so an older result must go
-                target.output.unlink(missing_ok=True)
+            old = [target.output.with_name(name) for name in task["old"]]
+            for path in (path for path in old if path != summary.output and not summary.error):
+                path.unlink(missing_ok=True)  # it would pass for this run's result
             facts = (
                 os.fsencode(job.source.absolute()),
                 task["mark"],
                 result.digest,
                 task["settings"],
             )
-            entry = Entry(*facts, mark_of(target.output), text)
+            standing = summary.output or next(iter(old), None)
+            entry = Entry(*facts, mark_of(standing) if standing else None, text)
             # A failure is tried again, since no settings are ever like these.
             self._manifest.store(
                 os.fsencode(task["place"]), replace(entry, settings="") if summary.error else entry

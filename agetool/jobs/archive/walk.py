@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from agetool.errors import AgetoolError
+from agetool.jobs.archive.manifest import FOLDER
 from agetool.media import clip
 from agetool.media.photos import photo
 from agetool.media.sequence import Pattern
@@ -91,6 +92,8 @@ def _folder(top: Path, top_place: Path, seen: set[tuple[int, int]]) -> Iterator[
         except OSError as error:
             problem = f"Cannot read {folder}: {error.strerror}. Check its permissions."
             yield Found(folder, place, problem=problem)
+            continue
+        if FOLDER in kinds and folder != top:  # another run's results
             continue
         names = sorted(name for name in kinds if not name.startswith(".") and name not in CLUTTER)
         sidecars = _by_owner(names)

@@ -10,7 +10,7 @@ from PIL import AvifImagePlugin, Image
 
 from agetool.media.colour import grade_for, space_of_tags
 from agetool.media.photos import metadata
-from agetool.media.photos.page import Carried, Page, UnsupportedError
+from agetool.media.photos.page import Carried, Page, pixels_of_still
 from agetool.media.photos.plain import options_for
 
 QUALITY, SPEED = 90, 8
@@ -22,9 +22,7 @@ FORMAT_BOXES = re.compile(rb"av1C....|pixi\0{4}(\x01.|\x03...)|colrnclx.{7}", re
 class Avif:
     def __init__(self, data: bytes) -> None:
         self._data, self._image = data, AvifImagePlugin.AvifImageFile(io.BytesIO(data))
-        self.pixels = self._image.width * self._image.height
-        if self._image.is_animated:
-            raise UnsupportedError("is an animation. Save it as a clip or as numbered frames")
+        self.pixels = pixels_of_still(self._image)
         flags = data[data.index(b"av1C") + 6]
         self._bits = 8 + 2 * (flags >> 6 & 1) + 2 * (flags >> 5 & 1)
         self._sampling = SAMPLINGS.get(flags >> 2 & 7, "444")

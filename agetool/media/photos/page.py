@@ -18,6 +18,12 @@ class UnsupportedError(Exception):
     """A file is whole, but of a kind that cannot be edited. The message says what to do."""
 
 
+def pixels_of_still(image: Image.Image) -> int:
+    if getattr(image, "is_animated", False):
+        raise UnsupportedError("is an animation. Save it as a clip or as numbered frames")
+    return image.width * image.height
+
+
 @dataclass
 class Page:
     """It is also a frame of footage, whose time is its number."""

@@ -8,7 +8,7 @@ from PIL import BmpImagePlugin, ExifTags, Image, PngImagePlugin, WebPImagePlugin
 
 from agetool.media.notice import NOTICE
 from agetool.media.photos import metadata
-from agetool.media.photos.page import Carried, Page, UnsupportedError
+from agetool.media.photos.page import Carried, Page, pixels_of_still
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": 95, "subsampling": 0},
@@ -55,9 +55,7 @@ def write_as(kind: str, image: Image.Image, options: dict[str, Any], path: Path)
 class WebP:
     def __init__(self, data: bytes) -> None:
         self._data, self._image = data, WebPImagePlugin.WebPImageFile(io.BytesIO(data))
-        self.pixels = self._image.width * self._image.height
-        if self._image.is_animated:
-            raise UnsupportedError("is an animation. Save it as a clip or as numbered frames")
+        self.pixels = pixels_of_still(self._image)
 
     def read(self) -> list[Page]:
         return [Page.of(self._image, metadata.orientation_of(self._image))]

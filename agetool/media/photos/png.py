@@ -11,7 +11,7 @@ from PIL import PngImagePlugin
 
 from agetool.media.notice import with_notice
 from agetool.media.photos import metadata
-from agetool.media.photos.page import Carried, Page, UnsupportedError
+from agetool.media.photos.page import Carried, Page, pixels_of_still
 
 DEPTH, KIND = 24, 25  # places in the file
 SIGNED = (b"caBX", b"dSIG")
@@ -30,9 +30,7 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, bytes]]:
 class Png:
     def __init__(self, data: bytes) -> None:
         self._data, self._image = data, PngImagePlugin.PngImageFile(io.BytesIO(data))
-        self.pixels = self._image.width * self._image.height
-        if self._image.is_animated:
-            raise UnsupportedError("is an animation. Save it as a clip or as numbered frames")
+        self.pixels = pixels_of_still(self._image)
 
     def read(self) -> list[Page]:
         orientation = metadata.orientation_of(self._image)
