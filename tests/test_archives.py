@@ -325,7 +325,7 @@ def test_a_killed_run_does_only_what_is_left(tmp_path, tree, run):
             "70\tfine, really\ta\u0308.png\t30\nn/a\t\tb.jpg\t60.5\n",
             "utf-16",
         ),
-        ("sep=,\nfile, from, to\n./in/ä.png, 30, 70 years\nb.JPG, 60.5, \n", "utf-8-sig"),
+        ("sep=,\nfile, from, to\n./in/ä.png, 3.0E+01, 70\xa0years\nb.JPG, 60.5, \n", "utf-8-sig"),
     ],
 )
 def test_a_table_is_read_however_it_was_saved(tmp_path, tree, run, text, encoding):

@@ -291,12 +291,17 @@ def test_raw_under_another_name_is_not_read_as_its_thumbnail(tmp_path, portrait,
 
 
 @pytest.mark.parametrize(("side", "is_taken"), [(15_000, True), (18_000, False)])
+@pytest.mark.parametrize("kind", ["PNG", "JPEG"])
 def test_the_pixel_limit_is_above_200_megapixels_and_needs_no_decoding(
-    tmp_path, photo, side, is_taken
+    tmp_path, photo, portrait, side, is_taken, kind
 ):
     data = bytearray(photo.read_bytes())
     data[16:24] = struct.pack(">II", side, side)
     data[29:33] = zlib.crc32(data[12:29]).to_bytes(4)
+    if kind == "JPEG":
+        data = jpeg_of(portrait).replace(
+            struct.pack(">HH", 360, 480), struct.pack(">HH", side, side), 1
+        )
     photo.write_bytes(data)
     if is_taken:
         assert Photo(photo).pixels == side**2

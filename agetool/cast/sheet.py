@@ -228,7 +228,8 @@ def _read(path: Path) -> Table:
     if isinstance(version := content.get("version"), int) and version > SHEET_VERSION:
         raise AgetoolError(f"{path} is from a newer agetool. Upgrade to use it.")
     top = Table(content, str(path), keys=SHEET_KEYS)
-    top.number("version", 1, SHEET_VERSION)
+    if str(top.content.get("version")) != str(SHEET_VERSION):
+        raise top.mistake("version", "Start from a sheet that `agetool scan` wrote.")
     return top
 
 

@@ -1,6 +1,6 @@
 """Grouping tracks into people, and finding one person among them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,7 @@ from agetool.faces.recognise import Bars
 from agetool.faces.track import Track
 
 RIVAL = 0.08  # of likeness; a second match that comes this close leaves a face in doubt
+CHILD, CHILDLIKE = 14, 0.1  # years, and how much more alike strangers are below that
 UNCLEAR = 0.15  # how much more likeness a face needs when nothing of it is clear
 
 
@@ -73,7 +74,10 @@ def second_matches(groups: Sequence[Group], bars: Bars) -> dict[Track, int]:
 
 
 def matched(
-    groups: Sequence[Group], references: Sequence[Pool], bars: Bars
+    groups: Sequence[Group],
+    references: Sequence[Pool],
+    bars: Bars,
+    age_of: Callable[[Group], float],
 ) -> tuple[set[Track], dict[Track, str]]:
     """Return the tracks of the person in `references`, and those in doubt with the reason."""
     references = [*references, pooled(references)]
@@ -83,8 +87,9 @@ def matched(
     ranked = sorted(zip(alike, groups, strict=True), key=lambda pair: -pair[0])
     for score, group in (pair for pair in ranked if pair[0] >= bars.doubt):
         rivals = [other for s, other in ranked if other is not group and s > score - RIVAL]
+        needed = bars.match + (CHILDLIKE if score >= bars.match and age_of(group) < CHILD else 0)
         for track, pool in group.members.items():
-            if score < bars.same or scores(pool, references).max() < bars.apart:
+            if score < needed or scores(pool, references).max() < bars.apart:
                 doubts[track] = "somewhat like the reference"
             elif any(rival.meets(group.tracks) for rival in rivals):
                 doubts[track] = "like the reference, as is someone seen beside them"

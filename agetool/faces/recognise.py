@@ -21,6 +21,7 @@ class Bars:
     apart: float  # below this, clear views show different people
     doubt: float  # from this, they may be one person
     same: float  # and from this they are taken to be
+    match: float  # a reference is one against many strangers, so it needs more
 
 
 class Recogniser(Protocol):
@@ -32,7 +33,7 @@ class Recogniser(Protocol):
 
 
 class BuiltIn:
-    bars, every = Bars(0.22, 0.38, 0.52), 1
+    bars, every = Bars(0.22, 0.38, 0.52, 0.58), 1
     CLEAR = 0.33, 0.58  # a vector's length where it says nothing, and where it is to be trusted
 
     def __init__(self, embedding: Network, matcher: Network | None) -> None:
@@ -48,7 +49,7 @@ class BuiltIn:
 class InsightFace:
     """The offset and weight networks know only the built-in embedding: this is a plain cosine."""
 
-    bars, every = Bars(0.15, 0.28, 0.4), 3
+    bars, every = Bars(0.15, 0.28, 0.4, 0.45), 3
 
     def __init__(self, model: ArcFace) -> None:
         self._model = model

@@ -12,10 +12,11 @@ from agetool.cast.sheet import Sheet
 from agetool.errors import AgetoolError
 from agetool.faces.analysis import Analysis
 from agetool.faces.by_hand import followed
+from agetool.faces.estimate import read_person
 from agetool.faces.likeness import Pool, pooled
 from agetool.faces.people import RIVAL, Group, grouped, matched, scores, second_matches
 from agetool.faces.record import Record
-from agetool.faces.track import Track
+from agetool.faces.track import Track, views_of
 from agetool.jobs.analyse import LONGEST_GAP, analyse_pictures
 from agetool.jobs.models import Models
 from agetool.jobs.paths import check_input, is_photo
@@ -53,6 +54,10 @@ class Reference:
         return cls(path, largest.pool())
 
 
+def age_of(tracks: Sequence[Track], models: Models) -> float:
+    return read_person(models.estimator, views_of(tracks)).age
+
+
 def everyone(groups: Sequence[Group], models: Models) -> list[Role]:
     """Return a role for each person, with nothing asked of it."""
     seconds = second_matches(groups, models.senses.recognise.bars)
@@ -71,7 +76,7 @@ def with_match(
 ) -> tuple[Role | None, list[Role]]:
     """Return the person in the references, if they are there, and everyone else."""
     pools, bars = [reference.pool for reference in references], models.senses.recognise.bars
-    sure, doubts = matched(groups, pools, bars)
+    sure, doubts = matched(groups, pools, bars, lambda group: age_of(group.tracks, models))
     others = [
         replace(role, tracks=rest, doubts=role.doubts | {t: doubts[t] for t in rest if t in doubts})
         for role in roles

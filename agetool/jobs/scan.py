@@ -14,11 +14,10 @@ from agetool.cast.saved import LOOK, SUFFIX, SavedPerson
 from agetool.cast.sheet import Sheet
 from agetool.errors import AgetoolError
 from agetool.faces.analysis import Analysis
-from agetool.faces.estimate import read_person
 from agetool.faces.people import grouped
 from agetool.faces.track import views_of
 from agetool.jobs.analyse import analysed, open_footage
-from agetool.jobs.casting import Reference, everyone, with_match
+from agetool.jobs.casting import Reference, age_of, everyone, with_match
 from agetool.jobs.models import Models
 from agetool.jobs.paths import Paths, as_paths, check_free, check_input, inputs_of
 from agetool.jobs.summary import Member, Scan
@@ -54,7 +53,7 @@ def scan(
     with working(sheet, work_folder) as work:
         with analysed(footage, work, models, progress) as (analysis, file):
             roles, looks = _named(analysis, references, sheet, models)
-            ages = [read_person(models.estimator, views_of(role.tracks)).age for role in roles]
+            ages = [age_of(role.tracks, models) for role in roles]
             folder, drafts = work.drafts(sheet), {}
             pages = contacts.contact_pages(list(zip(roles, ages, strict=True)), analysis)
             for number, page in enumerate(pages, 1):

@@ -21,8 +21,8 @@ HEADINGS = {
     **dict.fromkeys(("to", "toage", "target", "targetage"), "to"),
     **dict.fromkeys(("by", "offset"), "by"),
 }
-BLANKS = ("", "-", "?", "n/a", "na", "#n/a", "none", "null", "unknown", "auto")
-NUMBER = re.compile(r"([+-]?\d{1,3}(?:[.,]\d+)?) ?(?:y|yo|yrs?|years?)?", re.ASCII)
+BLANKS = ("", "-", "?", "n/a", "na", "nan", "#n/a", "none", "null", "unknown", "auto")
+NUMBER = re.compile(r"([+-]?\d{1,3}(?:[.,]\d+)?(?:e[+-]?\d\d?)?) ?(?:y|yo|yrs?|years?)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Row:
 
 
 def _key(name: str) -> tuple[str, ...]:
-    """Windows and macOS ignore case, and macOS takes accents apart."""
-    return PurePosixPath(unicodedata.normalize("NFC", name).casefold().replace("\\", "/")).parts
+    """Windows and macOS ignore case, macOS takes accents apart, and not every space is plain."""
+    return PurePosixPath(unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")).parts
 
 
 class AgeTable:
@@ -128,7 +128,8 @@ class AgeTable:
         name, ages = values.pop("file", ""), {}
         for column, text in values.items():
             if text.lower() not in BLANKS:
-                number = NUMBER.fullmatch(text.lower().replace("\N{MINUS SIGN}", "-").lstrip("'"))
+                plain = unicodedata.normalize("NFKC", text).lower().replace("\N{MINUS SIGN}", "-")
+                number = NUMBER.fullmatch(plain.lstrip("'"))
                 lowest = -OLDEST if column == "by" else 0
                 if (
                     not number

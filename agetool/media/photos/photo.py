@@ -66,6 +66,17 @@ def format_of(path: Path) -> str | None:
     return next((name for name, (form, _) in READERS.items() if re.match(form, start, re.S)), None)
 
 
+@contextmanager
+def _own_limits() -> Iterator[None]:
+    """Pillow's limit on pixels is lower than ours, and it has only a setting for the process."""
+    usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = usual
+
+
 class Photo:
     """Footage whose frames are its pages. Making one reads only the header."""
 
@@ -91,7 +102,7 @@ class Photo:
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with _own_limits():
                 yield
         except UnsupportedError as error:
             raise UnsupportedFileError(f"{self.path} {error}.") from error
@@ -156,7 +167,7 @@ class Photo:
     def save(self, path: Path) -> list[str]:
         """Return what could not be kept."""
         kind, (page, *_) = self.format_for(path), self.pages
-        with warnings.catch_warnings(action="ignore"):
+        with _own_limits():
             if kind == self.format:
                 notes = self._file.write(self.pages, path)
             else:
