@@ -57,7 +57,8 @@ class Detector:
 
         A face may be listed once for each side.
         """
-        sides, longest = search.turned_sides if quarters else search.sides, max(picture.size)
+        sides = search.turned_sides if quarters else search.sides
+        longest = min(max(picture.size), 1.35 * np.prod(picture.size) ** 0.5)  # less for a panorama
         lowest = search.lowest if self._is_ours and not quarters else THRESHOLD
         zooms = sorted({min(side / longest, 2) for side in sides}, reverse=True)
         found = [face for zoom in zooms for face in self._search(picture, zoom, quarters, lowest)]

@@ -25,6 +25,23 @@ def _pool(sample: Sample) -> Pool:
 def pieces_of(track: Track, bars: Bars) -> list[Track]:
     """Frames that could be either person's belong to no piece."""
     pieces: list[Track] = []
+    for piece in _cut(track, bars):
+        # A few frames can mislead, in a whip of the head. The whole of each side settles it.
+        if pieces and _is_one_person(last := pieces[-1], piece, bars):
+            pieces[-1] = replace(last, end=piece.end, closes_shot=piece.closes_shot)
+        else:
+            pieces.append(replace(piece, piece=len(pieces)))
+    return pieces
+
+
+def _is_one_person(first: Track, second: Track, bars: Bars) -> bool:
+    is_new_scene = _is_new_scene(second, first.end - 1, second.first)
+    needed = bars.same if is_new_scene else (bars.apart + bars.doubt) / 2
+    return first.pool().marks.like(second.pool().marks) >= needed
+
+
+def _cut(track: Track, bars: Bars) -> list[Track]:
+    pieces: list[Track] = []
     known: Pool | None = None
     recent: deque[Sample] = deque()
     strangers: list[Sample] = []
@@ -51,7 +68,7 @@ def pieces_of(track: Track, bars: Bars) -> list[Track]:
                     recent.pop()
                 end, first = recent[-1].frame + 1, strangers[0].frame
                 pieces.append(replace(track, end=end, closes_shot=end == first))
-                track = replace(track, first=first, opens_shot=end == first, piece=track.piece + 1)
+                track = replace(track, first=first, opens_shot=end == first)
                 known, recent, strangers = new, deque(strangers), []
                 continue
         strangers.clear()
