@@ -128,7 +128,7 @@ class Rehearsal:
                     f"Name it {'.mov' if self._suffix == '.mkv' else '.mkv'}."
                 )
             self.notes.append(
-                f"A {self._suffix} file cannot carry {kind} stream {index}: left out."
+                f"FFmpeg cannot carry {kind} stream {index} into a {self._suffix} file: left out."
             )
 
     def _add(self, item: Carried) -> bool:
