@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from agetool.jobs.summary import FileSummary
 MANIFEST_VERSION = 1
 FOLDER, FILE, LISTING = ".agetool", "manifest.db", "agetool-manifest.csv"
 COMMIT_EVERY = 2  # seconds
+FORMULA = re.compile(r"(?:^|[;\t\n\r]) *(?=[=+@-])")
 SCHEMA = f"""
 BEGIN;
 PRAGMA user_version = {MANIFEST_VERSION};
@@ -146,8 +148,4 @@ def write_listing(files: Iterator[FileSummary], output: Path) -> None:
 
 def _as_text(value: object) -> str:
     """A spreadsheet would run a cell that starts as a formula does, or may split it elsewhere."""
-    text = str(value)
-    for separator in ";\t\n\r":
-        for start in "=+-@":
-            text = text.replace(separator + start, f"{separator}'{start}")
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return FORMULA.sub(r"\g<0>'", str(value))
