@@ -122,8 +122,8 @@ def test_a_letterbox_edge_stays_straight_and_black(aged, portrait):
 
 
 def test_the_floor_is_applied_and_reported(tmp_path, photo, cli):
-    result = cli("age", photo, "-o", tmp_path / "a.png", "--from", 30, "--to", 5, "--quiet")
-    assert "from 30 to 18, held back by the floor" in result.err
+    result = cli("age", photo, "-o", tmp_path / "a.png", "--from", 24, "--to", 5, "--quiet")
+    assert "from 24 to 18, held back by the floor" in result.err
     result = cli("age", photo, "-o", tmp_path / "b.png", "--from", 15, "--by", -5)
     assert "left untouched" in result.err
     assert (tmp_path / "b.png").read_bytes() == photo.read_bytes()

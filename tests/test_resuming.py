@@ -101,7 +101,8 @@ agetool.age(*sys.argv[1:3], agetool.Change(to=75), work_dir=sys.argv[3], progres
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_killed_run_carries_on_from_its_work_folder(tmp_path, take, models):
     output, work = tmp_path / "out/aged.mov", tmp_path / "work"
-    assert subprocess.run([sys.executable, "-c", KILLED, take, output, work]).returncode == -9
+    command = [sys.executable, "-c", KILLED, take, output, work]
+    assert subprocess.run(command, cwd=tmp_path).returncode == -9  # the checkout is another copy
     assert not output.exists() and any(work.iterdir())
     agetool.age(take, output, OLD, work_dir=work, models=models, progress=(seen := Stopper()))
     assert seen.steps["Rendering"][0] == 25 and "Finding faces" not in seen.steps

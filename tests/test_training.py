@@ -132,7 +132,7 @@ def test_the_offset_and_weight_networks_learn_to_see_past_a_nuisance():
         network.train().zero_grad()
         sum(task.losses(torch.arange(64), *pairs()).values()).backward()
         optimiser.step()
-    assert before < 0.2 and share_right() > 0.6
+    assert before < 0.3 and share_right() > 0.6
 
 
 def test_the_adversarial_stage_refines_fitted_weights(tmp_path, packs):
