@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -116,6 +116,11 @@ def _is_minor(track: Track, models: Models) -> bool:
     return read_person(models.estimator, views_of([track], 3)).years[:ADULT].sum() >= LIKELY_MINOR
 
 
+def _made(orders: Sequence[tuple[Costume, Plan]], models: Models, batch: int) -> list[Edit]:
+    own = orders[batch * models.batch_size : (batch + 1) * models.batch_size]
+    return edits_for([(costume.views, plan) for costume, plan in own], models)
+
+
 class Wardrobe:
     """Batches are fixed beforehand: another batch could round differently, and so resume so."""
 
@@ -128,12 +133,9 @@ class Wardrobe:
         for costume in worn:
             self._starts[id(costume)] = len(self._orders)
             self._orders += [(costume, plan) for plan in costume.plans.values()]
-        self._models, self._batch = models, lru_cache(BATCHES_HELD)(self._made)
-
-    def _made(self, batch: int) -> list[Edit]:
-        size = self._models.batch_size
-        orders = self._orders[batch * size : (batch + 1) * size]
-        return edits_for([(costume.views, plan) for costume, plan in orders], self._models)
+        self._models = models
+        # Not a method, whose cycle with `self` would hold every edit until a full collection.
+        self._batch = lru_cache(BATCHES_HELD)(partial(_made, self._orders, models))
 
     def edit(self, costume: Costume, place: float) -> Edit:
         """`place` is from `Costume.place_at`."""
