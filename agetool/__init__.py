@@ -12,8 +12,21 @@ if TYPE_CHECKING:
     from agetool.jobs.preview import preview
     from agetool.jobs.scan import save_person, scan
     from agetool.media.codecs import Encoding
+    from agetool.training.evaluation import evaluate
+    from agetool.training.models import train
 
-__all__ = ["AgetoolError", "Change", "Encoding", "Models", "age", "preview", "save_person", "scan"]
+__all__ = [
+    "AgetoolError",
+    "Change",
+    "Encoding",
+    "Models",
+    "age",
+    "evaluate",
+    "preview",
+    "save_person",
+    "scan",
+    "train",
+]
 # Imported on first use, so that `--help` is quick and training needs neither PyAV nor InsightFace.
 _HOMES = {
     "Change": "ageing.plan",
@@ -23,6 +36,8 @@ _HOMES = {
     "preview": "jobs.preview",
     "save_person": "jobs.scan",
     "scan": "jobs.scan",
+    "evaluate": "training.evaluation",
+    "train": "training.models",
 }
 
 

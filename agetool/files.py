@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,11 +32,54 @@ def staged(path: Path) -> Iterator[Path]:
         raise unwritable(path, error) from error
 
 
+@contextmanager
+def locked(lock: Path, output: Path) -> Iterator[None]:
+    """Keep other runs from `output`, and blame it for any file error meanwhile."""
+    from filelock import FileLock, Timeout  # slow to import, and `--help` needs none
+
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock, timeout=0):
+            yield
+    except Timeout as error:
+        raise AgetoolError(
+            f"Another run is writing {output}. Wait for it, or change -o."
+        ) from error
+    except OSError as error:
+        raise unwritable(output, error) from error
+
+
+def home() -> Path:
+    """Return the folder for what agetool keeps between runs."""
+    return Path(os.environ.get("AGETOOL_HOME") or Path.home() / ".agetool")
+
+
 def unwritable(path: Path, error: Exception) -> AgetoolError:
     return AgetoolError(
         f"Cannot write {path}: {getattr(error, 'strerror', None) or error}. "
         "Check the folder's permissions and free space."
     )
+
+
+def check_free(
+    outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool, ours: Collection[Path] = ()
+) -> None:
+    """`ours` are the files that a stopped run had put in place."""
+    taken = {_identity(path) for path in inputs if os.path.exists(path)}  # noqa: PTH110
+    for output in outputs:
+        try:
+            if output.exists() and _identity(output) in taken:
+                raise AgetoolError(f"{output} is the input, which is never overwritten. Change -o.")
+            if output.is_dir():
+                raise AgetoolError(f"{output} is a folder, where a file has to go. Change -o.")
+            if os.path.lexists(output) and not overwrite and output.absolute() not in ours:
+                raise AgetoolError(f"{output} exists. Choose another name, or pass --overwrite.")
+        except OSError as error:
+            raise AgetoolError(f"Cannot write {output}: {error.strerror}. Change -o.") from error
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    return path.stat().st_dev, path.stat().st_ino
 
 
 def file_digest(path: Path) -> str | None:

@@ -1,7 +1,11 @@
 """Laying out labelled pictures of faces."""
 
+from pathlib import Path
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+
+from agetool.files import staged
 
 BACKDROP = (32, 32, 32)
 
@@ -17,3 +21,8 @@ def strip(text: str, width: int, size: int = 18, centred: bool = True) -> np.nda
 
 def labelled(tile: np.ndarray, text: str, size: int = 18) -> np.ndarray:
     return np.vstack([strip(text, tile.shape[1], size), tile])
+
+
+def save_png(sheet: np.ndarray, path: Path) -> None:
+    with staged(path) as draft:
+        Image.fromarray(sheet).save(draft, "PNG", compress_level=3)

@@ -373,6 +373,6 @@ def test_an_ambiguous_table_is_refused_before_the_work(tmp_path, tree, run, text
 def test_any_table_is_read_or_refused(tmp_path, rows):
     (path := tmp_path / "ages.csv").write_text(f"file,to\n{rows}", "utf-8")
     try:
-        assert all(0 <= row.ages["to"] <= 100 and row.name for row in AgeTable(path).unused())
+        assert all(0 <= row.value["to"] <= 100 and row.name for row in AgeTable(path).unused())
     except AgetoolError as error:
         assert "ages.csv" in str(error)

@@ -25,7 +25,7 @@ def reading_of(pixels, models):
 def test_the_source_age_changes_nothing(aged, portrait, models):
     assert (aged(portrait, to=40, source_age=40) == portrait).all()
     plan = plan_for(Change(by=0), reading_of(portrait, models))
-    (edit,) = models.editor.decode(np.full((1, 32), 0.3), [plan])
+    (edit,) = models.artist.editor.decode(np.full((1, 32), 0.3), [plan])
     assert not any(part.any() for part in (edit.tone, edit.lines, edit.own_lines, edit.shape))
 
 
@@ -43,7 +43,7 @@ def test_a_younger_target_reads_younger(aged, senior, models):
 def test_the_latent_code_changes_the_edit(portrait, models):
     plan = plan_for(Change(to=75), reading_of(portrait, models))
     codes = np.random.default_rng(0).uniform(-1, 1, (2, 32))
-    one, other = models.editor.decode(codes, [plan, plan])
+    one, other = models.artist.editor.decode(codes, [plan, plan])
     assert np.corrcoef(one.lines.ravel(), other.lines.ravel())[0, 1] < 0.7
     assert np.abs(one.tone - other.tone).max() > 0.005
 

@@ -31,7 +31,7 @@ def main() -> None:
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     teacher = SCRFD(session=onnxruntime.InferenceSession(args.teacher, options))
     for path in args.packs:
-        pack = Pack(path)
+        pack = Pack.read(path)
         boxes = [find_boxes(teacher, pack.image(index), args.side) for index in range(len(pack))]
         added = {"boxes": np.concatenate(boxes), "box_offsets": np.cumsum([0, *map(len, boxes)])}
         add_to_pack(path, **added)

@@ -17,7 +17,7 @@ def main() -> None:
     args = parser.parse_args()
     teacher = ArcFace(args.teacher, "cpu")
     for path in args.packs:
-        pack = Pack(path)
+        pack = Pack.read(path)
         rows = np.flatnonzero(pack.meshed)
         found = np.stack([teacher(Picture.of_rgb(pack.image(i)), pack.meshes[i]) for i in rows])
         vectors = np.zeros((len(pack), found.shape[1]), np.float16)

@@ -12,12 +12,19 @@ from agetool.ageing.layout import DETAIL_SIZE, FEATURES, TONE_SIZE, Layout
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import Skin
 from agetool.ageing.weathering import weathered
+from agetool.faces.views import View
 from agetool.geometry import blur, ramp
 from agetool.networks.caae import Caae, Condition
 
 GROWN_UP = 25  # years; from here on a face ages, and before it a face grows
 BARE_DEPTH = 0.1  # young skin's own relief, in the unit of a look's depth
 DEEPENING = 0.35  # of lines that are already there, for each unit of depth gained
+
+
+@dataclass(frozen=True)
+class Subject:
+    skin: Skin
+    view: View  # the clearest
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,10 @@ class Edit:
     shape: np.ndarray  # (468, 3) to add, in the head's own axes and in face sizes
     greying: Greying
     headroom: float  # the most that a pixel is brightened to, as a multiple of the skin around
+
+    @staticmethod
+    def headroom_for(plan: Plan) -> float:
+        return 1.28 if plan.target_age > plan.source_age else 1.06  # a fold is filled, not lit
 
     def toward(self, other: "Edit", share: float) -> "Edit":
         """Mix in `share` of the same person's edit for another age."""
@@ -55,10 +66,10 @@ def _emphasis(deepening: torch.Tensor) -> torch.Tensor:
 
 class Editor:
     def __init__(self, caae: Caae, device: str) -> None:
-        self.layout = Layout(caae.layout_points.numpy(), caae.layout_triangles.numpy())
-        self._lined, self._grain = caae.lined.numpy(), caae.grain.numpy()
+        self.layout = Layout(caae.layout_points.cpu().numpy(), caae.layout_triangles.cpu().numpy())
+        self._lined, self._grain = caae.lined.cpu().numpy(), caae.grain.cpu().numpy()
         self._features = ramp(blur(self.layout.area(TONE_SIZE, *FEATURES), 2), 0.02, 0.4)
-        self._caae, self._device = caae.to(device), device
+        self.caae, self._device = caae.to(device), device
 
     def _tensor(self, values: Sequence) -> torch.Tensor:
         return torch.tensor(np.array(values), dtype=torch.float32, device=self._device)
@@ -67,12 +78,15 @@ class Editor:
         columns = zip(*((plan.source_age, plan.race, plan.sex) for plan in plans), strict=True)
         return Condition(*map(self._tensor, columns))
 
+    def edits(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> list[Edit]:
+        return self.decode(self.encode(subjects, plans), plans)
+
     @torch.inference_mode()
-    def encode(self, skins: Sequence[Skin], plans: Sequence[Plan]) -> np.ndarray:
+    def encode(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> np.ndarray:
         """Return each person's latent code, in one batch."""
-        tone = self._tensor([skin.tone for skin in skins]).permute(0, 3, 1, 2)
-        visible = self._tensor([skin.visible for skin in skins])[:, None]
-        return self._caae.encode(tone, visible, self._source(plans)).cpu().numpy()
+        tone = self._tensor([subject.skin.tone for subject in subjects]).permute(0, 3, 1, 2)
+        visible = self._tensor([subject.skin.visible for subject in subjects])[:, None]
+        return self.caae.encode(tone, visible, self._source(plans)).cpu().numpy()
 
     @torch.inference_mode()
     def decode(self, codes: np.ndarray, plans: Sequence[Plan]) -> list[Edit]:
@@ -80,17 +94,17 @@ class Editor:
         z, source = self._tensor(list(codes)), self._source(plans)
         ages = torch.stack([source.age, self._tensor([plan.target_age for plan in plans])])
         before, after, grown, aged = (
-            self._caae.generate(z, source.aged(age)) for age in (*ages, *ages.clamp(GROWN_UP))
+            self.caae.generate(z, source.aged(age)) for age in (*ages, *ages.clamp(GROWN_UP))
         )
         extra = _emphasis(aged.depth - grown.depth) - 1
-        choices = self._caae.atom_keys.shape[1:]
+        choices = self.caae.atom_keys.shape[1:]
         luck = [np.random.default_rng(p.seed).gumbel(0, 1.5 * bool(p.seed), choices) for p in plans]
         batch = (
             (after.tone - before.tone + extra * (aged.tone - grown.tone)).permute(0, 2, 3, 1),
             after.shape - before.shape,
             before.depth[:, 0],
             (after.depth + extra * (aged.depth - grown.depth)).clamp(0)[:, 0],
-            self._caae.lines(z, source, self._tensor(luck))[:, 0],
+            self.caae.lines(z, source, self._tensor(luck))[:, 0],
         )
         rows = zip(plans, codes, *(maps.contiguous().cpu().numpy() for maps in batch), strict=True)
         return [self._finish(*row) for row in rows]
@@ -126,5 +140,5 @@ class Editor:
             np.maximum(own_lines * strength, -1),
             shape * strength,
             Greying.of(plan),
-            1.28 if plan.target_age > plan.source_age else 1.06,  # a fold is filled, not lit
+            Edit.headroom_for(plan),
         )

@@ -35,12 +35,19 @@ class Skin:
         to_head = np.linalg.inv(Placement.of(mesh).crop_to_frame(HEAD))
         inside = cv2.inRange(places, (0.5, 0.5), (rgb.shape[1] - 1.5, rgb.shape[0] - 1.5)) > 0
         visible = ramp(sample(parts[BARE], transform(to_head, places)), 0.5, 0.9) * inside
-        tone = cv2.transform(
-            sample(rgb, places, cv2.INTER_CUBIC).astype(np.float32), rgb_to_ycc() / 255
-        )
-        luma = tone[..., 0] + BLACK
-        tone = tone / luma[..., None]
-        tone[..., 0] = np.log(luma)
-        weights = visible * cv2.resize(layout.cheeks, size)
-        tone -= np.tensordot(weights, tone, 2) / (weights.sum() + 1e-3)
-        return cls(tone, visible)
+        tone = tone_of(sample(rgb, places, cv2.INTER_CUBIC))
+        return cls(levelled(tone, visible, layout), visible)
+
+
+def tone_of(rgb: np.ndarray) -> np.ndarray:
+    tone = cv2.transform(rgb.astype(np.float32), rgb_to_ycc() / 255)
+    luma = tone[..., 0] + BLACK
+    tone = tone / luma[..., None]
+    tone[..., 0] = np.log(luma)
+    return tone
+
+
+def levelled(tone: np.ndarray, visible: np.ndarray, layout: Layout) -> np.ndarray:
+    """Take off the mean over the person's own skin."""
+    weights = visible * cv2.resize(layout.cheeks, visible.shape[::-1])
+    return (tone - np.tensordot(weights, tone, 2) / (weights.sum() + 1e-3)).astype(np.float32)

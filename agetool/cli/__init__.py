@@ -5,7 +5,7 @@ import sys
 import typer
 
 from agetool import process
-from agetool.cli import age, models, preview, scan, train
+from agetool.cli import age, evaluate, models, preview, scan, train
 from agetool.errors import AgetoolError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command("scan")(scan.run)
 app.command("save")(scan.save)
 app.command("preview")(preview.run)
 app.command("train")(train.run)
+app.command("evaluate")(evaluate.run)
 app.add_typer(models.app, name="models")
 
 

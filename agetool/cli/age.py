@@ -102,6 +102,7 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done.")] = False,
     weights: options.Weights = None,
     detector: options.Detector = None,
+    estimator: options.Estimator = None,
     recogniser: options.Recogniser = None,
     device: options.Device = "auto",
     batch_size: Annotated[int, Option(help="People in each run of the CAAE.")] = 8,
@@ -146,7 +147,9 @@ def run(
             colorspace=colorspace,
             work_dir=work_dir,
             encoding=encoding,
-            models=agetool.Models(weights, detector, device.lower(), batch_size, recogniser),
+            models=agetool.Models(
+                weights, detector, device.lower(), batch_size, recogniser, estimator
+            ),
             overwrite=overwrite,
             progress=progress,
         )

@@ -25,16 +25,18 @@ def shown(quiet: bool) -> Iterator[Progress]:
         bars.MofNCompleteColumn(),
         _Speed(),
         bars.TimeRemainingColumn(elapsed_when_finished=True),
+        bars.TextColumn("{task.fields[detail]}", markup=False),
     )
     display, tasks = bars.Progress(*columns, console=Console(stderr=True)), {}
 
     def update(stage: str, done: int, total: int | None) -> None:
+        stage, _, detail = stage.partition(": ")
         if stage not in tasks:
             display.start()
-            tasks[stage] = display.add_task(stage, total=total)
+            tasks[stage] = display.add_task(stage, total=total, detail=detail)
         elif done <= 1 and display.tasks[tasks[stage]].finished:  # the next file
             display.reset(tasks[stage])
-        display.update(tasks[stage], completed=done, total=total)
+        display.update(tasks[stage], completed=done, total=total, detail=detail)
 
     try:
         yield silent if quiet else update

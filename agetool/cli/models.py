@@ -16,13 +16,17 @@ app = typer.Typer(help="See the models in use, or fetch InsightFace's.", no_args
 def list_models(
     weights: options.Weights = None,
     detector: options.Detector = None,
+    estimator: options.Estimator = None,
     recogniser: options.Recogniser = None,
 ) -> None:
     """Show the files that `age` will use, given the same options."""
     for model in store.FILES:
         given = {"detector": detector, "embedding": recogniser}.get(model)
         name, path = insightface_pack.chosen_model(model, given, weights)
-        origin = "yours" if name == str(path) else name
+        if model == "estimator" and estimator:
+            name = str(path := store.chosen_estimator(estimator, weights))
+        is_shipped = path.parent == store.built_in(model).parent
+        origin = "built-in" if is_shipped else "yours" if name == str(path) else name
         if not path.is_file():
             raise AgetoolError(f"{path} does not exist. Check the path.")
         print(f"{model:<10} {origin:<9} {path}")

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from agetool.errors import AgetoolError
 
@@ -31,7 +31,12 @@ Hair = Annotated[
 ]
 Seed = Annotated[int, Option(help="Another number gives other wrinkles.")]
 Weights = Annotated[
-    Path | None, Option(metavar="PATH", help="A CAAE file, or a folder from `agetool train`.")
+    str | None,
+    Option(metavar="open|PATH", help="open, a CAAE file, or a folder from `agetool train`."),
+]
+Estimator = Annotated[
+    str | None,
+    Option(metavar="NAME|PATH", help="What reads age, sex and race: built-in, dssae or a file."),
 ]
 Detector = Annotated[str | None, Option(metavar="PATH", help="An SCRFD model, or built-in.")]
 Recogniser = Annotated[
@@ -44,6 +49,16 @@ Colorspace = Annotated[
 WorkDir = Annotated[
     Path | None,
     Option(metavar="FOLDER", help="Where work files go. By default, beside the output."),
+]
+Faces = Annotated[
+    Path,
+    Argument(metavar="DATA", help="A folder of photos or of packs, or a CSV that lists photos."),
+]
+Labels = Annotated[
+    Path | None, Option(metavar="FILE", help="A CSV of the photos' ages. By default, any in DATA.")
+]
+People = Annotated[
+    bool, Option("--people", help="Each folder in DATA holds one person, as does DATA itself.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON on standard output.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the networks run.")]

@@ -29,6 +29,7 @@ def run(
     colorspace: options.Colorspace = None,
     weights: options.Weights = None,
     detector: options.Detector = None,
+    estimator: options.Estimator = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
@@ -47,7 +48,7 @@ def run(
         at=seconds_in(at),
         change=agetool.Change(by=0, source_age=source_age, strength=strength, seed=seed, **traits),
         colorspace=colorspace,
-        models=agetool.Models(weights, detector, device.lower()),
+        models=agetool.Models(weights, detector, device.lower(), estimator=estimator),
         overwrite=overwrite,
     )
     if not quiet:

@@ -31,6 +31,7 @@ def run(
     work_dir: options.WorkDir = None,
     weights: options.Weights = None,
     detector: options.Detector = None,
+    estimator: options.Estimator = None,
     recogniser: options.Recogniser = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
@@ -48,7 +49,9 @@ def run(
             match=match or (),
             colorspace=colorspace,
             work_dir=work_dir,
-            models=agetool.Models(weights, detector, device.lower(), recogniser=recogniser),
+            models=agetool.Models(
+                weights, detector, device.lower(), recogniser=recogniser, estimator=estimator
+            ),
             overwrite=overwrite,
             progress=progress,
         )

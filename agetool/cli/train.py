@@ -1,45 +1,81 @@
 """`agetool train`."""
 
+import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+import agetool
 from agetool.cli import options
 from agetool.cli.bars import shown
 
+MODELS = "caae, detector, dssae, embedding, estimator, matcher, mesh or parser."
+
 
 def run(
-    model: Annotated[
-        str,
-        Argument(
-            metavar="MODEL", help="caae, detector, embedding, estimator, matcher, mesh or parser."
-        ),
-    ],
-    data: Annotated[
-        Path, Argument(metavar="DATA", help="The folder of packs that the recipe names.")
-    ],
+    model: Annotated[str, Argument(metavar="MODEL", help=MODELS)],
+    data: options.Faces,
     output: Annotated[
         Path, Option("--output", "-o", help="The folder for weights and checkpoints.")
     ],
+    init: Annotated[
+        bool, Option("--init", help="Fine-tune the shipped CAAE, or the one from --weights.")
+    ] = False,
+    labels: options.Labels = None,
+    people: options.People = False,
     recipe: Annotated[
         str | None, Option(metavar="NAME|FILE", help="By default, the shipped weights' own.")
     ] = None,
-    steps: Annotated[int | None, Option(min=1, help="Train for this long instead.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Change the recipe: network.by_race=false."),
+    ] = None,
+    steps: Annotated[int | None, Option(min=0, help="Take this many gradient steps.")] = None,
+    minutes: Annotated[
+        float | None, Option(help="Finish in about this long, once the faces are found.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="The same number gives the same weights.")] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show the data and the recipe, and train nothing.")
+    ] = False,
+    weights: options.Weights = None,
     device: options.Device = "auto",
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Train a model. Run it again to carry on after a stop.
+    """Train a model on your own photos. Run it again to carry on after a stop.
 
-    Example: agetool train caae packs -o runs/caae
+    Example: agetool train caae photos -o mine
     """
-    from agetool.training.models import train
+    quiet = quiet or os.environ.get("RANK", "0") != "0"  # of torchrun's processes, one speaks
+
+    def say(text: str) -> None:
+        if not quiet:
+            print(text, file=sys.stderr)
 
     with shown(quiet) as progress:
-        trained = train(
-            model.lower(), data, output, recipe, steps, device.lower(), overwrite, progress
+        trained = agetool.train(
+            model.lower(),
+            data,
+            output,
+            recipe,
+            settings=settings or (),
+            steps=steps,
+            minutes=minutes,
+            seed=seed,
+            init=init,
+            weights=weights,
+            labels=labels,
+            people=people,
+            dry_run=dry_run,
+            device=device.lower(),
+            overwrite=overwrite,
+            progress=progress,
+            say=say,
         )
     for name, value in trained.figures.items():
         print(f"{name}: {value:g}")
-    print(f"Wrote {trained.weights}")
+    if trained.weights:
+        print(f"Wrote {trained.weights}")

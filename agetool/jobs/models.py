@@ -4,16 +4,16 @@ import hashlib
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from agetool.ageing.edit import Editor
+from agetool.ageing.artist import Artist, load_editor
 from agetool.errors import AgetoolError
 from agetool.faces.arcface import ArcFace
 from agetool.faces.detect import Detector
 from agetool.faces.recognise import BuiltIn, InsightFace, Recogniser
 from agetool.faces.tracker import Senses
-from agetool.networks.caae import Caae
+from agetool.files import file_digest
 from agetool.networks.insightface_pack import chosen_model
 from agetool.networks.runtime import Network, onnx_device, torch_device
-from agetool.networks.store import FILES, chosen
+from agetool.networks.store import FILES, chosen, chosen_estimator
 
 
 class Models:
@@ -24,20 +24,24 @@ class Models:
         device: str = "auto",
         batch_size: int = 8,
         recogniser: str | Path | None = None,
+        estimator: str | Path | None = None,
     ) -> None:
-        """`weights` is a CAAE file, or a folder whose files stand in for the built-in ones."""
+        """`weights` is `open`, a CAAE file, or a folder of stand-ins for the built-in files."""
         if batch_size < 1:
             raise AgetoolError(f"--batch-size cannot be {batch_size}. Choose 1 or more.")
         large, small = torch_device(device), onnx_device(device)
         self.device = large if large == small else f"{large} for the CAAE, {small} for the rest"
         self.batch_size = batch_size
-        self._arguments = weights, detector, device, batch_size, recogniser
+        self._arguments = weights, detector, device, batch_size, recogniser, estimator
         self._files = files = {model: chosen(model, weights) for model in FILES}
         self.detector_name, files["detector"] = chosen_model("detector", detector, weights)
         _, files["embedding"] = chosen_model("embedding", recogniser, weights)
-        self.editor = Editor(Caae.load(files["caae"]), large)
+        files["estimator"] = chosen_estimator(estimator, weights)
         mesh, self.estimator, self.parser = (
             Network(model, files[model], small) for model in ("mesh", "estimator", "parser")
+        )
+        self.artist = Artist(
+            load_editor(files["caae"], large)[0], self.parser, self.estimator, batch_size
         )
         self.senses = Senses(
             Detector(files["detector"], small), mesh, self._recogniser(weights, small)
@@ -49,13 +53,18 @@ class Models:
             return InsightFace(ArcFace(path, device))
         network = Network("matcher", matcher, device)
         # A matcher knows only the embedding that it was trained on.
-        fits = network.facts.get("embedding") == hashlib.sha256(path.read_bytes()).hexdigest()
+        fits = network.facts.get("embedding") == file_digest(path)
         return BuiltIn(Network("embedding", path, device), network if fits else None)
 
     @cached_property
     def weights_digest(self) -> str:
         files = b"".join(path.read_bytes() for path in self._files.values())
         return hashlib.sha256(files).hexdigest()
+
+    @cached_property
+    def finders_digest(self) -> str:
+        """Changes with what decides where faces are."""
+        return " ".join(file_digest(self._files[m]) or "" for m in ("detector", "mesh"))
 
     @property
     def digest(self) -> str:
@@ -67,7 +76,7 @@ class Models:
         return {"_arguments": self._arguments, "weights_digest": self.weights_digest}
 
     def load(self) -> None:
-        if "editor" not in vars(self):
+        if "artist" not in vars(self):
             if (loaded := _loaded(*self._arguments)).weights_digest != self.weights_digest:
                 raise AgetoolError("A worker has other models. Install the same ones everywhere.")
             vars(self).update(vars(loaded))

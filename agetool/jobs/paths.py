@@ -1,11 +1,12 @@
 """Pairing inputs with outputs, and refusing any pair that could lose a file."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from agetool.ageing.plan import Change
 from agetool.errors import AgetoolError, UnsupportedFileError
+from agetool.files import check_free
 from agetool.jobs.request import Request, Target
 from agetool.jobs.work import delivered
 from agetool.media import mux
@@ -55,27 +56,6 @@ def check_input(path: Path) -> None:
         raise AgetoolError(
             f"{path} is read only as part of a sequence. Put #### in place of its number."
         )
-
-
-def check_free(
-    outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool, ours: Collection[Path] = ()
-) -> None:
-    """`ours` are the files that a stopped run had put in place."""
-    taken = {_identity(path) for path in inputs if os.path.exists(path)}  # noqa: PTH110
-    for output in outputs:
-        try:
-            if output.exists() and _identity(output) in taken:
-                raise AgetoolError(f"{output} is the input, which is never overwritten. Change -o.")
-            if output.is_dir():
-                raise AgetoolError(f"{output} is a folder, where a file has to go. Change -o.")
-            if os.path.lexists(output) and not overwrite and output.absolute() not in ours:
-                raise AgetoolError(f"{output} exists. Choose another name, or pass --overwrite.")
-        except OSError as error:
-            raise AgetoolError(f"Cannot write {output}: {error.strerror}. Change -o.") from error
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    return path.stat().st_dev, path.stat().st_ino
 
 
 def check_suffix(output: Path, as_photo: bool) -> None:

@@ -2,35 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from agetool.ageing.plan import Change, Plan, plan_without_floor
-from agetool.ageing.render import Renderer
-from agetool.ageing.watch import Watcher
+from agetool.ageing.plan import Change, plan_without_floor
 from agetool.errors import AgetoolError
 from agetool.faces.estimate import read_person
-from agetool.faces.framings import AGE_GROUP_ENDS, HEAD
-from agetool.faces.landmarks import Framing, Placement
-from agetool.faces.track import Track, views_of
-from agetool.files import staged
-from agetool.geometry import transform
+from agetool.faces.framings import AGE_GROUPS
+from agetool.faces.landmarks import Framing
+from agetool.faces.track import views_of
+from agetool.files import check_free, staged
 from agetool.jobs.analyse import analyse_pictures, open_footage
 from agetool.jobs.models import Models
-from agetool.jobs.paths import check_free, check_input, check_suffix, inputs_of
-from agetool.jobs.wardrobe import edits_for
+from agetool.jobs.paths import check_input, check_suffix, inputs_of
 from agetool.media.photos.photo import save_sheet
-from agetool.picture import Picture
 from agetool.sheets import labelled
 
-GROUPS = {  # each is shown at an age in its middle
-    **{f"{low + 1}-{high}": (low + 1 + high) / 2 for low, high in pairwise((-1, *AGE_GROUP_ENDS))},
-    f"{AGE_GROUP_ENDS[-1]}+": AGE_GROUP_ENDS[-1] + 8,
-}
 TILE = Framing(pixels=320, span=1.3, drop=-0.04)  # the face alone, which is why no floor applies
-WORK = replace(HEAD, pixels=round(TILE.pixels / TILE.span * HEAD.span))
 MOST_AGES, MOST_PEOPLE = 30, 40
 
 
@@ -50,7 +39,7 @@ def preview(
     `at` is in seconds from a clip's start. Of `change`, everything but the target age is used.
     """
     source, output = Path(source), Path(output)
-    rungs = GROUPS if ages is None else {f"{age:g}": age for age in ages}
+    rungs = AGE_GROUPS if ages is None else {f"{age:g}": age for age in ages}
     if not 1 <= len(rungs) <= MOST_AGES:
         raise AgetoolError(f"--ages takes from 1 to {MOST_AGES} ages, such as 10,30,50,70.")
     changes = [replace(change or Change(by=0), to=age, by=None) for age in rungs.values()]
@@ -71,24 +60,8 @@ def preview(
         reading = read_person(models.estimator, views_of([track]))
         plans = [plan_without_floor(change, reading) for change in changes]
         labels = [f"Person {number}, about {plans[0].source_age:.0f}", *rungs]
-        tiles = _ladder(picture, track, plans, models)
+        tiles = models.artist.ladder(picture, next(track.sightings()).mesh, plans, TILE)
         rows.append(np.hstack([labelled(*pair) for pair in zip(tiles, labels, strict=True)]))
     with staged(output) as draft:
         save_sheet(np.vstack(rows), draft)
     return len(tracks)
-
-
-def _ladder(picture: Picture, track: Track, plans: list[Plan], models: Models) -> list[np.ndarray]:
-    (sighting,), views = track.sightings(), views_of([track])
-    to_frame = track.place_at(0).crop_to_frame(WORK)
-    rgb = picture.rgb(to_frame, (WORK.pixels, WORK.pixels))
-    sighting = replace(sighting, mesh=transform(np.linalg.inv(to_frame), sighting.mesh))
-    copies = [Picture.of_rgb(rgb) for _ in range(len(plans) + 1)]
-    head = Watcher(models.parser).look(copies[0], sighting)
-    for start in range(0, len(plans), models.batch_size):
-        orders = [(views, plan) for plan in plans[start : start + models.batch_size]]
-        for edit, copy in zip(edits_for(orders, models), copies[start + 1 :], strict=False):
-            Renderer(edit, models.editor.layout).render(copy, sighting, head)
-    to_head = Placement.of(sighting.mesh).crop_to_frame(TILE)
-    to_head[:2] = to_head[:2].round()  # whole pixels, so that nothing is blurred again
-    return [copy.rgb(to_head, (TILE.pixels, TILE.pixels)) for copy in copies]

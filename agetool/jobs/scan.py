@@ -16,10 +16,11 @@ from agetool.errors import AgetoolError
 from agetool.faces.analysis import Analysis
 from agetool.faces.people import grouped
 from agetool.faces.track import views_of
+from agetool.files import check_free
 from agetool.jobs.analyse import analysed, open_footage
 from agetool.jobs.casting import Reference, age_of, everyone, with_match
 from agetool.jobs.models import Models
-from agetool.jobs.paths import Paths, as_paths, check_free, check_input, inputs_of
+from agetool.jobs.paths import Paths, as_paths, check_input, inputs_of
 from agetool.jobs.summary import Member, Scan
 from agetool.jobs.work import delivered, working
 from agetool.media.photos.photo import save_sheet

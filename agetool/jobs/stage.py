@@ -95,7 +95,7 @@ class Stage:
             place = actor.costume.place_at(number, self._seconds)
             if not actor.dressed or actor.dressed[0] != place:
                 edit = self._wardrobe.edit(actor.costume, place)
-                actor.dressed = place, Renderer(edit, self._models.editor.layout)
+                actor.dressed = place, Renderer(edit, self._models.artist.editor.layout)
             actor.dressed[1].render(fields[row], sighting, head, matte and matte.fields()[row])
 
     def _enter(self, number: int) -> None:

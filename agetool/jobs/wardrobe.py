@@ -6,50 +6,17 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from agetool.ageing.balance import balanced
 from agetool.ageing.edit import Edit
 from agetool.ageing.plan import ADULT, Plan, plan_for
-from agetool.ageing.skin import Skin
 from agetool.cast.role import Role
 from agetool.faces.estimate import Reading, read_person
-from agetool.faces.parse import HeadParser
 from agetool.faces.track import Track, healed, views_of
 from agetool.faces.views import View
 from agetool.jobs.models import Models
 
-SKIN_VIEWS = 3
 KNOT = 10  # years between the edits that an ageing face is mixed from
 BATCHES_HELD = 6
 LIKELY_MINOR = 0.5  # one track is a noisier witness than a whole person
-
-
-def skin_of(views: Sequence[View], models: Models) -> Skin:
-    """Average the clearest views."""
-    skins = [
-        Skin.of(
-            head := view.head,
-            view.mesh,
-            HeadParser(models.parser).parse(head),
-            models.editor.layout,
-        )
-        for view in views[:SKIN_VIEWS]
-    ]
-    visible = np.array([skin.visible for skin in skins])
-    tone = sum(skin.tone * skin.visible[..., None] for skin in skins)
-    return Skin(tone / (visible.sum(0)[..., None] + 1e-3), visible.max(0))
-
-
-def edits_for(orders: Sequence[tuple[Sequence[View], Plan]], models: Models) -> list[Edit]:
-    """Run the CAAE on one batch."""
-    looks, plans = zip(*orders, strict=True)
-    skins = {views[0]: views for views in looks}  # one person may come at several ages
-    unwrapped = {first: skin_of(views, models) for first, views in skins.items()}
-    codes = models.editor.encode([unwrapped[views[0]] for views in looks], plans)
-    layout, edits = models.editor.layout, models.editor.decode(codes, plans)
-    return [
-        balanced(edit, plan, views[0], layout, models.parser, models.estimator)
-        for views, plan, edit in zip(looks, plans, edits, strict=True)
-    ]
 
 
 @dataclass(frozen=True)
@@ -118,7 +85,7 @@ def _is_minor(track: Track, models: Models) -> bool:
 
 def _made(orders: Sequence[tuple[Costume, Plan]], models: Models, batch: int) -> list[Edit]:
     own = orders[batch * models.batch_size : (batch + 1) * models.batch_size]
-    return edits_for([(costume.views, plan) for costume, plan in own], models)
+    return models.artist.edits([(costume.views, plan) for costume, plan in own])
 
 
 class Wardrobe:

@@ -11,11 +11,10 @@ from functools import cache
 from pathlib import Path
 
 import av
-from filelock import FileLock, Timeout
 
 import agetool
 from agetool.errors import AgetoolError
-from agetool.files import unwritable
+from agetool.files import locked, unwritable
 
 KEPT = ("analysis", "render*")
 SPARE = 2**24  # bytes, for the work's own small files
@@ -134,8 +133,7 @@ def working(output: Path, work_dir: Path | None) -> Iterator[Work]:
     """The folder is deleted on success, and kept on failure if it holds anything of use."""
     folder = folder_for(output, work_dir)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / "lock", timeout=0):
+        with locked(folder / "lock", output):
             work, is_done = Work(folder), False
             try:
                 shutil.rmtree(work.scratch, ignore_errors=True)
@@ -146,11 +144,7 @@ def working(output: Path, work_dir: Path | None) -> Iterator[Work]:
                 work.tidy(is_done)
         if is_done:  # Windows cannot delete a lock that is held
             shutil.rmtree(folder, ignore_errors=True)
-    except Timeout as error:
-        raise AgetoolError(
-            f"Another run is writing {output}. Wait for it, or change -o."
-        ) from error
-    except (OSError, sqlite3.OperationalError) as error:
+    except sqlite3.OperationalError as error:
         raise unwritable(output, error) from error
     except sqlite3.DatabaseError as error:
         raise AgetoolError(

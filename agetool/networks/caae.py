@@ -5,17 +5,10 @@ Tone is (log luma, Cb / luma, Cr / luma), less its mean over the person's skin.
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn import functional
-
-from agetool.errors import AgetoolError
-from agetool.files import staged
-from agetool.networks.store import check_stamp, stamp
 
 
 @dataclass(frozen=True)
@@ -127,26 +120,3 @@ class Caae(nn.Module):
         )
         contrast = torch.tensordot(shares.square().sum(2), regions.square(), 1).clamp(0.3).rsqrt()
         return (mixed * contrast)[:, None]
-
-    def save(self, path: Path) -> Path:
-        tensors = {
-            name: (
-                tensor.half() if tensor.numel() > 20_000 and tensor.is_floating_point() else tensor
-            ).contiguous()
-            for name, tensor in self.state_dict().items()
-        }
-        with staged(path) as draft:
-            draft.write_bytes(save(tensors, stamp("caae")))
-        return path
-
-    @classmethod
-    def load(cls, path: Path) -> "Caae":
-        try:
-            with safe_open(path, "pt") as stored:
-                check_stamp(stored.metadata() or {}, "caae", path)
-                return cls({name: stored.get_tensor(name) for name in stored.keys()})  # noqa: SIM118
-        except (OSError, SafetensorError, KeyError) as error:
-            raise AgetoolError(
-                f"{path} is missing or is not a whole weights file. "
-                "Use the caae.safetensors that `agetool train caae` writes."
-            ) from error

@@ -1,6 +1,5 @@
 """InsightFace's own detector and recognition model, which are downloaded only when asked for."""
 
-import os
 import tempfile
 import urllib.request
 import zipfile
@@ -10,7 +9,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 from agetool.errors import AgetoolError
-from agetool.files import staged
+from agetool.files import home, staged
 from agetool.networks.store import FILES, built_in, chosen
 from agetool.progress import Progress, silent
 
@@ -25,8 +24,7 @@ MEMBERS = {"detector": ("det_*.onnx",), "embedding": ("w600k_*.onnx", "glintr*.o
 
 
 def fetched(model: str) -> Path:
-    home = Path(os.environ.get("AGETOOL_HOME") or Path.home() / ".agetool")
-    return home / "insightface" / FILES[model]
+    return home() / "insightface" / FILES[model]
 
 
 def chosen_model(

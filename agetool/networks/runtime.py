@@ -41,15 +41,19 @@ def onnx_device(asked: str) -> str:
     return torch_device(asked) if usable else "cpu"
 
 
-def open_session(path: Path, device: str) -> Any:
+def session_of(model: bytes, device: str) -> Any:
+    """From bytes, so that a model cannot name other files to read."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # These networks are too small to share out, and the codecs need the other cores.
     options.intra_op_num_threads = 1
     providers = [CUDA, "CPUExecutionProvider"] if device == "cuda" else ["CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(model, options, providers)
+
+
+def open_session(path: Path, device: str) -> Any:
     try:
-        # From bytes, so that the file cannot name other files to read.
-        session = onnxruntime.InferenceSession(path.read_bytes(), options, providers)
+        session = session_of(path.read_bytes(), device)
     except OSError as error:
         raise AgetoolError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except Exception as error:  # ONNX Runtime's errors share no narrower base

@@ -37,9 +37,10 @@ def check_stamp(metadata: dict[str, str], model: str, path: Path) -> None:
 
 def chosen(model: str, weights: str | Path | None) -> Path:
     """Return the file that `--weights` gives for `model`, or else the built-in one."""
-    if weights is None:
-        return built_in(model)
-    path = Path(weights)
+    if weights in (None, "built-in", "open"):
+        is_open = (model, weights) == ("caae", "open")
+        return shipped("weights") / "caae-open.safetensors" if is_open else built_in(model)
+    path = Path(str(weights))
     if not path.is_dir():
         if not path.exists():
             raise AgetoolError(f"{path} does not exist. Check the path given to --weights.")
@@ -47,3 +48,12 @@ def chosen(model: str, weights: str | Path | None) -> Path:
     if not any((path / name).exists() for name in FILES.values()):
         raise AgetoolError(f"{path} holds no weights. Name a folder that `agetool train` wrote.")
     return path / FILES[model] if (path / FILES[model]).exists() else built_in(model)
+
+
+def chosen_estimator(given: str | Path | None, weights: str | Path | None) -> Path:
+    """`given` is `built-in`, `dssae`, a file, or a folder that `agetool train` wrote."""
+    if given == "dssae":
+        return shipped("weights") / "dssae.onnx"
+    if given in (None, "built-in"):
+        return chosen("estimator", given or weights)
+    return path / FILES["estimator"] if (path := Path(str(given))).is_dir() else path

@@ -1,5 +1,6 @@
 """Teaching the detector a teacher's boxes, on composed scenes."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
@@ -13,12 +14,13 @@ from agetool.networks.detector import ANCHORS, FIELDS, STRIDES, DetectorNetwork
 from agetool.networks.runtime import open_session
 from agetool.networks.store import built_in
 from agetool.training.augment import degraded
+from agetool.training.data import Data
 from agetool.training.export import export_onnx
-from agetool.training.loop import stacked
 from agetool.training.occluders import Scenery
 from agetool.training.packs import Pack, Sampler
 from agetool.training.recipe import Recipe
 from agetool.training.scenes import PIXELS, SURE, Scene, faceless_view
+from agetool.training.task import Task, stacked
 
 FACE_SIZES = ((16, 27), (45, 74), (120, 190))  # what each anchor of each stride looks for, pixels
 IGNORED = -1
@@ -59,16 +61,23 @@ def has_face(pack: Pack) -> np.ndarray:
     return np.array([(pack.boxes(index)[:1, 0] >= SURE).any() for index in range(len(pack))])
 
 
-class DetectorTask:
-    def __init__(self, recipe: Recipe, data: Path) -> None:
-        self.packs = recipe.load_packs(data)
+@dataclass(frozen=True)
+class Options:
+    lure_views: int = 0  # of scenery, to search for false alarms
+
+
+class DetectorTask(Task):
+    MODEL, TABLES = "detector", {"network": DetectorNetwork, "options": Options}
+
+    def __init__(self, recipe: Recipe, data: Data) -> None:
+        self.packs = data.packs
         self.sampler = Sampler(self.packs, {pack: has_face(pack) for pack in self.packs})
-        backgrounds = Pack(data / "backgrounds.npz")
-        self.scenery, self.unseen_scenery = Scenery(backgrounds), Scenery(backgrounds, True)
+        backgrounds = data.backgrounds
+        self.scenery, self.unseen_scenery = Scenery.of(backgrounds), Scenery.of(backgrounds, True)
         self.network = DetectorNetwork(**recipe.network)
         peopled = 1 + 8 * has_face(backgrounds)  # only these show hands and whole bodies
         self._people = Sampler({backgrounds: 1}, {backgrounds: peopled})
-        views = recipe.options.get("lure_views", 0)
+        views = Options(**recipe.options).lure_views
         self._lures = self._find_lures(views, np.random.default_rng(recipe.seed))
 
     def _find_lures(self, views: int, rng: np.random.Generator) -> list[np.ndarray]:
@@ -135,7 +144,7 @@ class DetectorTask:
         alarms = self._predict(*views)[..., 0].amax(1) > 0
         return figures | {"scenery with a false face, %": 100 * alarms.float().mean().item()}
 
-    def export(self, folder: Path) -> Path:
+    def export(self, path: Path, facts: dict[str, str]) -> None:
         outputs = [f"{kind}_{stride}" for kind in ("score", "box", "points") for stride in STRIDES]
         example, free = torch.zeros(1, 3, PIXELS, PIXELS), {2: "height", 3: "width"}
-        return export_onnx(self.network, example, outputs, folder / "detector.onnx", free)
+        export_onnx(self.network, example, outputs, path, facts, free)

@@ -13,10 +13,12 @@ from agetool.faces.likeness import Marks, accuracy, likeness
 from agetool.geometry import transform, warp
 from agetool.networks.embedding import EmbeddingNetwork
 from agetool.training.augment import coloured_light, degraded, jittered, mirror
+from agetool.training.data import Data
 from agetool.training.export import export_onnx
 from agetool.training.occluders import Scenery, masked, occlude
 from agetool.training.packs import Pack, Sampler
 from agetool.training.recipe import Recipe
+from agetool.training.task import Task
 
 SIZE = (EMBEDDING.pixels, EMBEDDING.pixels)
 
@@ -63,12 +65,14 @@ def _evened(vectors: dict[Pack, np.ndarray]) -> dict[Pack, np.ndarray]:
     }
 
 
-class EmbeddingTask:
-    def __init__(self, recipe: Recipe, data: Path) -> None:
-        self.packs = recipe.load_packs(data)
+class EmbeddingTask(Task):
+    MODEL, TABLES = "embedding", {"network": EmbeddingNetwork}
+
+    def __init__(self, recipe: Recipe, data: Data) -> None:
+        self.packs = data.packs
         turned = {p: np.nan_to_num(1 + (turn_of(p.meshes) / 60) ** 2) for p in self.packs}
         self.sampler = Sampler(self.packs, turned)
-        self.scenery = Scenery(Pack(data / "backgrounds.npz"))
+        self.scenery = Scenery.of(data.backgrounds)
         self.targets = _evened({pack: pack.vectors() for pack in self.packs})
         length = next(iter(self.targets.values())).shape[1]
         self.network = EmbeddingNetwork(**recipe.network, length=length)
@@ -87,6 +91,6 @@ class EmbeddingTask:
             self.packs, lambda crops: Marks.plain(self.network(torch.from_numpy(crops)).numpy())
         )
 
-    def export(self, folder: Path) -> Path:
+    def export(self, path: Path, facts: dict[str, str]) -> None:
         example = torch.zeros(1, *SIZE, 3, dtype=torch.uint8)
-        return export_onnx(self.network, example, ["vector"], folder / "embedding.onnx")
+        export_onnx(self.network, example, ["vector"], path, facts)

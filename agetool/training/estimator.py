@@ -1,5 +1,6 @@
 """Teaching the estimator from exact ages, age bands, and labels that may be missing."""
 
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,16 @@ from agetool.faces.landmarks import Placement
 from agetool.geometry import warp
 from agetool.networks.estimator import EstimatorNetwork
 from agetool.training.augment import degraded, jittered, mirror
+from agetool.training.data import Data
 from agetool.training.export import export_onnx
-from agetool.training.loop import stacked
 from agetool.training.packs import Pack, Sampler
 from agetool.training.recipe import Recipe
+from agetool.training.task import Task
 
 SIZE = (ESTIMATOR.pixels, ESTIMATOR.pixels)
 YEARS = np.arange(OLDEST + 1, dtype=np.float32)
+OUTPUTS = ["age", "sex", "race"]
+Estimate = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 
 def age_target(lowest: float, highest: float) -> np.ndarray:
@@ -32,50 +36,70 @@ def labelled_loss(log_chances: Tensor, labels: Tensor) -> Tensor:
     return -(log_chances.gather(1, labels.clamp(0)[:, None])[:, 0] * (labels >= 0)).mean()
 
 
-class EstimatorTask:
-    def __init__(self, recipe: Recipe, data: Path) -> None:
-        self.packs = recipe.load_packs(data)
+def estimator_losses(
+    outputs: Sequence[Tensor], ages: Tensor, sexes: Tensor, races: Tensor
+) -> dict[str, Tensor]:
+    age, sex, race = outputs
+    return {
+        "age": -(ages * age).sum(1).mean(),
+        "years": 0.1 * (age.exp() - ages).cumsum(1).abs().sum(1).mean(),
+        "sex": labelled_loss(sex, sexes),
+        "race": 0.6 * labelled_loss(race, races),
+    }
+
+
+def varied_crop(pack: Pack, index: int, rng: np.random.Generator, amount: float = 1) -> np.ndarray:
+    place = jittered(Placement.of(pack.meshes[index]), rng, 0.025 * amount)
+    matrix = place.crop_to_frame(ESTIMATOR)
+    if rng.random() < 0.5:
+        matrix = matrix @ mirror(ESTIMATOR.pixels)
+    return degraded(warp(pack.image(index), matrix, SIZE), rng, 0.6 * amount)
+
+
+def marks_for(pack: Pack, rows: np.ndarray, estimate: Estimate) -> dict[str, np.ndarray]:
+    """Score each face. One without a label scores NaN."""
+    batches = np.array_split(rows, len(rows) // 100 + 1)
+    outputs = (estimate(np.stack([pack.crop(row, ESTIMATOR) for row in own])) for own in batches)
+    age, sex, race = map(np.concatenate, zip(*outputs, strict=True))
+    sexes, races = pack.sexes[rows], pack.races[rows]
+    return {
+        "age error, years": np.abs(np.exp(age) @ YEARS - pack.ages[rows].mean(1)),
+        "sex right, %": np.where(sexes < 0, np.nan, 100 * (sex.argmax(1) == sexes)),
+        "race right, %": np.where(races < 0, np.nan, 100 * (race.argmax(1) == races)),
+    }
+
+
+def held_out_figures(packs: Iterable[Pack], estimate: Estimate) -> dict[str, float]:
+    return {
+        f"{pack.name}: {name}": float(np.nanmean(marks))
+        for pack in packs
+        if len(rows := pack.unseen(pack.meshed)[:2000])
+        for name, marks in marks_for(pack, rows, estimate).items()
+        if not np.isnan(marks).all()
+    }
+
+
+class EstimatorTask(Task):
+    MODEL, TABLES, TAKES_PHOTOS = "estimator", {"network": EstimatorNetwork}, True
+
+    def __init__(self, recipe: Recipe, data: Data) -> None:
+        self.packs = data.packs
         self.sampler = Sampler(self.packs, {pack: pack.age_balance() for pack in self.packs})
         self.network = EstimatorNetwork(**recipe.network)
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         pack, index = self.sampler.draw(rng)
-        matrix = jittered(Placement.of(pack.meshes[index]), rng, 0.025).crop_to_frame(ESTIMATOR)
-        if rng.random() < 0.5:
-            matrix = matrix @ mirror(ESTIMATOR.pixels)
-        crop = degraded(warp(pack.image(index), matrix, SIZE), rng, 0.6)
-        return crop, age_target(*pack.ages[index]), pack.sexes[index], pack.races[index]
+        labels = age_target(*pack.ages[index]), pack.sexes[index], pack.races[index]
+        return varied_crop(pack, index, rng), *labels
 
-    def losses(
-        self, crops: Tensor, ages: Tensor, sexes: Tensor, races: Tensor
-    ) -> dict[str, Tensor]:
-        age, sex, race = self.network(crops)
-        return {
-            "age": -(ages * age).sum(1).mean(),
-            "years": 0.1 * (age.exp() - ages).cumsum(1).abs().sum(1).mean(),
-            "sex": labelled_loss(sex, sexes),
-            "race": 0.6 * labelled_loss(race, races),
-        }
+    def losses(self, crops: Tensor, *labels: Tensor) -> dict[str, Tensor]:
+        return estimator_losses(self.network(crops), *labels)
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
-        figures: dict[str, float] = {}
-        for pack in self.packs:
-            rows = np.flatnonzero(pack.held_out & pack.meshed)[:2000]
-            if len(rows):
-                figures |= {f"{pack.name}: {k}": v for k, v in self._score(pack, rows).items()}
-        return figures
+        return held_out_figures(
+            self.packs, lambda crops: [p.numpy() for p in self.network(torch.from_numpy(crops))]
+        )
 
-    def _score(self, pack: Pack, rows: np.ndarray) -> dict[str, float]:
-        crops = [(pack.crop(row, ESTIMATOR),) for row in rows]
-        age, sex, race = (output.numpy() for output in self.network(*stacked(crops)))
-        known = pack.races[rows] >= 0
-        return {
-            "age error, years": float(np.abs(np.exp(age) @ YEARS - pack.ages[rows].mean(1)).mean()),
-            "sex right, %": 100 * float((sex.argmax(1) == pack.sexes[rows]).mean()),
-            "race right, %": 100 * float((race.argmax(1) == pack.races[rows])[known].mean()),
-        }
-
-    def export(self, folder: Path) -> Path:
-        example = torch.zeros(1, *SIZE, 3, dtype=torch.uint8)
-        return export_onnx(self.network, example, ["age", "sex", "race"], folder / "estimator.onnx")
+    def export(self, path: Path, facts: dict[str, str]) -> None:
+        export_onnx(self.network, torch.zeros(1, *SIZE, 3, dtype=torch.uint8), OUTPUTS, path, facts)

@@ -18,9 +18,18 @@ def export_onnx(
     example: torch.Tensor,
     outputs: list[str],
     path: Path,
+    facts: dict[str, str],
     free_axes: dict[int, str] | None = None,
-    facts: dict[str, str] | None = None,
-) -> Path:
+) -> None:
+    write_onnx(traced(network, example, outputs, free_axes), path, facts)
+
+
+def traced(
+    network: torch.nn.Module,
+    example: torch.Tensor,
+    outputs: list[str],
+    free_axes: dict[int, str] | None = None,
+) -> onnx.ModelProto:
     axes = {"input": {0: "batch", **(free_axes or {})}}
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # the tracing exporter needs no onnxscript
@@ -34,12 +43,14 @@ def export_onnx(
             opset_version=17,
             dynamo=False,
         )
-    model = onnx.load_from_string(buffer.getvalue())
+    return onnx.load_from_string(buffer.getvalue())
+
+
+def write_onnx(model: onnx.ModelProto, path: Path, facts: dict[str, str]) -> None:
     _store_as_half(model.graph)
-    helper.set_model_props(model, stamp(path.stem) | (facts or {}))
+    helper.set_model_props(model, stamp(path.stem) | facts)
     with staged(path) as draft:
         onnx.save(model, draft)
-    return path
 
 
 def _store_as_half(graph: onnx.GraphProto) -> None:

@@ -1,119 +1,125 @@
-"""The training loop. A model brings its batches, its losses and its figures as a `Task`."""
+"""The one training loop."""
 
-import json
+import math
+import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from pathlib import Path
-from typing import Protocol
+from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from agetool.errors import AgetoolError
-from agetool.files import staged
 from agetool.progress import Progress
-from agetool.training.optimiser import optimisers_for
+from agetool.training.checkpoints import Checkpoints, Learner
+from agetool.training.journal import Journal
 from agetool.training.recipe import Recipe
+from agetool.training.task import Task, stacked
+from agetool.training.team import Team
 
-CHECKPOINT_VERSION = 1
-CHECKPOINT_EVERY = 200
-
-
-class Task(Protocol):
-    @property
-    def network(self) -> nn.Module: ...
-
-    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """Return one training example."""
-
-    @property
-    def losses(self) -> Callable[..., dict[str, Tensor]]:
-        """Takes a batch of each of `sample`'s arrays, and returns the terms to add up."""
-
-    def evaluate(self) -> dict[str, float]:
-        """Measure the network, which is on the CPU, on held-out pictures."""
-
-    def export(self, folder: Path) -> Path:
-        """Write the weights as agetool loads them."""
+CHECKPOINT_EVERY = 100
+SHEETS = 10  # in a long run
 
 
-def stacked(samples: Sequence[tuple[np.ndarray, ...]]) -> list[Tensor]:
-    return [torch.from_numpy(np.stack(column)) for column in zip(*samples, strict=True)]
+class DivergedError(Exception):
+    """The loss stopped being finite. The network is back at its last good weights."""
+
+    def __init__(self, step: int, kept: int) -> None:
+        self.step, self.kept = step, kept
 
 
-def rate_share(step: int, steps: int) -> float:
-    """Warm up briefly, hold, then fall to nothing."""
-    return min((step + 1) / (0.02 * steps + 1), 1.0, (1 - step / steps) / 0.7)
+def rate_share(done: float, step: float) -> float:
+    """Warm up briefly, hold, then fall to nothing. Both are shares of the whole run."""
+    return min((done + step) / (0.02 + step), 1.0, (1 - done) / 0.7)
 
 
-def optimise(task: Task, recipe: Recipe, folder: Path, device: str, progress: Progress) -> None:
-    """Train `task.network`, carrying on from the checkpoint in `folder` if there is one."""
-    network = task.network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
-    optimisers = optimisers_for(network, recipe.learning_rate)
-    rates = [optimiser.param_groups[0]["lr"] for optimiser in optimisers]
-    checkpoint = folder / "checkpoint.pt"
-    start = _resume(checkpoint, recipe, network, optimisers) if checkpoint.exists() else 0
-    history = defaultdict(list)
-    for step in range(start, recipe.steps):
-        # Each step has its own seed, so a resumed run sees the batches of an unbroken one.
-        rng = np.random.default_rng([recipe.seed, step])
-        torch.manual_seed(int(rng.integers(2**31)))
-        batch = stacked([task.sample(rng) for _ in range(recipe.batch_size)])
-        losses = task.losses(*(column.to(device) for column in batch))
-        total = torch.stack(list(losses.values())).sum()
-        if not total.isfinite():
-            raise AgetoolError(
-                f"The loss stopped being finite at step {step}. Lower the recipe's learning_rate."
-            )
-        network.zero_grad()
-        total.backward()
-        for optimiser, rate in zip(optimisers, rates, strict=True):
-            optimiser.param_groups[0]["lr"] = rate * rate_share(step, recipe.steps)
-            optimiser.step()
-        for name, loss in losses.items():
-            history[name].append(loss.item())
-        done = step + 1
-        if done % CHECKPOINT_EVERY == 0 or done == recipe.steps:
-            _save(checkpoint, recipe, done, network, optimisers)
-            means = {name: round(float(np.mean(values)), 5) for name, values in history.items()}
-            with (folder / "losses.jsonl").open("a") as log:
-                print(json.dumps({"step": done, **means}), file=log)
-            history.clear()
-        progress("Training", done, recipe.steps)
-    network.cpu().eval()
+def precision_for(asked: str, device: str) -> torch.dtype:
+    """Sixteen bits are quicker only where the hardware has them; emulated, they are slower."""
+    if asked != "auto":
+        return getattr(torch, asked)
+    if device == "cuda":
+        generation, _ = torch.cuda.get_device_capability()
+        return {7: torch.float16}.get(generation, torch.bfloat16 if generation > 7 else torch.float)
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
 
 
-def _save(
-    path: Path,
-    recipe: Recipe,
-    step: int,
-    network: nn.Module,
-    optimisers: list[torch.optim.Optimizer],
-) -> None:
-    state = {
-        "version": CHECKPOINT_VERSION,
-        "recipe": asdict(recipe),
-        "step": step,
-        "network": network.state_dict(),
-        "optimisers": [optimiser.state_dict() for optimiser in optimisers],
-    }
-    with staged(path) as draft:
-        torch.save(state, draft)
-
-
-def _resume(
-    path: Path, recipe: Recipe, network: nn.Module, optimisers: list[torch.optim.Optimizer]
+def optimise(
+    task: Task, checkpoints: Checkpoints, team: Team, began: float, progress: Progress
 ) -> int:
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-        same = state["version"] == CHECKPOINT_VERSION and state["recipe"] == asdict(recipe)
-    except Exception as error:  # torch documents no narrower type for a damaged file
-        raise AgetoolError(f"{path} is damaged. Delete it to train from the start.") from error
-    if not same:
-        raise AgetoolError(f"{path} belongs to another recipe. Choose another output folder.")
-    network.load_state_dict(state["network"])
-    for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
-        optimiser.load_state_dict(saved)
-    return state["step"]
+    """Train `task.network` from its last checkpoint, and return the steps taken in all.
+
+    `began` is the monotonic time from which the recipe's minutes count.
+    """
+    device, recipe = team.device, checkpoints.recipe
+    network = task.network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    precision = precision_for(recipe.precision, device) if task.mixes_precision else torch.float32
+    scaler = torch.amp.GradScaler(device, enabled=precision == torch.float16)
+    learner = Learner(network, task.optimisers(recipe.learning_rate), scaler)
+    rates = [optimiser.param_groups[0]["lr"] for optimiser in learner.optimisers]
+    team.follow_leader(network)
+    good = checkpoints.read() or learner.copied() | {"step": 0}
+    learner.restore(good)
+    first, journal = good["step"], Journal(checkpoints.path.parent, good["step"])
+    # What was left of the budget after preparing, and how much of that is gone.
+    allowed = good.get(
+        "allowed", max(60 * recipe.minutes - (time.monotonic() - began), 6 * recipe.minutes)
+    )
+    started = time.monotonic() - good.get("spent", 0)
+    history: dict[str, list[float]] = defaultdict(list)
+    for step in range(first, recipe.steps + 1 if recipe.steps else 0):
+        spent = time.monotonic() - started if step else 0
+        team.average([used := torch.tensor([spent / allowed], device=device)])
+        task.share = min(max(step / recipe.steps, used.item()), 1)
+        is_due = step > first and (step % CHECKPOINT_EVERY == 0 or task.share == 1)
+        # Weights are known to be good only once the next loss is seen to be finite.
+        state = (
+            learner.copied() | {"step": step, "allowed": allowed, "spent": spent} if is_due else {}
+        )
+        with torch.autocast(device, precision, enabled=precision != torch.float32):
+            losses = task.losses(*_batch(task, recipe, step, team))
+        terms = torch.stack([loss.float() for loss in losses.values()])
+        team.average([values := terms.detach().clone()])
+        if not values.isfinite().all():
+            learner.restore(good)
+            network.cpu().eval()
+            raise DivergedError(step, good["step"])
+        good = state or good
+        if state and team.leads:
+            journal.add(step, {name: float(np.mean(seen)) for name, seen in history.items()})
+            if step % (CHECKPOINT_EVERY * math.ceil(recipe.steps / CHECKPOINT_EVERY / SHEETS)) == 0:
+                network.eval()
+                journal.show(step, task.sheet())
+                network.train()
+            checkpoints.write(state)
+            history.clear()
+        if task.share == 1:
+            break
+        network.zero_grad()
+        scaler.scale(terms.sum()).backward()
+        team.average([weight.grad for weight in network.parameters() if weight.grad is not None])
+        for optimiser, rate in zip(learner.optimisers, rates, strict=True):
+            if recipe.schedule == "falling":
+                optimiser.param_groups[0]["lr"] = rate * rate_share(task.share, 1 / recipe.steps)
+            scaler.step(optimiser)
+        scaler.update()
+        for name, value in zip(losses, values.tolist(), strict=True):
+            history[name].append(value)
+        total = recipe.steps if used <= step / recipe.steps else round((step + 1) / task.share)
+        progress(f"Training: {_shown(history.items())}", step + 1, min(total, recipe.steps))
+    learner.restore(good)
+    network.cpu().eval()
+    if team.leads:
+        journal.show(good["step"], task.sheet())
+    return good["step"]
+
+
+def _batch(task: Task, recipe: Recipe, step: int, team: Team) -> list[Tensor]:
+    """Each example has its own seed, so any number of processes, resumed or not, sees the same."""
+    seeds = np.random.default_rng([recipe.seed, step, team.rank])
+    torch.manual_seed(int(seeds.integers(2**31)))
+    own = range(team.rank, recipe.batch_size, team.size)
+    samples = [task.sample(np.random.default_rng([recipe.seed, step, n, 1])) for n in own]
+    return [column.to(team.device) for column in stacked(samples)]
+
+
+def _shown(history: Iterable[tuple[str, list[float]]]) -> str:
+    return ", ".join(f"{name} {np.mean(seen[-20:]):.3g}" for name, seen in list(history)[:3])

@@ -1,54 +1,83 @@
 """Teaching the offset and weight networks to tell one person's pictures from other people's."""
 
-import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
+from onnx import numpy_helper
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from agetool.errors import AgetoolError
 from agetool.faces.framings import EMBEDDING
 from agetool.faces.likeness import Marks, weighted_cosine
+from agetool.files import file_digest
 from agetool.networks.embedding import MatcherNetwork
 from agetool.networks.runtime import Network
 from agetool.networks.store import built_in
+from agetool.training.census import Census
+from agetool.training.data import Data
 from agetool.training.embedding import pair_figures, troubled_crop
 from agetool.training.export import export_onnx
 from agetool.training.occluders import Scenery
 from agetool.training.packs import Pack
 from agetool.training.recipe import Recipe
+from agetool.training.task import FEWEST, Task
 
 SHARPNESS = 12  # of the softmax over likenesses
 RESTRAINT = 3  # on the offset's length
 
 
-class MatcherTask:
+@dataclass(frozen=True)
+class Options:
+    takes: Sequence[float]  # for each take of a picture, the chance of something in front
+    strangers: int  # pictures to use from a pack that names nobody
+    cohort: int  # faces that the network keeps, to say how common another is
+    embedding: str | None = None  # a file in the data folder
+
+
+class MatcherTask(Task):
     """The embedding is fixed, so each picture's takes are embedded once, beforehand."""
 
-    def __init__(self, recipe: Recipe, data: Path) -> None:
-        self.packs, options = recipe.load_packs(data), recipe.options
-        path = data / options["embedding"] if "embedding" in options else built_in("embedding")
+    MODEL, TABLES, TAKES_PHOTOS = "matcher", {"network": MatcherNetwork, "options": Options}, True
+    mixes_precision = False
+
+    @classmethod
+    def check_data(cls, recipe: Recipe, data: Data, census: Census) -> None:
+        if 0 < census.people < FEWEST:
+            raise AgetoolError(
+                f"Too few people: {data.folder} shows {census.people}. Give {FEWEST} or more, with a folder for each."
+            )
+        super().check_data(recipe, data, census)
+
+    def __init__(self, recipe: Recipe, data: Data) -> None:
+        self.packs, options = data.packs, Options(**recipe.options)
+        path = data.folder / options.embedding if options.embedding else data.file("embedding")
         self._embedding = Network("embedding", path)
-        self._digest = hashlib.sha256(path.read_bytes()).hexdigest()
-        scenery, rng = Scenery(Pack(data / "backgrounds.npz")), np.random.default_rng(recipe.seed)
+        self.facts = {"embedding": file_digest(path) or ""}
+        has_scenery = (data.folder / "backgrounds.npz").exists()
+        scenery = Scenery.of(data.backgrounds) if has_scenery else Scenery.of_corners(self.packs)
+        rng, chances = np.random.default_rng(recipe.seed), []
         self._people: list[np.ndarray] = []  # each one's (pictures, takes, length) vectors
-        chances = []
         for pack, share in self.packs.items():
-            people = _people_in(pack, options["strangers"])
+            people = _people_in(pack, options.strangers)
             chances += [share / len(people)] * len(people)
             for rows in people:
-                takes = [(row, hidden) for row in rows for hidden in options["takes"]]
+                takes = [(row, hidden) for row in rows for hidden in options.takes]
                 crops = np.stack([troubled_crop(pack, row, scenery, rng, h) for row, h in takes])
-                self._people.append(
-                    self._vectors(crops).reshape(len(rows), len(options["takes"]), -1)
-                )
+                self._people.append(self._vectors(crops).reshape(len(rows), len(options.takes), -1))
         self._cumulative = np.cumsum(chances)
-        chosen = rng.permutation(len(self._people))[: options["cohort"]]
+        chosen = rng.permutation(len(self._people))[: options.cohort]
         drawn = [self._people[n][rng.integers(len(self._people[n])), 0] for n in chosen]
-        views = [scenery.view(rng, EMBEDDING.pixels) for _ in range(options["cohort"] // 40 + 1)]
+        views = [scenery.view(rng, EMBEDDING.pixels) for _ in range(options.cohort // 40 + 1)]
         cohort = np.vstack([drawn, self._vectors(np.stack(views))])
+        if len(drawn) < options.cohort and path == built_in("embedding"):
+            # A few people are no measure of how common a face is, least of all their own.
+            cohort = _built_in_cohort()
+            self.notes = ["The cohort of strangers is the built-in matcher's, with its terms."]
         self.network = MatcherNetwork(torch.from_numpy(cohort), **recipe.network)
 
     def _vectors(self, crops: np.ndarray) -> np.ndarray:
@@ -89,15 +118,15 @@ class MatcherTask:
             f"{k}, embedding alone": v for k, v in alone.items()
         }
 
-    def export(self, folder: Path) -> Path:
-        example, path = torch.zeros(1, self._people[0].shape[2]), folder / "matcher.onnx"
-        return export_onnx(
-            self.network,
-            example,
-            ["vector", "weight", "common"],
-            path,
-            facts={"embedding": self._digest},
-        )
+    def export(self, path: Path, facts: dict[str, str]) -> None:
+        example = torch.zeros(1, self._people[0].shape[2])
+        export_onnx(self.network, example, ["vector", "weight", "common"], path, facts)
+
+
+def _built_in_cohort() -> np.ndarray:
+    """It is the largest tensor in the file, stored with a column for each face."""
+    tensors = map(numpy_helper.to_array, onnx.load(built_in("matcher")).graph.initializer)
+    return max(tensors, key=np.size).T.astype(np.float32)
 
 
 def _people_in(pack: Pack, strangers: int) -> list[np.ndarray]:

@@ -16,11 +16,12 @@ from agetool.faces.landmarks import Placement
 from agetool.geometry import transform, warp
 from agetool.networks.mesh import MeshNetwork
 from agetool.training.augment import BORDERS, degraded, jittered, mirror
+from agetool.training.data import Data
 from agetool.training.export import export_onnx
-from agetool.training.loop import stacked
 from agetool.training.occluders import Scenery, occlude
 from agetool.training.packs import Pack, Sampler
 from agetool.training.recipe import Recipe
+from agetool.training.task import Task, stacked
 
 SIZE = (MESH.pixels, MESH.pixels)
 EYE_CORNERS = landmarks.LEFT_EYE[0], landmarks.RIGHT_EYE[0]
@@ -32,14 +33,17 @@ def mirror_order(meshes: np.ndarray) -> np.ndarray:
     return linear_sum_assignment(cdist(mean, mean * (-1, 1, 1), "sqeuclidean"))[1]
 
 
-class MeshTask:
-    def __init__(self, recipe: Recipe, data: Path) -> None:
-        self.packs = recipe.load_packs(data)
+class MeshTask(Task):
+    MODEL, TABLES = "mesh", {"network": MeshNetwork}
+    mixes_precision = False
+
+    def __init__(self, recipe: Recipe, data: Data) -> None:
+        self.packs = data.packs
         # Turned heads are rare in portraits and common in films.
         turned = {p: np.nan_to_num(1 + (landmarks.turn_of(p.meshes) / 35) ** 2) for p in self.packs}
         self.sampler = Sampler(self.packs, turned)
-        backgrounds = Pack(data / "backgrounds.npz")
-        self.scenery, self.unseen_scenery = Scenery(backgrounds), Scenery(backgrounds, True)
+        backgrounds = data.backgrounds
+        self.scenery, self.unseen_scenery = Scenery.of(backgrounds), Scenery.of(backgrounds, True)
         self.twins = mirror_order(np.concatenate([p.meshes[p.meshed][:999] for p in self.packs]))
         self.network = MeshNetwork(**recipe.network)
         self._fit_shapes(np.random.default_rng(recipe.seed))
@@ -111,6 +115,6 @@ class MeshTask:
         figures["scenery accepted, %"] = 100 * (self.network(*views)[1] > 0).float().mean().item()
         return figures
 
-    def export(self, folder: Path) -> Path:
+    def export(self, path: Path, facts: dict[str, str]) -> None:
         example = torch.zeros(1, *SIZE, 3, dtype=torch.uint8)
-        return export_onnx(self.network, example, ["mesh", "face"], folder / "mesh.onnx")
+        export_onnx(self.network, example, ["mesh", "face"], path, facts)

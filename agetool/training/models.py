@@ -2,74 +2,161 @@
 
 import json
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
 from agetool.errors import AgetoolError
-from agetool.files import staged
+from agetool.files import locked, staged
 from agetool.networks.runtime import torch_device
 from agetool.networks.store import FILES
 from agetool.progress import Progress, silent
+from agetool.training import cards
+from agetool.training.caae.paper import PaperTask
 from agetool.training.caae.task import CaaeTask
+from agetool.training.checkpoints import Checkpoints
+from agetool.training.data import Data
 from agetool.training.detector import DetectorTask
+from agetool.training.dssae import DssaeTask
 from agetool.training.embedding import EmbeddingTask
 from agetool.training.estimator import EstimatorTask
-from agetool.training.loop import Task, optimise
+from agetool.training.loop import DivergedError, optimise
 from agetool.training.matcher import MatcherTask
 from agetool.training.mesh import MeshTask
 from agetool.training.parser import ParserTask
 from agetool.training.recipe import Recipe
+from agetool.training.sources import Source
+from agetool.training.task import Task
+from agetool.training.team import Team, joined
 
-TASKS: dict[str, Callable[[Recipe, Path], Task]] = {
+TASKS: dict[str, type[Task]] = {
     "caae": CaaeTask,
     "detector": DetectorTask,
-    "mesh": MeshTask,
+    "dssae": DssaeTask,
     "embedding": EmbeddingTask,
-    "matcher": MatcherTask,
     "estimator": EstimatorTask,
+    "matcher": MatcherTask,
+    "mesh": MeshTask,
     "parser": ParserTask,
 }
 
 
 @dataclass(frozen=True)
 class Trained:
-    weights: Path
+    weights: Path | None  # none from a dry run
     figures: dict[str, float]  # measured on held-out pictures
 
 
 def train(
     model: str,
-    data: Path,
-    output: Path,
-    recipe_name: str | Path | None = None,
+    data: str | Path,
+    output: str | Path,
+    recipe: str | Path | None = None,
+    *,
+    settings: Sequence[str] = (),
     steps: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    init: bool = False,
+    weights: str | Path | None = None,
+    labels: str | Path | None = None,
+    people: bool = False,
+    dry_run: bool = False,
     device: str = "auto",
     overwrite: bool = False,
     progress: Progress = silent,
+    say: Callable[[str], None] = lambda text: None,
 ) -> Trained:
-    """Train `model` on the packs in `data`, or carry on from the checkpoint in `output`."""
+    """Train `model` on photos or packs, or carry on from the checkpoint in `output`.
+
+    `say` is given what was found in the data, before training starts.
+    """
     if model not in TASKS:
         raise AgetoolError(f"There is no model called {model}. Choose from {', '.join(TASKS)}.")
-    device = torch_device(device)
-    recipe = Recipe.read(recipe_name or model)
-    recipe = replace(recipe, steps=steps or recipe.steps)
-    if os.path.lexists(weights := output / FILES[model]) and not overwrite:
-        raise AgetoolError(f"{weights} exists. Choose another folder, or pass --overwrite.")
-    torch.manual_seed(recipe.seed)
-    progress("Preparing", 0, None)
+    device, output, name = torch_device(device), Path(output), recipe or model
+    plan = Recipe.read(name, settings, model).changed(steps=steps, minutes=minutes, seed=seed)
+    kind = PaperTask if (model, plan.method) == ("caae", "paper") else TASKS[model]
+    if init and kind is not CaaeTask:
+        raise AgetoolError("--init fine-tunes only agetool's own CAAE. Leave it out.")
+    if os.path.lexists(path := output / FILES[kind.MODEL]) and not overwrite:
+        raise AgetoolError(f"{path} exists. Choose another folder, or pass --overwrite.")
+    with _blaming(name, model):
+        kind.check_recipe(plan)
+    source = Source(Path(data), Path(labels) if labels else None, people or model == "matcher")
+    with joined(device) as team, ExitStack() as stack:
+        if team.size > plan.batch_size // 2:
+            raise AgetoolError(
+                f"{team.size} processes need a batch_size of {2 * team.size} or more."
+            )
+        if not team.leads:
+            team.wait()  # until the leader has filled the cache of faces
+        packs, census = source.read(plan.packs, kind.TAKES_PHOTOS, weights, output, progress)
+        if team.leads:
+            team.wait()
+            say(census.text())
+        began = time.monotonic()
+        allowed = 60 * plan.minutes * (0.3 if plan.steps else 0.7)
+        found = Data(packs, source.folder, weights, init, began + allowed, progress)
+        with _blaming(name, model):
+            kind.check_data(plan, found, census)
+        if dry_run:
+            say(f"The recipe, with which nothing was trained:\n\n{plan.text()}")
+            return Trained(None, {})
+        if team.leads:
+            stack.enter_context(locked(output / ".lock", output))
+            with staged(output / "data.json") as draft:
+                draft.write_text(json.dumps(census.as_json(), indent=2))
+        checkpoints = Checkpoints(output / "checkpoint.pt", plan, found.digest, overwrite)
+        checkpoints.read()  # so that another run's is refused before the long work
+        torch.manual_seed(plan.seed)
+        progress("Preparing", 0, None)
+        with _blaming(name, model):
+            task = kind(plan, found)
+        progress("Preparing", 1, 1)
+        for note in task.notes:
+            say(note)
+        card = cards.Card(model, plan, census, task.notes)
+        return _run(task, card, checkpoints, path, team, began, progress)
+
+
+def _run(
+    task: Task,
+    card: cards.Card,
+    checkpoints: Checkpoints,
+    path: Path,
+    team: Team,
+    began: float,
+    progress: Progress,
+) -> Trained:
     try:
-        task = TASKS[model](recipe, data)
-    except (TypeError, KeyError) as error:
+        steps = optimise(task, checkpoints, team, began, progress)
+    except DivergedError as error:
+        kept = path.parent / "last-good" / path.name
+        if team.leads:
+            cards.publish(task, card.text(error.kept, {}), kept)
         raise AgetoolError(
-            f"The recipe {recipe_name or model} does not suit the {model} ({error}). "
-            "Compare it with the built-in one."
+            f"The loss stopped being finite at step {error.step}. {kept} has the weights of step "
+            f"{error.kept}. Lower the recipe's learning_rate."
         ) from error
-    optimise(task, recipe, output, device, progress)
-    task.export(output)
+    if not team.leads:
+        return Trained(None, {})
     figures = {name: round(value, 3) for name, value in task.evaluate().items()}
-    with staged(output / "figures.json") as draft:
+    with staged(path.parent / "figures.json") as draft:
         draft.write_text(json.dumps(figures, indent=2))
-    return Trained(weights, figures)
+    cards.publish(task, card.text(steps, figures), path)
+    return Trained(path, figures)
+
+
+@contextmanager
+def _blaming(recipe: str | Path, model: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, KeyError, ValueError) as error:
+        raise AgetoolError(
+            f"The recipe {recipe} does not suit the {model} ({error}). "
+            "Compare it with the built-in one, which --dry-run prints."
+        ) from error

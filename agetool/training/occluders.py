@@ -1,5 +1,7 @@
 """Things drawn in front of training faces: hands, objects, subtitles and letterbox bars."""
 
+from collections.abc import Iterable, Sequence
+
 import cv2
 import numpy as np
 
@@ -13,14 +15,25 @@ NOSE_BRIDGE = [5, 195, 197]
 MASK_COLOURS = np.array([(235, 235, 235), (150, 195, 225), (35, 35, 38), (150, 130, 130)])
 LENSES = [[70, 105, 55, 245, 120, 117, 143], [300, 334, 285, 465, 349, 346, 372]]
 LETTERS = list("etaoinshrdlucmfwypETAOINS    ,.")
+CORNERS = 500
 
 
 class Scenery:
     """Random views of pictures that hold no face."""
 
-    def __init__(self, pack: Pack, held_out: bool = False) -> None:
+    def __init__(self, pictures: Sequence[np.ndarray]) -> None:
+        self._pictures = pictures
+
+    @classmethod
+    def of(cls, pack: Pack, held_out: bool = False) -> "Scenery":
         chosen = np.flatnonzero((pack.held_out == held_out) & ~pack.meshed).tolist()
-        self._pictures = [pack.image(i) for i in chosen if not len(pack.boxes(i))]
+        return cls([pack.image(i) for i in chosen if not len(pack.boxes(i))])
+
+    @classmethod
+    def of_corners(cls, packs: Iterable[Pack]) -> "Scenery":
+        """Make do with what lies beside the faces."""
+        pictures = (p.image(n) for p in packs for n in np.flatnonzero(~p.held_out)[:CORNERS])
+        return cls([rgb[-len(rgb) // 4 :, : rgb.shape[1] // 4 + 1].copy() for rgb in pictures])
 
     def view(self, rng: np.random.Generator, pixels: int, least: float = 0.15) -> np.ndarray:
         picture = self._pictures[rng.integers(len(self._pictures))]

@@ -1,6 +1,8 @@
 """Packs: a face set's pictures, meshes and labels in one file, as train/pack_faces.py writes it."""
 
+import hashlib
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -8,37 +10,66 @@ import cv2
 import numpy as np
 
 from agetool.errors import AgetoolError
-from agetool.faces.framings import RACES, SEXES
-from agetool.faces.landmarks import Framing, Placement
+from agetool.faces.framings import ESTIMATOR, RACES, SEXES
+from agetool.faces.landmarks import Framing, Placement, turn_of
 from agetool.files import staged
 from agetool.geometry import warp
+from agetool.training.copies import fingerprint, originals
 
 PACK_VERSION = 1
+MOST_TURN = 28  # degrees, for a face that counts as frontal
+MARK = 6  # bytes
 
 
 class Pack:
     """Arrays have a row for each picture. A missing label is NaN, or -1 for a class."""
 
-    def __init__(self, path: Path) -> None:
-        self.name = path.stem
-        try:
-            with np.load(path) as stored:
-                self._arrays = dict(stored)
-            version = int(self._arrays["version"])
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
-            raise AgetoolError(
-                f"{path} is missing or is not a pack. Make it with train/pack_faces.py."
-            ) from error
-        if version > PACK_VERSION:
-            raise AgetoolError(f"{path} is a pack of version {version}. Upgrade agetool.")
+    def __init__(self, name: str, arrays: dict[str, np.ndarray]) -> None:
+        self.name, self._arrays = name, arrays
         self.meshes: np.ndarray = self._arrays["meshes"]  # (n, 468, 3), pixels
         self.ages: np.ndarray = self._arrays["ages"]  # (n, 2), the lowest and highest possible
         self.held_out: np.ndarray = self._arrays["held_out"]
         self.sexes = _numbered(self._arrays["sexes"], SEXES)
         self.races = _numbered(self._arrays["races"], RACES)
         self.people: np.ndarray = self._arrays.get("people", np.full(len(self), ""))
+        self.is_album = "marks" in self._arrays  # read from a folder, and so free of copies
+        self.of_a_public_set = self._arrays.get("of_a_public_set", np.ones(len(self), bool))
         self.meshed: np.ndarray = np.isfinite(self.meshes[:, 0, 0])
         self.masked: np.ndarray = np.diff(self._arrays["mask_offsets"]) > 0
+
+    @classmethod
+    def read(cls, path: Path) -> "Pack":
+        try:
+            with np.load(path) as stored:
+                if (version := int(stored["version"])) > PACK_VERSION:
+                    raise AgetoolError(f"{path} is a pack of version {version}. Upgrade agetool.")
+                return cls(path.stem, dict(stored))
+        except (OSError, ValueError, KeyError, EOFError, BadZipFile) as error:
+            raise AgetoolError(
+                f"{path} is missing or is not a pack. Make it with train/pack_faces.py."
+            ) from error
+
+    @cached_property
+    def frontal(self) -> np.ndarray:
+        return np.nan_to_num(turn_of(self.meshes), nan=90) < MOST_TURN
+
+    def unseen(self, wanted: np.ndarray) -> np.ndarray:
+        """Return the held-out rows among `wanted`, less any that copy a training picture."""
+        return np.flatnonzero(wanted & self.held_out & self.meshed & ~self._copied)
+
+    @cached_property
+    def _copied(self) -> np.ndarray:
+        copied, rows = np.zeros(len(self), bool), np.flatnonzero(self.meshed)
+        if not self.is_album and len(rows):
+            numbers = originals(np.stack([fingerprint(self.crop(row, ESTIMATOR)) for row in rows]))
+            copied[rows] = np.isin(numbers, numbers[~self.held_out[rows]])
+        return copied
+
+    def mark(self, index: int) -> bytes:
+        """Return the start of the digest of the picture's file, by which weights know it again."""
+        if self.is_album:
+            return self._arrays["marks"][index].tobytes()
+        return hashlib.sha256(self._file("image", index)).digest()[:MARK]
 
     def __len__(self) -> int:
         return len(self.meshes)
@@ -74,9 +105,12 @@ class Pack:
             raise AgetoolError(f"The pack {self.name} has no vectors. Run train/add_vectors.py.")
         return self._arrays["vectors"].astype(np.float32)
 
-    def _picture(self, kind: str, index: int) -> np.ndarray:
+    def _file(self, kind: str, index: int) -> np.ndarray:
         start, end = self._arrays[f"{kind}_offsets"][index : index + 2]
-        picture = cv2.imdecode(self._arrays[f"{kind}_bytes"][start:end], cv2.IMREAD_COLOR_RGB)
+        return self._arrays[f"{kind}_bytes"][start:end]
+
+    def _picture(self, kind: str, index: int) -> np.ndarray:
+        picture = cv2.imdecode(self._file(kind, index), cv2.IMREAD_COLOR_RGB)
         if picture is None:
             raise AgetoolError(
                 f"Picture {index} of the pack {self.name} is damaged. Pack it again."
@@ -103,8 +137,8 @@ class Sampler:
             usable = weights[pack] * ~pack.held_out
             if not usable.any():
                 raise AgetoolError(
-                    f"The pack {pack.name} has no picture with the labels that this model needs. "
-                    "Take it out of the recipe."
+                    f"The set {pack.name} has no picture with the labels that this model needs. "
+                    "Label some, or take it out of the recipe."
                 )
             self._rows += [(pack, index) for index in range(len(pack))]
             chances.append(share * usable / usable.sum())

@@ -12,16 +12,15 @@ from agetool.faces.framings import ESTIMATOR, HEAD, PARSER_PIXELS, Part, magnify
 from agetool.faces.landmarks import CHIN, Placement
 from agetool.geometry import grid, scaling, shift, transform, warp
 from agetool.networks.parser import ParserNetwork
-from agetool.networks.runtime import Network
-from agetool.networks.store import built_in
 from agetool.training import part_labels
 from agetool.training.augment import coloured_light, degraded, jittered, mirror
+from agetool.training.data import Data
 from agetool.training.export import export_onnx
-from agetool.training.loop import stacked
 from agetool.training.occluders import Scenery, occlude
 from agetool.training.packs import Pack, Sampler
 from agetool.training.part_labels import bits
 from agetool.training.recipe import Recipe
+from agetool.training.task import Task, stacked
 
 SIZE = (HEAD.pixels, HEAD.pixels)
 GRID = grid(SIZE)
@@ -105,12 +104,14 @@ def cut_by_frame(
     )
 
 
-class ParserTask:
-    def __init__(self, recipe: Recipe, data: Path) -> None:
-        self.packs = recipe.load_packs(data)
+class ParserTask(Task):
+    MODEL, TABLES = "parser", {"network": ParserNetwork}
+
+    def __init__(self, recipe: Recipe, data: Data) -> None:
+        self.packs = data.packs
         self.sampler = Sampler(self.packs, {pack: pack.meshed for pack in self.packs})
-        self.scenery = Scenery(Pack(data / "backgrounds.npz"))
-        self.estimator = Network("estimator", built_in("estimator"))
+        self.scenery = Scenery.of(data.backgrounds)
+        self.estimator = data.network("estimator")
         self.network = ParserNetwork(**recipe.network)
         self._masked_heads: dict[tuple[Pack, int], Head] = {}
 
@@ -191,6 +192,6 @@ class ParserTask:
             if both[part]
         }
 
-    def export(self, folder: Path) -> Path:
+    def export(self, path: Path, facts: dict[str, str]) -> None:
         example = torch.zeros(1, PARSER_PIXELS, PARSER_PIXELS, 3, dtype=torch.uint8)
-        return export_onnx(self.network, example, ["parts"], folder / "parser.onnx")
+        export_onnx(self.network, example, ["parts"], path, facts)

@@ -11,7 +11,7 @@ from agetool.ageing.plan import Change
 from agetool.errors import AgetoolError
 from agetool.files import DRAFTS, file_digest
 from agetool.jobs.archive.manifest import FOLDER, Entry, Manifest, as_json, mark_of
-from agetool.jobs.archive.table import AgeTable
+from agetool.jobs.archive.table import AgeTable, applied
 from agetool.jobs.archive.walk import Found, root_of, walk
 from agetool.jobs.paths import label_of, name_for
 from agetool.jobs.production import Brief
@@ -76,7 +76,7 @@ class Planner:
             for change in archive.changes:
                 folder = Path(label_of(change) if len(archive.changes) > 1 else "")
                 place = folder / found.place.with_name(name_for(found.source, self._lossless))
-                self._add(found, place, row.applied(change) if row else change)
+                self._add(found, place, applied(row.value, change) if row else change)
         if not self._manifest.count():
             raise AgetoolError(
                 f"{archive.inputs[0]} holds no clips or photos. Name a sequence as plate.####.exr."

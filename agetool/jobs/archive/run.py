@@ -8,11 +8,9 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from agetool.ageing.plan import Change
 from agetool.errors import AgetoolError
-from agetool.files import unwritable
+from agetool.files import locked, unwritable
 from agetool.jobs.archive.manifest import FOLDER, Entry, Manifest, as_json, mark_of, write_listing
 from agetool.jobs.archive.plan import Archive, Planner
 from agetool.jobs.archive.report import write_report
@@ -37,8 +35,7 @@ def age_archive(
     try:
         with ExitStack() as stack:
             if not archive.dry_run:
-                folder.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(folder / "lock", timeout=0))
+                stack.enter_context(locked(folder / "lock", archive.output))
             manifest = stack.enter_context(closing(Manifest(archive.output, archive.dry_run)))
             Planner(archive, brief, manifest).plan()
             if archive.dry_run:
@@ -54,10 +51,6 @@ def age_archive(
             if archive.report:
                 write_report(files, archive.report, pool, progress)
             return files
-    except Timeout as error:
-        raise AgetoolError(
-            f"Another run is writing {archive.output}. Wait for it, or change -o."
-        ) from error
     except (OSError, sqlite3.OperationalError) as error:
         raise unwritable(archive.output, error) from error
 

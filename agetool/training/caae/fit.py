@@ -115,43 +115,75 @@ def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> 
     }
 
 
-def fit_caae(
-    faces: Sequence[Face], packs: Mapping[str, Pack], surveyor: Surveyor, design: Design
-) -> Caae:
-    old = sum(
-        face.age >= lines.YOUNGEST_DONOR and face.pack.name in design.donors for face in faces
-    )
-    if min(old, len(faces) - old) < max(design.atoms, design.latent):
-        raise AgetoolError(
-            f"Only {len(faces)} faces are usable, {old} of them old enough to lend lines. Add "
-            f"faces, until {max(design.atoms, design.latent)} are over 60 and as many are younger."
-        )
-    cohorts = Cohorts(faces, design.by_race)
+@dataclass(frozen=True)
+class Looks:
+    """Curves, each (sexes, races, knots, ...)."""
+
+    plain: Tensor  # tones, as averaged
+    tones: Tensor  # with what averaging lost restored
+    shapes: Tensor
+    coefficients: Tensor  # of the regression of tone
+
+
+def _flat_maps(faces: Sequence[Face]) -> tuple[Tensor, Tensor]:
     tones = torch.from_numpy(np.stack([face.tone for face in faces])).flatten(1, 2)
-    visible = torch.from_numpy(np.stack([face.visible for face in faces])).flatten(1)
+    return tones, torch.from_numpy(np.stack([face.visible for face in faces])).flatten(1)
+
+
+def fit_looks(
+    cohorts: Cohorts, faces: Sequence[Face], regions: Tensor, lined: Tensor, design: Design
+) -> Looks:
+    (tones, visible), gains = _flat_maps(faces), Gains(**design.gains)
     curves, coefficients = cohorts.fit(tones, visible)
     # Where few faces show skin, such as under the brows, the curves are noise: borrow from around.
     seen = ramp(visible.mean(0, dtype=torch.float32).view(-1, HALF).numpy(), 0.05, 0.5)
-    curves = _filled(curves.mT.unflatten(-1, (-1, HALF)), seen)
-    roughening, gains = _roughening(cohorts, faces, surveyor), Gains(**design.gains)
-    restored = restored_tones(curves, roughening["regions"], roughening["lined"].numpy(), gains)
-    tone_curve, tone_basis = _factored(restored * CHROMA_WEIGHT, design.tones)
+    plain = _filled(curves.mT.unflatten(-1, (-1, HALF)), seen)
     shapes = restored_shapes(cohorts.fit(_shapes(faces))[0], gains)
-    shape_curve, shape_basis = _factored(shapes, design.shapes)
-    tensors = {
-        "knots": KNOTS,
-        "layout_points": torch.from_numpy(surveyor.layout.points),
-        "layout_triangles": torch.from_numpy(surveyor.layout.triangles),
+    return Looks(plain, restored_tones(plain, regions, lined.numpy(), gains), shapes, coefficients)
+
+
+def factored_looks(
+    tones: Tensor, shapes: Tensor, tone_rank: int, shape_rank: int
+) -> dict[str, Tensor]:
+    tone_curve, tone_basis = _factored(tones * CHROMA_WEIGHT, tone_rank)
+    shape_curve, shape_basis = _factored(shapes, shape_rank)
+    return {
         "tone_curve": tone_curve,
         "tone_basis": tone_basis / CHROMA_WEIGHT,
         "shape_curve": shape_curve,
         "shape_basis": shape_basis,
-        **_people(cohorts, coefficients, tones, visible, design.latent),
+    }
+
+
+def check_ages(ages: np.ndarray, design: Design) -> None:
+    old = int((ages >= lines.YOUNGEST_DONOR).sum())
+    if min(old, len(ages) - old) < (least := max(design.atoms, design.latent)):
+        raise AgetoolError(
+            f"Too few faces: {len(ages)} are usable, and {old} of them are {lines.YOUNGEST_DONOR} or "
+            f"over. Training from nothing needs {least} of that age and {least} younger, near "
+            "frontal and without glasses. Add photos, or fine-tune with --init."
+        )
+
+
+def fit_caae(faces: Sequence[Face], surveyor: Surveyor, design: Design) -> Caae:
+    old = dict.fromkeys(face.pack for face in faces if face.age >= lines.YOUNGEST_DONOR)
+    donors = {pack: design.donors[pack.name] for pack in old if pack.name in design.donors}
+    donors = donors or dict.fromkeys(old, 1.0)
+    usable = [f.age for f in faces if f.pack in donors or f.age < lines.YOUNGEST_DONOR]
+    check_ages(np.array(usable), design)
+    cohorts = Cohorts(faces, design.by_race)
+    roughening = _roughening(cohorts, faces, surveyor)
+    looks = fit_looks(cohorts, faces, roughening["regions"], roughening["lined"], design)
+    tensors = {
+        "knots": KNOTS,
+        "layout_points": torch.from_numpy(surveyor.layout.points),
+        "layout_triangles": torch.from_numpy(surveyor.layout.triangles),
+        **factored_looks(looks.tones, looks.shapes, design.tones, design.shapes),
+        **_people(cohorts, looks.coefficients, *_flat_maps(faces), design.latent),
         **roughening,
     }
     unlined = Caae(tensors | dict.fromkeys(("grain", "atoms", "atom_keys"), torch.zeros(0)))
-    donors = {packs[name]: share for name, share in design.donors.items()}
-    return Caae(tensors | _atoms(unlined, curves, faces, donors, surveyor, design))
+    return Caae(tensors | atoms_from(unlined, looks.plain, faces, donors, surveyor, design))
 
 
 def _filled(curves: Tensor, seen: np.ndarray) -> Tensor:
@@ -163,7 +195,7 @@ def _filled(curves: Tensor, seen: np.ndarray) -> Tensor:
 
 
 @torch.no_grad()
-def _atoms(
+def atoms_from(
     caae: Caae,
     tone_curves: Tensor,
     faces: Sequence[Face],

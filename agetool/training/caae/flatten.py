@@ -1,17 +1,22 @@
 """Making the skin layout from the mean of many meshes."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.spatial import Delaunay
 
 from agetool.ageing.layout import DETAIL_SIZE, NECK, Layout, extended
 from agetool.ageing.raster import signed_areas
 from agetool.faces import landmarks
+from agetool.training.caae.survey import choose_rows
 from agetool.training.mesh import mirror_order
+from agetool.training.packs import Pack
 
 LIP_GAP = 13, 14
 
 
-def flattened(meshes: np.ndarray) -> Layout:
+def layout_for(packs: Iterable[Pack], rng: np.random.Generator) -> Layout:
+    meshes = np.concatenate([p.meshes[choose_rows(p, 1000, False, rng)] for p in packs])
     shapes = landmarks.frontal(meshes)
     gaps = np.linalg.norm(shapes[:, LIP_GAP[0]] - shapes[:, LIP_GAP[1]], axis=1)
     # Parted lips keep the triangles of one lip from reaching across to the other.

@@ -14,10 +14,9 @@ from agetool.faces.landmarks import Placement
 from agetool.faces.parse import HeadParser
 from agetool.geometry import blur, warp
 from agetool.networks.runtime import Network
-from agetool.networks.store import built_in
 from agetool.training.packs import Pack
 
-MOST_TURN = 28  # degrees
+SWAY = 1 / 3  # a face teaches the age that it looks, and its label keeps the estimator honest
 HALF = TONE_SIZE[0] // 2
 
 
@@ -57,20 +56,35 @@ def smile_of(meshes: np.ndarray) -> np.ndarray:
 
 def choose_rows(pack: Pack, count: int, held_out: bool, rng: np.random.Generator) -> np.ndarray:
     """Pick near-frontal faces, mostly at rest, with the ages as even as the pack allows."""
-    usable = (np.nan_to_num(landmarks.turn_of(pack.meshes), nan=90) < MOST_TURN) & (
-        pack.held_out == held_out
-    )
-    rows = np.flatnonzero(usable)
+    rows = np.flatnonzero(pack.frontal & (pack.held_out == held_out))
     rarity = np.where(np.isnan(pack.ages[rows, 0]), 1, pack.age_balance()[rows] ** 3)
     rarity = rarity * np.exp(-2 * smile_of(pack.meshes[rows]))
     return rows[np.argsort(rng.exponential(size=len(rows)) / rarity)[:count]]
 
 
+class Labeller:
+    """Gives a face its age, sex and race, from the estimator wherever its pack has none."""
+
+    def __init__(self, estimator: Network) -> None:
+        self._estimator = estimator
+
+    def labels(
+        self, pack: Pack, index: int, sway: float = 0
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The estimator places a face within its band, and has the share `sway` beyond it."""
+        (lowest, highest), sex, race = pack.ages[index], pack.sexes[index], pack.races[index]
+        age, sexes, races = lowest, np.eye(len(SEXES))[sex], np.eye(len(RACES))[race]
+        if sway or lowest != highest or min(sex, race) < 0:
+            (reading,) = read_faces(self._estimator, pack.crop(index, ESTIMATOR)[None])
+            age = reading.age if np.isnan(lowest) else np.clip(reading.age, lowest, highest)
+            age += sway * (reading.age - age)
+            sexes, races = sexes if sex >= 0 else reading.sex, races if race >= 0 else reading.race
+        return float(age), sexes, races
+
+
 class Surveyor:
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
-        self._parser = Network("parser", built_in("parser"))
-        self._estimator = Network("estimator", built_in("estimator"))
+    def __init__(self, layout: Layout, parser: Network, labeller: Labeller) -> None:
+        self.layout, self._parser, self._labeller = layout, parser, labeller
 
     def skin(self, pack: Pack, index: int, size: tuple[int, int] = TONE_SIZE) -> Skin | None:
         """Return nothing for a face in glasses: they come with age, but are no part of ageing."""
@@ -88,23 +102,12 @@ class Surveyor:
         skin = self.skin(pack, index)
         if skin is None or np.average(skin.visible, weights=self.layout.cheeks) < 0.5:
             return None
-        (reading,) = read_faces(self._estimator, pack.crop(index, ESTIMATOR)[None])
-        lowest, highest = pack.ages[index]
-        # The estimator places a face within its band, and the label keeps the estimator honest.
-        age = (
-            reading.age
-            if np.isnan(lowest)
-            else (reading.age + 2 * np.clip(reading.age, lowest, highest)) / 3
-        )
-        sex, race = pack.sexes[index], pack.races[index]
         luma, visible = skin.tone[..., 0], folded(skin.visible)
         marks = np.minimum(np.abs(luma - blur(luma, 1.6)), 0.15)
         return Face(
             pack,
             index,
-            float(age),
-            np.eye(len(SEXES))[sex] if sex >= 0 else reading.sex,
-            np.eye(len(RACES))[race] if race >= 0 else reading.race,
+            *self._labeller.labels(pack, index, SWAY),
             (folded(skin.tone * skin.visible[..., None]) / (visible[..., None] + 1e-3)).astype(
                 "f2"
             ),

@@ -1,29 +1,36 @@
 """Training the CAAE: fit it, or start from fitted weights, then refine it adversarially."""
 
+import time
 from collections import defaultdict
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
-from torch.nn.functional import cross_entropy, softplus
+from torch.nn.functional import one_hot, pad
 from torch.nn.utils import parametrize
 
-from agetool.ageing.layout import Layout
+from agetool.ageing.artist import Artist, load_editor
+from agetool.ageing.edit import Editor
 from agetool.errors import AgetoolError
 from agetool.networks.caae import Caae, Condition, resized
-from agetool.networks.store import built_in
+from agetool.networks.tensors import write_tensors
 from agetool.picture import rgb_to_ycc
+from agetool.training.caae import discriminators as judges
+from agetool.training.caae.adapt import adapted, trust_in
 from agetool.training.caae.cohorts import condition_of
-from agetool.training.caae.discriminators import SkinDiscriminator, age_group, latent_discriminator
-from agetool.training.caae.fit import Design, fit_caae, maps_of
-from agetool.training.caae.flatten import flattened
-from agetool.training.caae.survey import Face, Surveyor, choose_rows
+from agetool.training.caae.fit import Design, check_ages, fit_caae, maps_of
+from agetool.training.caae.flatten import layout_for
+from agetool.training.caae.survey import Face, Labeller, Surveyor, choose_rows
+from agetool.training.census import Census
+from agetool.training.data import Data
 from agetool.training.recipe import Recipe
+from agetool.training.samples import ladders, sitters
+from agetool.training.task import FEWEST, Task
 
+LEAST_SURVEYED = 500  # faces, whatever the budget
 USUAL_SKIN = (-0.55, -0.1, 0.13)  # the tone that the discriminator's faces are given
 
 
@@ -31,7 +38,7 @@ USUAL_SKIN = (-0.55, -0.1, 0.13)  # the tone that the discriminator's faces are 
 class Options:
     """The `[options]` table of a CAAE recipe. Files are named from the data folder."""
 
-    faces: int  # how many to unwrap
+    faces: int = 16_000  # how many to unwrap
     start: str | None = None  # "built-in" or a weights file, to refine instead of fitting
     vgg: str | None = None
     discriminator_width: int = 16
@@ -42,20 +49,18 @@ class Options:
 class _Offset(nn.Module):
     """Learns a change to a fitted tensor, in units that let one learning rate serve them all."""
 
-    def __init__(self, start: Tensor) -> None:
+    def __init__(self, start: Tensor, freedom: Tensor | None) -> None:
+        """`freedom` scales each value's change."""
         super().__init__()
         self.register_buffer("start", start.detach().clone())
-        self.unit = 0.2 * float(start.detach().std())
+        unit = 0.2 * start.detach().std() * (1 if freedom is None else freedom)
+        self.register_buffer("unit", unit, persistent=False)
 
     def forward(self, change: Tensor) -> Tensor:
-        return self.get_buffer("start") + self.unit * change
+        return self.get_buffer("start") + self.get_buffer("unit") * change
 
     def right_inverse(self, value: Tensor) -> Tensor:
         return torch.zeros_like(value)
-
-
-def total_variation(maps: Tensor) -> Tensor:
-    return maps.diff(dim=-1).abs().mean() + maps.diff(dim=-2).abs().mean()
 
 
 def as_rgb(tone: Tensor) -> Tensor:
@@ -64,47 +69,81 @@ def as_rgb(tone: Tensor) -> Tensor:
     return torch.einsum("rc,bchw->brhw", tone.new_tensor(np.linalg.inv(rgb_to_ycc())), ycc)
 
 
-def _held_still(module: nn.Module, *inputs: Any) -> Any:
-    """Run a discriminator so that only what made its input learns from the result."""
-    return functional_call(module, {n: p.detach() for n, p in module.named_parameters()}, inputs)
+class CaaeTask(Task):
+    MODEL, TABLES, TAKES_PHOTOS = "caae", {"network": Design, "options": Options}, True
 
+    @classmethod
+    def check_data(cls, recipe: Recipe, data: Data, census: Census) -> None:
+        if not (data.init or "start" in recipe.options or np.isnan(census.ages).any()):
+            check_ages(census.ages, Design(**recipe.network))
+        super().check_data(recipe, data, census)
 
-class CaaeTask:
-    def __init__(self, recipe: Recipe, data: Path) -> None:
-        self.options, self.packs = Options(**recipe.options), recipe.load_packs(data)
-        start, rng = self.options.start, np.random.default_rng(recipe.seed)
-        vgg = data / self.options.vgg if self.options.vgg else None
-        self.judge = SkinDiscriminator(self.options.discriminator_width, vgg)
-        if start:
-            self.caae = Caae.load(built_in("caae") if start == "built-in" else data / start)
-            layout = Layout(self.caae.layout_points.numpy(), self.caae.layout_triangles.numpy())
-        else:
-            design = Design(**recipe.network)
-            layout = flattened(
-                np.concatenate([p.meshes[choose_rows(p, 1000, False, rng)] for p in self.packs])
-            )
-        self.surveyor = Surveyor(layout)
-        self.faces = self._survey(self.options.faces, False, rng)
-        if not self.faces:
-            raise AgetoolError(f"{data} has no near-frontal faces without glasses. Add some.")
-        if not start:
-            self.caae = fit_caae(self.faces, {p.name: p for p in self.packs}, self.surveyor, design)
+    def __init__(self, recipe: Recipe, data: Data) -> None:
+        self.options, self._data = Options(**recipe.options), data
+        vgg = data.folder / self.options.vgg if self.options.vgg else None
+        self.judge = judges.SkinDiscriminator(self.options.discriminator_width, vgg)
+        self._parser, self._estimator = data.network("parser"), data.network("estimator")
+        freedom = self._start(recipe, np.random.default_rng(recipe.seed))
         for name in Caae.TRAINED:
-            parametrize.register_parametrization(self.caae, name, _Offset(getattr(self.caae, name)))
-        self.latent_judge = latent_discriminator(len(self.caae.encoder))
+            offset = _Offset(getattr(self.caae, name), freedom if name.endswith("curve") else None)
+            parametrize.register_parametrization(self.caae, name, offset)
+        self.latent_judge = judges.latent_discriminator(len(self.caae.encoder))
         self.network = nn.ModuleList([self.caae, self.judge, self.latent_judge])
         self._peers = defaultdict(list)
         for face in self.faces:
             self._peers[_kind(face)].append(face)
 
+    def _start(self, recipe: Recipe, rng: np.random.Generator) -> Tensor | None:
+        """Load, fit or fine-tune the CAAE. Return how free gradient steps are at each knot."""
+        data, start, earlier = self._data, self.options.start, None
+        if start or data.init:
+            path = data.file("caae") if start in (None, "built-in") else data.folder / str(start)
+            editor, earlier = load_editor(path, "cpu")
+            if not isinstance(editor, Editor):
+                raise AgetoolError(f"{path} is the paper's network. Start from agetool's own CAAE.")
+            self.caae, layout = editor.caae, editor.layout
+        else:
+            layout = layout_for(data.packs, rng)
+        self.surveyor = Surveyor(layout, self._parser, Labeller(self._estimator))
+        self.faces = self._survey(self.options.faces, False, rng)
+        if len(self.faces) < (FEWEST if data.init else 1):
+            raise AgetoolError(
+                f"Too few faces: {data.folder} has {len(self.faces)} that are near frontal and "
+                f"without glasses. Add photos, until there are {FEWEST}."
+            )
+        self.facts = data.caae_facts(earlier)
+        self.notes = [
+            f"{len(self.faces):,} faces were used: near frontal, and without glasses.",
+            data.labellers(),
+        ]
+        if earlier is None:
+            self.caae = fit_caae(self.faces, self.surveyor, Design(**recipe.network))
+        if not data.init:
+            return None
+        design = Design(**(recipe.network or Recipe.read("caae").network))
+        self.caae, notes = adapted(self.caae, self.faces, self.surveyor, design)
+        self.notes = [*self.notes, *notes]
+        spans = pad(trust_in(self.faces, self.caae.knots), (1, 1), value=1.0)
+        return torch.minimum(spans[..., :-1], spans[..., 1:])[..., None]
+
     def _survey(self, count: int, held_out: bool, rng: np.random.Generator) -> list[Face]:
-        total = sum(self.packs.values())
-        rows = (
-            (pack, row)
-            for pack, share in self.packs.items()
-            for row in choose_rows(pack, round(count * share / total), held_out, rng)
-        )
-        return [face for row in rows if (face := self.surveyor.face(*row))]
+        data, total, faces = self._data, sum(self._data.packs.values()), list[Face]()
+        chosen = {
+            pack: choose_rows(pack, round(count * share / total), held_out, rng)
+            for pack, share in data.packs.items()
+        }
+        # The packs take turns, so that a budget cuts each one short alike.
+        turns = [
+            (n / len(rows), p, row) for p, rows in chosen.items() for n, row in enumerate(rows)
+        ]
+        for done, (_, pack, row) in enumerate(sorted(turns, key=itemgetter(0)), 1):
+            if face := self.surveyor.face(pack, row):
+                faces.append(face)
+            if not held_out:
+                data.progress("Unwrapping faces", done, len(turns))
+                if time.monotonic() > data.deadline and done > LEAST_SURVEYED:
+                    break
+        return faces
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Return a face, and a real older one that differs from it in little but age."""
@@ -118,14 +157,15 @@ class CaaeTask:
             np.array([one.age for one in pair], np.float32),
             pair[0].race.astype(np.float32),
             pair[0].sex.astype(np.float32),
+            rng.uniform(-1, 1, len(self.caae.person_basis)).astype(np.float32),
         )
 
     def losses(
-        self, tones: Tensor, visible: Tensor, ages: Tensor, race: Tensor, sex: Tensor
+        self, tones: Tensor, visible: Tensor, ages: Tensor, race: Tensor, sex: Tensor, prior: Tensor
     ) -> dict[str, Tensor]:
         """The paper's equations 1 to 6, with each discriminator's own loss beside them."""
         source, target = (Condition(age.contiguous(), race, sex) for age in ages.T)
-        with parametrize.cached():
+        with parametrize.cached(), torch.autocast(tones.device.type, enabled=False):
             z = self.caae.encode(tones[:, 0], visible[:, 0], source)
             before, after = self.caae.generate(z, source), self.caae.generate(z, target)
             lines = resized(self.caae.lines(z, source), tones) * (after.depth - before.depth)
@@ -134,24 +174,22 @@ class CaaeTask:
         shown = visible.prod(1)
         aged = tones[:, 0] + edit + lines * lines.new_tensor([1, 0, 0])[:, None, None]
         fake, real = as_rgb(aged * shown), as_rgb(tones[:, 1] * shown)
-        is_real, real_age = self.judge(real, target)
-        passes, fake_age = _held_still(self.judge, fake, target)
-        prior = torch.rand_like(z) * 2 - 1
+        groups = judges.age_group(target.age)
+        labels = torch.cat([one_hot(groups, judges.GROUPS), race, sex], 1)
+        error = ((before.tone - tones[:, 0]).square() * visible[:, 0]).mean()
         return {
-            "reconstruction": self.options.alpha
-            * ((before.tone - tones[:, 0]).square() * visible[:, 0]).mean(),
-            "latent": softplus(-_held_still(self.latent_judge, z)).mean(),
-            "realism": softplus(-passes).mean(),
-            "age": cross_entropy(fake_age, age_group(target.age)),
-            "variation": self.options.beta * total_variation(edit),
-            "latent discriminator": (
-                softplus(-self.latent_judge(prior)) + softplus(self.latent_judge(z.detach()))
-            ).mean(),
-            "skin discriminator": (
-                softplus(-is_real) + softplus(self.judge(fake.detach(), target)[0])
-            ).mean(),
-            "age head": cross_entropy(real_age, age_group(target.age)),
+            "reconstruction": self.options.alpha * error,
+            **judges.picture_losses(self.judge, [real], [fake], labels, groups),
+            **judges.latent_losses(self.latent_judge, z, prior),
+            "variation": self.options.beta * judges.total_variation(edit),
         }
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return {name: getattr(self.caae, name).detach().cpu() for name in Caae.tensor_names()}
+
+    def sheet(self) -> np.ndarray:
+        artist = Artist(Editor(Caae(self._tensors()), "cpu"), self._parser, self._estimator)
+        return ladders(artist, sitters(self._data.packs))
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
@@ -174,9 +212,8 @@ class CaaeTask:
             for name, guess in guesses.items()
         }
 
-    def export(self, folder: Path) -> Path:
-        tensors = {name: getattr(self.caae, name).detach() for name in Caae.tensor_names()}
-        return Caae(tensors).save(folder / "caae.safetensors")
+    def export(self, path: Path, facts: dict[str, str]) -> None:
+        write_tensors(path, self._tensors(), facts)
 
 
 def _kind(face: Face) -> tuple[str, int, int]:

@@ -1,0 +1,69 @@
+"""The edit of the paper's network: the ratio of the faces that it makes at two ages."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from agetool.ageing.edit import Edit, Subject
+from agetool.ageing.greying import Greying
+from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout, sample
+from agetool.ageing.plan import Plan
+from agetool.ageing.skin import levelled, tone_of
+from agetool.faces.framings import PORTRAIT
+from agetool.faces.landmarks import POINTS, Placement
+from agetool.geometry import blur, ramp, transform, warp
+from agetool.networks.blocks import from_bytes
+from agetool.networks.paper_caae import PaperCaae, soft_groups
+
+SIZE = (PORTRAIT.pixels, PORTRAIT.pixels)
+
+
+class PaperEditor:
+    def __init__(self, caae: PaperCaae, device: str) -> None:
+        self.layout = Layout(caae.layout_points.cpu().numpy(), caae.layout_triangles.cpu().numpy())
+        self._caae, self._device = caae.to(device), device
+
+    @torch.inference_mode()
+    def faces(self, crops: np.ndarray, ages: Sequence[float], races: np.ndarray) -> np.ndarray:
+        """Take uint8 RGB portraits to the network's own pictures of them, as RGB in 0..255."""
+        age, race = (
+            torch.tensor(values, dtype=torch.float32, device=self._device)
+            for values in (ages, races)
+        )
+        z = self._caae.encoder(from_bytes(torch.from_numpy(crops).to(self._device)))
+        made = self._caae.generate(z, self._caae.labels(soft_groups(age), race))
+        return (127.5 * (made.float() + 1)).permute(0, 2, 3, 1).contiguous().cpu().numpy()
+
+    def edits(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> list[Edit]:
+        to_heads = [Placement.of(s.view.mesh).crop_to_frame(PORTRAIT) for s in subjects]
+        pairs = zip(subjects, to_heads, strict=True)
+        crops = np.stack([warp(subject.view.head, to_head, SIZE) for subject, to_head in pairs])
+        races = np.stack([plan.race for plan in plans])
+        before = self.faces(crops, [plan.source_age for plan in plans], races)
+        after = self.faces(crops, [plan.target_age for plan in plans], races)
+        rows = zip(subjects, to_heads, before, after, plans, strict=True)
+        return [self._unwrapped(*row) for row in rows]
+
+    def _unwrapped(
+        self,
+        subject: Subject,
+        to_head: np.ndarray,
+        before: np.ndarray,
+        after: np.ndarray,
+        plan: Plan,
+    ) -> Edit:
+        places = self.layout.locate(transform(np.linalg.inv(to_head), subject.view.mesh), TONE_SIZE)
+        inside = ramp(np.minimum(places, PORTRAIT.pixels - places).min(2), 0, 12)
+        tone = tone_of(sample(after, places)) - tone_of(sample(before, places))
+        # Levelled, so that the network's habits cannot change the colour of anyone's skin.
+        tone = levelled(tone, subject.skin.visible, self.layout)
+        tone *= (inside * blur(subject.skin.visible.astype(np.float32), 3))[..., None]
+        return Edit(
+            (tone * plan.strength).astype(np.float32),
+            np.zeros(DETAIL_SIZE[::-1], np.float32),
+            np.zeros(TONE_SIZE[::-1], np.float32),
+            np.zeros((POINTS, 3), np.float32),
+            Greying.of(plan),
+            Edit.headroom_for(plan),
+        )

@@ -1,0 +1,56 @@
+"""The semi-supervised stacked sparse autoencoder of Zaghbani, Boujneh and Bouhlel."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from agetool.faces.framings import OLDEST, RACES, SEXES
+
+SIZES = [OLDEST + 1, len(SEXES), len(RACES)]
+
+
+class Dssae(nn.Module):
+    """Its softmax is over joint classes, or else over each of age, sex and race."""
+
+    centre: Tensor
+    spread: Tensor
+    meanings: Tensor  # (classes, sum of SIZES): each class's shares of the years, sexes and races
+
+    def __init__(self, inputs: Tensor, meanings: Tensor, layers: Sequence[int]) -> None:
+        """`inputs` sets the scale, which puts most values in 0..1. `meanings` may have no rows."""
+        super().__init__()
+        self.register_buffer("centre", inputs.mean(0))
+        self.register_buffer("spread", 4 * inputs.std(0) + 1e-3)
+        self.register_buffer("meanings", meanings)
+        sizes = list(pairwise([inputs.shape[1], *layers]))
+        self.encoders = nn.ModuleList(nn.Linear(before, after) for before, after in sizes)
+        self.decoders = nn.ModuleList(nn.Linear(after, before) for before, after in sizes)
+        self.head = nn.Linear(layers[-1], len(meanings) or sum(SIZES))
+
+    def scaled(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.centre) / self.spread + 0.5
+
+    def logits(self, inputs: Tensor) -> Tensor:
+        features = self.scaled(inputs)
+        for encoder in self.encoders:
+            features = encoder(features - 0.5).sigmoid()
+        return self.head(4 * (features - 0.5))
+
+    def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        """Return log probabilities, as the estimator does."""
+        logits = self.logits(inputs)
+        if len(self.meanings):
+            logits = torch.log(logits.softmax(1) @ self.meanings + 1e-9)
+        return tuple(part.log_softmax(1) for part in logits.split(SIZES, 1))
+
+
+class Pixels(nn.Module):
+    """The paper's input: the face in grey at 32 px. Each is levelled, which the paper does not say."""
+
+    def forward(self, crops: Tensor) -> Tensor:
+        grey = crops.float() @ torch.tensor([[0.299], [0.587], [0.114]])
+        pixels = nn.functional.avg_pool2d(grey.permute(0, 3, 1, 2), 3).flatten(1)
+        pixels = pixels - pixels.mean(1, keepdim=True)
+        return pixels / (pixels.square().mean(1, keepdim=True) + 25).sqrt()

@@ -1,0 +1,144 @@
+"""Spreadsheets with a row for each file, as people save them."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Generic, TypeVar
+
+from charset_normalizer import from_bytes
+
+from agetool.errors import AgetoolError
+
+LARGEST = 2**26  # bytes; about a million rows
+FILE_HEADINGS = ("file", "filename", "path", "filepath", "photo", "image", "input")
+BLANKS = ("", "-", "?", "n/a", "na", "nan", "#n/a", "none", "null", "unknown", "auto")
+Value = TypeVar("Value")
+
+
+class NoHeadingsError(AgetoolError):
+    """A file is not a table of this kind at all."""
+
+
+@dataclass(frozen=True)
+class Row(Generic[Value]):
+    line: int
+    name: str
+    value: Value
+
+
+def _key(name: str) -> tuple[str, ...]:
+    """Windows and macOS ignore case, macOS takes accents apart, and not every space is plain."""
+    return PurePosixPath(unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")).parts
+
+
+def plain(cell: str) -> str:
+    text = unicodedata.normalize("NFKC", cell).lower().strip().lstrip("'")
+    return re.sub("[\N{MINUS SIGN}\N{HYPHEN}-\N{EM DASH}]", "-", text)
+
+
+class FileTable(Generic[Value]):
+    def __init__(
+        self,
+        path: Path,
+        headings: Mapping[str, str],
+        parse: Callable[[dict[str, str]], Value],
+        what: str,
+    ) -> None:
+        """`headings` gives the column that each word means, and `what` names their contents.
+
+        `parse` takes a row's cells that are not blank, and raises ValueError to refuse them.
+        """
+        self.path, self._parse, self._what = path, parse, what
+        self._headings = dict.fromkeys(FILE_HEADINGS, "file") | dict(headings)
+        self.rows: dict[tuple[str, ...], Row[Value]] = {}
+        self._users: dict[int, Path] = {}
+        for row in self._read():
+            if (first := self.rows.setdefault(_key(row.name), row)).value != row.value:
+                raise AgetoolError(
+                    f"{path}: lines {first.line} and {row.line} give {row.name} different {what}. "
+                    "Keep one."
+                )
+        if not self.rows:
+            raise AgetoolError(f"{path} lists no files under its headings. Add a row for each.")
+
+    def row_for(self, source: Path) -> Row[Value] | None:
+        """A row names a file by the end of its path, and the longest that fits wins."""
+        parts = _key(source.absolute().as_posix())
+        names = [parts[n:] for n in range(len(parts))]
+        names += [(*name[:-1], PurePosixPath(name[-1]).stem) for name in names]
+        row = next(filter(None, map(self.rows.get, names)), None)
+        if row and (other := self._users.setdefault(row.line, source)) != source:
+            raise AgetoolError(
+                f"{self.path}: {row.name}, on line {row.line}, could be {other} or {source}. "
+                "Give its folder too."
+            )
+        return row
+
+    def unused(self) -> list[Row[Value]]:
+        return [row for row in self.rows.values() if row.line not in self._users]
+
+    def _text(self) -> str:
+        try:
+            if self.path.stat().st_size > LARGEST:
+                raise AgetoolError(f"{self.path} is over 64 MB. Split it, and the run.")
+            data = self.path.read_bytes()
+        except OSError as error:
+            raise AgetoolError(
+                f"Cannot read {self.path}: {error.strerror}. Check the path."
+            ) from error
+        return str(
+            from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or ""
+        )
+
+    def _read(self) -> Iterator[Row[Value]]:
+        text = self._text()
+        for separator in ",;\t|":
+            rows = csv.reader(
+                io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
+            )
+            try:
+                if columns := next(filter(None, map(self._columns, rows)), None):
+                    for cells in rows:
+                        if self._columns(cells) != columns and (
+                            row := self._row(rows.line_num, cells, columns)
+                        ):
+                            yield row
+                    return
+            except csv.Error as error:
+                raise AgetoolError(
+                    f"{self.path}, line {rows.line_num}: {error}. Save it as CSV."
+                ) from error
+        *most, last = dict.fromkeys(c for c in self._headings.values() if c != "file")
+        raise NoHeadingsError(
+            f"{self.path} has no row of headings with file, and {', '.join(most)} or {last}. "
+            "Add one, and save it as CSV."
+        )
+
+    def _columns(self, cells: list[str]) -> list[str | None]:
+        """Return each column's meaning, if these are the headings."""
+        words = (re.sub(r"\(.*\)|[^a-z]", "", cell.lower()) for cell in cells)
+        columns = [self._headings.get(word) for word in words]
+        known = [column for column in columns if column]
+        if "file" not in known or len(set(known)) < 2:
+            return []
+        if twice := next((column for column in known if known.count(column) > 1), None):
+            raise AgetoolError(f"{self.path} has two columns that could be {twice}. Rename one.")
+        return columns
+
+    def _row(self, line: int, cells: list[str], columns: list[str | None]) -> Row[Value] | None:
+        where = f"{self.path}, line {line}"
+        if "".join(cells[len(columns) :]).strip():
+            raise AgetoolError(f"{where} has more cells than headings. Put the name in quotes.")
+        given = {c: cell.strip() for c, cell in zip(columns, cells, strict=False) if c}
+        name = given.pop("file", "")
+        given = {column: cell for column, cell in given.items() if plain(cell) not in BLANKS}
+        if given and not name:
+            raise AgetoolError(f"{where} has {self._what} and no file. Name it, or delete the row.")
+        try:
+            return Row(line, name, self._parse(given)) if given else None
+        except ValueError as error:
+            raise AgetoolError(f"{where}: {error}") from error

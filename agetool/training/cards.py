@@ -1,0 +1,39 @@
+"""The model card of a run. It names no file and no person, so that weights can be shared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from agetool.files import staged
+from agetool.training.census import Census
+from agetool.training.recipe import Recipe
+from agetool.training.task import Task
+
+
+@dataclass(frozen=True)
+class Card:
+    model: str
+    recipe: Recipe
+    census: Census
+    notes: Sequence[str]
+
+    def text(self, steps: int, figures: dict[str, float]) -> str:
+        rows = "".join(f"| {name} | {value:g} |\n" for name, value in figures.items())
+        return "\n\n".join(
+            [
+                f"# Weights from `agetool train {self.model}`",
+                "Weights inherit the terms of their data, and of any weights that they start from.",
+                *self.notes,
+                f"## Data\n\n```\n{self.census.counts()}\n```",
+                f"## Recipe\n\nGradient steps taken: {steps:,}.\n\n```toml\n{self.recipe.text()}```",
+                "## On held-out faces",
+                f"| Figure | Value |\n|---|---|\n{rows}" if rows else "Nothing was measured.\n",
+            ]
+        )
+
+
+def publish(task: Task, card: str, path: Path) -> None:
+    """The weights come last, since they mark a run as finished."""
+    with staged(path.with_suffix(".md")) as draft:
+        draft.write_text(card, "utf-8")
+    task.export(path, {"card": card, **task.facts})

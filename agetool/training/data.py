@@ -1,0 +1,84 @@
+"""What one run learns from."""
+
+import base64
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from agetool.files import file_digest
+from agetool.networks.runtime import Network
+from agetool.networks.store import built_in, chosen
+from agetool.progress import Progress, silent
+from agetool.training.packs import Pack
+
+UNLISTED = "?"  # among marks: there were other pictures too
+
+
+@dataclass(frozen=True)
+class Data:
+    packs: dict[Pack, float]  # and each one's share of the pictures drawn
+    folder: Path  # of any other file that the recipe names
+    weights: str | Path | None = None  # whose small networks label the faces
+    init: bool = False  # whether to fine-tune the CAAE of `weights`
+    deadline: float = float("inf")  # the monotonic time by which to stop unwrapping faces
+    progress: Progress = silent
+
+    @cached_property
+    def backgrounds(self) -> Pack:
+        return Pack.read(self.folder / "backgrounds.npz")
+
+    def file(self, model: str) -> Path:
+        return chosen(model, self.weights)
+
+    def network(self, model: str) -> Network:
+        return Network(model, self.file(model))
+
+    def digest_of(self, model: str) -> str:
+        return file_digest(self.file(model)) or ""
+
+    @cached_property
+    def seen(self) -> set[bytes]:
+        """The marks of the pictures that may be trained on."""
+        return {pack.mark(row) for pack in self.packs for row in np.flatnonzero(~pack.held_out)}
+
+    def caae_facts(self, earlier: Mapping[str, str] | None = None) -> dict[str, str]:
+        """Return what `evaluate` needs: the pictures seen, and the estimators that labelled them."""
+        facts = {"seen": marks_as_text(self.seen), "estimators": self.digest_of("estimator")}
+        if earlier is None:
+            return facts
+        before = {
+            "seen": earlier.get("seen", UNLISTED),
+            "estimators": " ".join(labellers_of(earlier)),
+        }
+        return {key: " ".join(sorted({*f"{facts[key]} {before[key]}".split()})) for key in facts}
+
+    def labellers(self) -> str:
+        whose = (
+            f"{'the built-in' if self.file(model) == built_in(model) else 'your own'} {model}"
+            for model in ("estimator", "parser")
+        )
+        return f"Faces are read by {' and '.join(whose)}, whose labels are model-labelled."
+
+    @cached_property
+    def digest(self) -> str:
+        parts = [array for p in self.packs for array in (p.ages, p.sexes, p.races, p.held_out)]
+        marks = b"".join([*sorted(self.seen), *(part.tobytes() for part in parts)])
+        start = self.digest_of("caae") if self.init else ""
+        return hashlib.sha256(marks + start.encode()).hexdigest()
+
+
+def marks_as_text(marks: set[bytes]) -> str:
+    return " ".join(base64.b64encode(mark).decode() for mark in sorted(marks))
+
+
+def marks_in(text: str) -> set[bytes]:
+    return set(map(base64.b64decode, text.replace(UNLISTED, "").split()))
+
+
+def labellers_of(facts: Mapping[str, str]) -> list[str]:
+    """Return the digests of the estimators behind a CAAE. One that lists none had the built-in."""
+    return facts.get("estimators", file_digest(built_in("estimator")) or "").split()

@@ -1,0 +1,204 @@
+"""Gathering a folder's photos, labels and faces into a pack, and saying what was left out."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from agetool.errors import AgetoolError
+from agetool.jobs.archive.walk import walk
+from agetool.jobs.models import Models
+from agetool.jobs.paths import is_photo
+from agetool.jobs.pools import pool_for, results
+from agetool.progress import Progress
+from agetool.tables import NoHeadingsError
+from agetool.training.census import Census, groups_of
+from agetool.training.copies import originals
+from agetool.training.packs import MARK, Pack
+from agetool.training.photos import labels
+from agetool.training.photos.faces import SMALLEST_FACE, Cutting, Found, find_in
+from agetool.training.photos.labels import Label
+
+MOST_PHOTOS = 200_000  # their faces are held in memory
+CHUNK, WORTH_WORKERS = 8, 100  # photos
+RIVAL = 0.4  # a face of this share of the largest one's size may be the one that a label means
+HELD_OUT = 0.1
+FEWEST_PEOPLE = 5  # to split by person
+SAME_AGE = 2  # years by which the labels of two copies may differ
+SUSPECT = 18  # years between labels and looks
+
+
+@dataclass(frozen=True)
+class Sitter:
+    name: str
+    digest: bytes
+    label: Label
+    face: Cutting
+
+
+@dataclass
+class Findings:
+    skipped: dict[str, str] = field(default_factory=dict)
+    duplicates: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_album(
+    folder: Path,
+    table: Path | None,
+    people: bool,
+    weights: str | Path | None,
+    output: Path | None,
+    progress: Progress,
+) -> tuple[Pack, Census]:
+    findings = Findings()
+    photos = _labelled(folder, table, people, output, findings)
+    found = _found([folder / name for name in photos], Models(weights, "built-in", "cpu"), progress)
+    sitters = [
+        sitter
+        for (name, label), seen in zip(photos.items(), found, strict=True)
+        for sitter in _sitters(name, label, seen, findings)
+    ]
+    if cached := sum(seen.was_cached for seen in found):
+        findings.notes.append(f"The faces in {cached:,} photos were already in the cache.")
+    if not (sitters := _without_copies(sitters, findings) if sitters else []):
+        first = next((f" {name}: {why}" for name, why in findings.skipped.items()), "")
+        raise AgetoolError(f"{folder} has no photo with a usable face. Check the folder.{first}")
+    pack = _packed(sitters)
+    return pack, _census(pack, sitters, findings)
+
+
+def _labelled(
+    folder: Path, table: Path | None, people: bool, output: Path | None, findings: Findings
+) -> dict[str, Label]:
+    tables = [labels.label_table(table)] if table else []
+    for path in [] if table else sorted(folder.glob("[!.]*.[cCtT][sS][vV]")):
+        try:
+            tables.append(labels.label_table(path))
+        except NoHeadingsError as error:
+            findings.notes.append(f"Not used: {error}")
+    photos, runs = {}, dict[Path, bool]()
+    for found in walk([folder], [output] if output else []):
+        name, above = found.place.as_posix(), found.source.parents[:2]
+        if any(runs.setdefault(f, f != folder and (f / "data.json").exists()) for f in above):
+            continue  # another run's sheets
+        rows = [row.value for own in tables if (row := own.row_for(found.source))]
+        label = labels.by_name(found.place).over(labels.by_folders(found.place, people))
+        label = rows[0].over(label) if rows else label
+        if found.problem or not is_photo(found.source):
+            findings.skipped[name] = found.problem or "it is not a photo"
+        elif len(set(rows)) > 1:
+            findings.skipped[name] = "two tables give it different labels"
+        elif label.ages and not label.is_possible:
+            ages = " to ".join(f"{age:g}" for age in dict.fromkeys(label.ages))
+            findings.skipped[name] = f"an age of {ages} is impossible"
+        else:
+            photos[name] = label
+        if len(photos) > MOST_PHOTOS:
+            raise AgetoolError(f"{folder} has over {MOST_PHOTOS:,} photos. Choose some of them.")
+    for own in tables:
+        if unused := own.unused():
+            where = f"{unused[0].name}, on line {unused[0].line}"
+            if len(unused) == len(own.rows):
+                raise AgetoolError(
+                    f"{own.path} names no photo in {folder}, such as {where}. Check it."
+                )
+            findings.notes.append(
+                f"Rows of {own.path} that name no photo: {len(unused):,}, such as {where}."
+            )
+    return photos
+
+
+def _found(paths: Sequence[Path], models: Models, progress: Progress) -> list[Found]:
+    chunks = [tuple(paths[n : n + CHUNK]) for n in range(0, len(paths), CHUNK)]
+    found: dict[Path, Found] = {}
+    with pool_for("auto" if len(paths) > WORTH_WORKERS else None, None) as pool:
+        for chunk, seen in results(pool, find_in, chunks, models):
+            found.update(zip(chunk, seen or [Found(problem="reading it crashes")], strict=True))
+            progress("Finding faces", len(found), len(paths))
+    return [found[path] for path in paths]
+
+
+def _sitters(name: str, label: Label, found: Found, findings: Findings) -> Iterator[Sitter]:
+    faces = [face for face in found.faces if face.size > RIVAL * found.faces[0].size]
+    if found.problem or not faces:
+        findings.skipped[name] = found.problem or "no face was found"
+    elif len(faces) > 1 and label != Label():
+        findings.skipped[name] = f"its label could mean any of {len(faces)} faces; crop it"
+    elif faces[0].size < SMALLEST_FACE:
+        findings.skipped[name] = f"the face is under {SMALLEST_FACE} px"
+    else:
+        yield from (Sitter(name, found.digest, label, f) for f in faces if f.size >= SMALLEST_FACE)
+
+
+def _without_copies(sitters: Sequence[Sitter], findings: Findings) -> list[Sitter]:
+    """Keep the largest of each picture's copies, or none if their labels disagree."""
+    groups, kept = defaultdict(list), []
+    numbers = originals(np.stack([sitter.face.fingerprint for sitter in sitters]))
+    for number, sitter in zip(numbers, sitters, strict=True):
+        groups[number].append(sitter)
+    for group in groups.values():
+        best = max(group, key=lambda one: (bool(one.label.ages), round(one.face.size / 20)))
+        bands = [one.label.ages for one in group if one.label.ages] or [(0, 0)]
+        if max(low for low, _ in bands) - min(high for _, high in bands) > SAME_AGE:
+            for one in group:
+                other = next(o.name for o in group if o.label.ages != one.label.ages)
+                findings.skipped[one.name] = f"it is the same picture as {other}, with another age"
+        else:
+            kept.append(best)
+            findings.duplicates |= {one.name: best.name for one in group if one is not best}
+    return kept
+
+
+def _held_out(sitters: Sequence[Sitter]) -> list[bool]:
+    """A photo's side depends only on its content, and a person's on their name."""
+    people = sorted(
+        {sitter.label.person for sitter in sitters} - {""},
+        key=lambda person: hashlib.sha256(person.encode(errors="replace")).digest(),
+    )
+    unseen = set(people[: max(round(HELD_OUT * len(people)), 2)])
+    return [
+        sitter.label.person in unseen
+        if sitter.label.person and len(people) >= FEWEST_PEOPLE
+        else sitter.digest[0] < round(256 * HELD_OUT)
+        for sitter in sitters
+    ]
+
+
+def _packed(sitters: Sequence[Sitter]) -> Pack:
+    jpegs, own = [sitter.face.jpeg for sitter in sitters], [sitter.label for sitter in sitters]
+    arrays = {
+        "image_bytes": np.frombuffer(b"".join(jpegs), np.uint8),
+        "image_offsets": np.cumsum([0, *map(len, jpegs)]),
+        "mask_offsets": np.zeros(len(sitters) + 1, int),
+        "meshes": np.stack([sitter.face.mesh for sitter in sitters]),
+        "ages": np.array([label.ages or (np.nan, np.nan) for label in own], np.float32),
+        "sexes": np.array([label.sex for label in own]),
+        "races": np.array([label.race for label in own]),
+        "people": np.array([label.person for label in own]),
+        "held_out": np.array(_held_out(sitters)),
+        "marks": np.array([list(sitter.digest[:MARK]) for sitter in sitters], np.uint8),
+        "of_a_public_set": np.array([labels.by_name(Path(s.name)) != Label() for s in sitters]),
+    }
+    return Pack("photos", arrays)
+
+
+def _census(pack: Pack, sitters: Sequence[Sitter], findings: Findings) -> Census:
+    readings = [sitter.face.reading for sitter in sitters]
+    given = {"age": pack.ages.mean(1), "sex": pack.sexes, "race": pack.races}
+    read = np.array([(r.age, r.sex.argmax(), r.race.argmax()) for r in readings]).T
+    known = {kind: values >= 0 for kind, values in given.items()}
+    ages, sexes, races = (
+        np.where(known[kind], given[kind], own) for kind, own in zip(given, read, strict=True)
+    )
+    if known["age"].any() and (gap := np.abs(ages - read[0])[known["age"]].mean()) > SUSPECT:
+        findings.notes.append(
+            f"The labels are {gap:.0f} years from how old the faces look, on average. "
+            "If the folders number people and not ages, pass --people."
+        )
+    estimated = {kind: int((~has).sum()) for kind, has in known.items()}
+    census = Census.of([pack], estimated=estimated, **vars(findings))
+    return replace(census, ages=ages, groups=groups_of(ages, sexes.astype(int), races.astype(int)))

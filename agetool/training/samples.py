@@ -1,0 +1,45 @@
+"""Sheets of faces at several ages."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from agetool.ageing.artist import Artist
+from agetool.ageing.plan import Change, plan_without_floor
+from agetool.faces.estimate import read_faces
+from agetool.faces.framings import ESTIMATOR
+from agetool.faces.landmarks import Framing
+from agetool.picture import Picture
+from agetool.sheets import labelled
+from agetool.training.packs import Pack
+
+TILE = Framing(pixels=224, span=1.3, drop=-0.04)
+AGES = (8, 25, 45, 60, 78)
+PEOPLE = 6
+
+
+def sitters(packs: Iterable[Pack]) -> list[tuple[Pack, int]]:
+    """Choose a few faces across the ages, held out if any are."""
+    packs = list(packs)
+    has_unseen = any((pack.held_out & pack.frontal).any() for pack in packs)
+    rows = [
+        (p, int(n)) for p in packs for n in np.flatnonzero(p.frontal & (p.held_out == has_unseen))
+    ]
+    rows.sort(key=lambda row: np.nan_to_num(row[0].ages[row[1], 0], nan=35))
+    return [
+        rows[n] for n in np.unique(np.linspace(0.15, 0.95, PEOPLE) * len(rows) // 1).astype(int)
+    ]
+
+
+def ladders(artist: Artist, rows: Iterable[tuple[Pack, int]]) -> np.ndarray:
+    tiles = []
+    for pack, row in rows:
+        (reading,) = read_faces(artist.estimator, pack.crop(row, ESTIMATOR)[None])
+        plans = [plan_without_floor(Change(to=age), reading) for age in AGES]
+        tiles.append(artist.ladder(Picture.of_rgb(pack.image(row)), pack.meshes[row], plans, TILE))
+    return sheet_of(tiles, ["Before", *map(str, AGES)])
+
+
+def sheet_of(rows: Sequence[Sequence[np.ndarray]], headings: Sequence[str]) -> np.ndarray:
+    columns = zip(map(np.vstack, zip(*rows, strict=True)), headings, strict=True)
+    return np.hstack([labelled(column, heading) for column, heading in columns])

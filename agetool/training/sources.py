@@ -1,0 +1,45 @@
+"""Telling packs from photos, and reading either."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from agetool.errors import AgetoolError
+from agetool.progress import Progress
+from agetool.training.census import Census
+from agetool.training.packs import Pack
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path  # a folder of photos or of packs, one pack, or a table of labels
+    labels: Path | None = None
+    people: bool = False  # whether each folder at the top holds one person
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    def read(
+        self,
+        shares: Mapping[str, float],
+        takes_photos: bool,
+        weights: str | Path | None,
+        output: Path | None,
+        progress: Progress,
+    ) -> tuple[dict[Pack, float], Census]:
+        """`shares` names the packs to take from a folder of them; by default, all."""
+        if not self.path.exists():
+            raise AgetoolError(f"{self.path} does not exist. Check the path.")
+        if self.path.suffix.lower() == ".npz":
+            packs = {Pack.read(self.path): 1.0}
+        elif (present := sorted(self.path.glob("*.npz"))) or (shares and not takes_photos):
+            shares = shares or {path.stem: 1 for path in present}
+            packs = {Pack.read(self.path / f"{name}.npz"): n for name, n in shares.items()}
+        else:
+            from agetool.training.photos.album import read_album  # which needs InsightFace
+
+            table = self.labels if self.path.is_dir() else self.path
+            pack, census = read_album(self.folder, table, self.people, weights, output, progress)
+            return {pack: 1.0}, census
+        return packs, Census.of(packs)
