@@ -1,35 +1,49 @@
+import itertools
 import json
+import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
+from scipy.stats import entropy
 from skimage import data as samples
 
-from agetool.faces.framings import RACES, SEXES
+import agetool
+from agetool.faces.estimate import read_faces
+from agetool.faces.framings import ESTIMATOR, RACES, SEXES
 from agetool.faces.landmarks import OVAL, filled
 from agetool.faces.likeness import Marks, likeness
 from agetool.geometry import blur
 from agetool.jobs.analyse import analyse_pictures
 from agetool.networks.embedding import MatcherNetwork
+from agetool.networks.runtime import Network
 from agetool.networks.store import FILES, built_in
 from agetool.picture import Picture
 from agetool.training import loop
+from agetool.training import models as models_module
+from agetool.training.dssae import class_sparsity, divergence
+from agetool.training.estimator import EstimatorTask
 from agetool.training.matcher import MatcherTask
-from agetool.training.models import train
-from agetool.training.recipe import Recipe
+from agetool.training.models import TASKS, train
+from agetool.training.packs import Pack
+from agetool.training.recipe import Recipe, built_in_recipes
 
 BAND = [50, 101, 4, 330, 280, 347, 197, 118]
 TRUNK = "widths = [4, 8, 8, 8, 8]\ndepths = [0, 0, 0, 0, 1]\n"
+REFINING = 'steps = 3\nbatch_size = 4\n[packs]\nfaces = 1\n[options]\nstart = "built-in"\nfaces = 8'
 NETWORKS = {
     "detector": TRUNK,
     "estimator": TRUNK,
     "parser": TRUNK,
     "embedding": TRUNK,
+    "dssae": "layers = [8, 4]\n[options]\nclass_term = [0.1, 0.1]\nsparsity = [0.5, 0.8]\n"
+    "sparsity_weight = 5\nlabelled = 20\nunlabelled = 20",
     "matcher": "hidden = 8\n[options]\ntakes = [0, 1]\nstrangers = 4\ncohort = 4",
     "mesh": TRUNK + "shapes = 8",
     "caae": "latent = 4\ntones = 6\nshapes = 4\natoms = 3\ndonors = { faces = 1 }\n"
@@ -91,26 +105,33 @@ def recipe_for(model, folder, steps=4):
     return path
 
 
-@pytest.mark.parametrize("model", FILES)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_each_model_trains_and_its_weights_load(tmp_path, packs, photo, cli, model):
     run = tmp_path / "run"
     command = "train", model, packs, "-o", run, "--recipe", recipe_for(model, tmp_path), "--quiet"
-    assert cli(*command).out.endswith(f"Wrote {run / FILES[model]}\n")
+    weights = run / FILES[TASKS[model].MODEL]
+    assert cli(*command).out.endswith(f"Wrote {weights}\n")
     assert json.loads((run / "losses.jsonl").read_text())["step"] == 4
-    assert str(run / FILES[model]) in cli("models", "list", "--weights", run).out
+    assert "Faces: 40" in weights.with_suffix(".md").read_text()
+    assert np.ptp(np.array(Image.open(run / "curves.png"))) > 200
+    assert str(weights) in cli("models", "list", "--weights", run).out
     assert cli("age", photo, "-o", tmp_path / "out.png", "--to", 70, "--weights", run).code == 0
     cli(*command).refused("--overwrite")
+
+
+def darkening(path, portrait, models):
+    """Return the band's brightness after over before. The mouth below it must not darken."""
+    ratio = np.array(Image.open(path)).sum(2) / (portrait.sum(2) + 1e-6)
+    (track,) = analyse_pictures([Picture.of_rgb(portrait)], models).tracks
+    assert np.median(ratio[205:240, 140:190]) > 0.99
+    return np.median(ratio[filled((480, 360), next(track.sightings()).mesh[BAND]) == 1])
 
 
 def test_the_caae_learns_what_age_does_in_its_data(tmp_path, packs, photo, portrait, models, cli):
     trained = train("caae", packs, tmp_path / "run", recipe_for("caae", tmp_path, steps=0))
     options = "--from", 25, "--to", 75, "--hair", "keep", "--weights", trained.weights
     cli("age", photo, "-o", tmp_path / "out.png", *options)
-    ratio = np.array(Image.open(tmp_path / "out.png")).sum(2) / (portrait.sum(2) + 1e-6)
-    (track,) = analyse_pictures([Picture.of_rgb(portrait)], models).tracks
-    band = filled((480, 360), next(track.sightings()).mesh[BAND]) == 1
-    assert np.median(ratio[band]) < 0.95
-    assert np.median(ratio[205:240, 140:190]) > 0.99
+    assert darkening(tmp_path / "out.png", portrait, models) < 0.95
 
 
 def test_the_offset_and_weight_networks_learn_to_see_past_a_nuisance():
@@ -137,9 +158,7 @@ def test_the_offset_and_weight_networks_learn_to_see_past_a_nuisance():
 
 def test_the_adversarial_stage_refines_fitted_weights(tmp_path, packs):
     recipe = tmp_path / "recipe.toml"
-    recipe.write_text(
-        'steps = 3\nbatch_size = 2\n[packs]\nfaces = 1\n[options]\nstart = "built-in"\nfaces = 8'
-    )
+    recipe.write_text(REFINING)
     after = load_file(train("caae", packs, tmp_path / "run", recipe).weights)
     before = load_file(built_in("caae"))
     assert {name for name in before if not torch.equal(before[name], after[name])} == {
@@ -150,7 +169,7 @@ def test_the_adversarial_stage_refines_fitted_weights(tmp_path, packs):
 
 def test_a_stopped_run_resumes_exactly(tmp_path, packs, monkeypatch):
     def stop(stage, done, total):
-        if done == 3:
+        if done == 4 and stage.startswith("Training: age"):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 2)
@@ -161,8 +180,146 @@ def test_a_stopped_run_resumes_exactly(tmp_path, packs, monkeypatch):
     resumed = train(
         "estimator", packs, tmp_path / "b", recipe, progress=lambda *s: steps.append(s[1])
     )
-    assert steps == [0, 3, 4, 5, 6]
+    assert steps == [0, 1, 3, 4, 5, 6]
+    assert (tmp_path / "a/losses.jsonl").read_text() == (tmp_path / "b/losses.jsonl").read_text()
     assert resumed.weights.read_bytes() == unbroken.weights.read_bytes()
+
+
+def test_a_checkpoint_of_the_first_release_carries_on(tmp_path, packs):
+    recipe = recipe_for("estimator", tmp_path)
+    first = train("estimator", packs, tmp_path, recipe).weights
+    before, state = first.read_bytes(), torch.load(tmp_path / "checkpoint.pt")
+    state = {key: state[key] for key in ("version", "recipe", "step", "network", "optimisers")}
+    for newer in ("minutes", "method", "schedule", "precision"):
+        del state["recipe"][newer]
+    torch.save(state, tmp_path / "checkpoint.pt")
+    first.unlink()
+    stages = []
+    train("estimator", packs, tmp_path, recipe, progress=lambda *s: stages.append(s[0]))
+    assert set(stages) == {"Preparing"} and first.read_bytes() == before
+
+
+def test_a_seed_gives_one_file(tmp_path, packs):
+    recipe = recipe_for("caae", tmp_path, steps=2)
+    files = [
+        train("caae", packs, tmp_path / str(n), recipe, seed=seed).weights.read_bytes()
+        for n, seed in enumerate((1, 1, 2))
+    ]
+    assert files[0] == files[1] != files[2]
+
+
+def test_a_loss_that_is_not_finite_keeps_the_last_good_weights(tmp_path, packs, cli, monkeypatch):
+    def losses(self, *batch):
+        return {name: loss / (self.share < 0.6) for name, loss in real(self, *batch).items()}
+
+    real = EstimatorTask.losses
+    monkeypatch.setattr(EstimatorTask, "losses", losses)
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 2)
+    recipe = recipe_for("estimator", tmp_path, steps=10)
+    result = cli("train", "estimator", packs, "-o", tmp_path / "run", "--recipe", recipe, "-q")
+    result.refused("finite at step 6")
+    assert "step 4" in result.err and not (tmp_path / "run/estimator.onnx").exists()
+    kept = Network("estimator", tmp_path / "run/last-good/estimator.onnx")
+    assert np.isfinite(kept(np.zeros((1, 96, 96, 3), np.uint8))[0]).all()
+
+
+def test_a_time_budget_ends_the_run_with_its_rate_run_down(tmp_path, packs, monkeypatch):
+    ticks = itertools.count()
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr(models_module, "time", loop.time)
+    train("estimator", packs, tmp_path, recipe_for("estimator", tmp_path, 10_000), minutes=0.5)
+    state = torch.load(tmp_path / "checkpoint.pt")
+    assert 20 < state["step"] <= 30
+    assert state["optimisers"][0]["param_groups"][0]["lr"] < 0.1 * 0.004
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_sixteen_bits_learn_about_the_same(tmp_path, packs, precision):
+    recipe, losses = recipe_for("estimator", tmp_path), []
+    for name in ("float32", precision):
+        train("estimator", packs, tmp_path / name, recipe, settings=[f"precision = '{name}'"])
+        losses.append(json.loads((tmp_path / name / "losses.jsonl").read_text())["age"])
+    assert 0 < abs(losses[0] - losses[1]) < 0.1
+
+
+def test_two_processes_learn_what_one_does(tmp_path, packs):
+    (recipe := tmp_path / "recipe.toml").write_text(REFINING + "\nalpha = 1")
+    command = "-m", "agetool", "train", "caae", packs, "-o", tmp_path / "two", "--recipe", recipe
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = str(free.getsockname()[1])
+    team = "--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", port
+    torchrun = [sys.executable, "-m", "torch.distributed.run", *team, *command, "--device", "cpu"]
+    out = subprocess.check_output(torchrun, text=True, timeout=300, cwd=tmp_path)
+    assert out.count("Wrote") == 1
+    start, two = (load_file(p) for p in (built_in("caae"), tmp_path / "two/caae.safetensors"))
+    one = load_file(train("caae", packs, tmp_path / "one", recipe, device="cpu").weights)
+    start, one, two = (weights["tone_curve"] for weights in (start, one, two))
+    assert (two - one).norm() < 0.1 * (one - start).norm()
+
+
+@pytest.fixture(scope="module")
+def vgg(packs):
+    """Random weights in VGG-16's places."""
+    sizes = [3, 64, 64, 128, 128, 256, 256, 256, 512, 512, 512]
+    numbers, tensors = (0, 2, 5, 7, 10, 12, 14, 17, 19, 21), {}
+    for number, (inputs, outputs) in zip(numbers, itertools.pairwise(sizes), strict=True):
+        tensors[f"features.{number}.weight"] = torch.randn(outputs, inputs, 3, 3) / 2 / inputs**0.5
+        tensors[f"features.{number}.bias"] = torch.zeros(outputs)
+    save_file(tensors, packs / "vgg16.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("switch", "lost"),
+    [
+        ("seed=0", ""),
+        ("network.by_race=false", "race"),
+        ("options.age_loss=false", "age"),
+        ("options.multi_scale=false", "scales"),
+    ],
+)
+def test_the_papers_caae_and_its_ablations(tmp_path, packs, vgg, photo, cli, switch, lost):
+    small = "steps=2", "batch_size=2", "network.width=2", "options.vgg_halvings=2", switch
+    run = tmp_path / "run"
+    weights = train("caae", packs / "faces.npz", run, "caae-paper-cpu", settings=small).weights
+    assert ("age" in json.loads((run / "losses.jsonl").read_text())) == (lost != "age")
+    state = torch.load(run / "checkpoint.pt")["network"]
+    assert ("1.pathways.3.0.0.weight" in state) == (lost != "scales")
+    sheets = []
+    for race in ("african", "indian"):
+        options = "--weights", weights, "--race", race, "--hair", "keep", "--strength", 2
+        assert cli("preview", photo, "-o", tmp_path / f"{race}.png", *options).code == 0
+        sheets.append(np.array(Image.open(tmp_path / f"{race}.png")))
+    assert np.array_equal(*sheets) == (lost == "race")
+
+
+def test_the_papers_caae_learns_what_age_does(tmp_path, packs, photo, portrait, models, cli):
+    small = "steps=60", "batch_size=4", "network.width=2", "network.latent=1", "learning_rate=0.02"
+    small += "options.multi_scale=false", "options.vgg_halvings=3"
+    weights = train("caae", packs / "faces.npz", tmp_path, "caae-paper-cpu", settings=small).weights
+    options = "--from", 25, "--to", 80, "--hair", "keep", "--weights", weights
+    assert cli("age", photo, "-o", tmp_path / "out.png", *options).code == 0
+    assert darkening(tmp_path / "out.png", portrait, models) < 0.995
+    report = agetool.evaluate(packs / "faces.npz", weights=weights, raw=True, faces=1)
+    assert 0.3 < report["all"]["ssim"] < 0.9 and not report["judge"]["steers_them"]
+
+
+def test_the_dssaes_terms_are_the_papers():
+    responses = torch.tensor([[3.0, 0], [-3, 0], [0, 4], [9, 9]])
+    apart, mixed = torch.tensor([0, 0, 1, -1]), torch.tensor([0, 1, 0, -1])
+    assert class_sparsity(responses, apart) == pytest.approx(3 + 4, abs=1e-3)
+    assert class_sparsity(responses, mixed) == pytest.approx(7 / 2**0.5 + 3, abs=1e-3)
+    activations = torch.tensor([[0.1, 0.9], [0.3, 0.9]])
+    assert divergence(0.2, activations) == pytest.approx(entropy([0.2, 0.8], [0.9, 0.1]))
+
+
+def test_the_papers_dssae_learns_age_bands_from_pixels(tmp_path, packs):
+    small = "steps=200", "batch_size=32", "options.labelled=100", "options.unlabelled=20"
+    trained = train("dssae", packs / "faces.npz", tmp_path, "dssae-paper", settings=small)
+    pack = Pack.read(packs / "faces.npz")
+    crops = np.stack([pack.crop(row, ESTIMATOR) for row in (7, 35)])
+    young, old = read_faces(Network("estimator", trained.weights), crops)
+    assert young.age + 20 < old.age
 
 
 def test_bad_training_input_is_refused(tmp_path, packs, cli):
@@ -171,14 +328,22 @@ def test_bad_training_input_is_refused(tmp_path, packs, cli):
     cli("train", "mesh", tmp_path, *rest).refused("fairface.npz is missing")
     cli("train", "mesh", packs, *rest, "--recipe", "nonesuch").refused("caae-adversarial-gpu")
     cli("train", "mesh", packs, *rest, "--recipe", recipe_for("parser", tmp_path)).refused("shapes")
+    cli("train", "mesh", packs, *rest, "--set", "stpes=3").refused("the nearest is steps")
+    cli("train", "caae", packs, *rest, "--set", "network.atom=3").refused("the nearest is atoms")
+    cli("train", "mesh", packs, *rest, "--minutes", 0).refused("minutes cannot be 0")
+    cli("train", "mesh", packs, *rest, "--init").refused("--init")
+    assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("name", [*FILES, "caae-adversarial-cpu", "caae-adversarial-gpu"])
-def test_built_in_recipes_share_out_their_packs(name):
-    assert sum(Recipe.read(name).packs.values()) == pytest.approx(1)
+@pytest.mark.parametrize("name", built_in_recipes())
+def test_built_in_recipes_share_out_their_packs_and_print_as_they_read(tmp_path, name):
+    recipe = Recipe.read(name)
+    assert sum(recipe.packs.values()) == pytest.approx(1)
+    (tmp_path / "copy.toml").write_text(recipe.text())
+    assert Recipe.read(tmp_path / "copy.toml") == recipe
 
 
 def test_training_needs_neither_pyav_nor_insightface():
-    code = "import sys, agetool.cli, agetool.training.models\n"
+    code = "import sys, agetool.cli, agetool.training.models, agetool.training.evaluation\n"
     code += "print({'av', 'insightface'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -47,7 +47,7 @@ class Dssae(nn.Module):
 
 
 class Pixels(nn.Module):
-    """The paper's input: the face in grey at 32 px. Each is levelled, which the paper does not say."""
+    """The paper's input: the face in grey at 32 px. Each is brought to one contrast."""
 
     def forward(self, crops: Tensor) -> Tensor:
         grey = crops.float() @ torch.tensor([[0.299], [0.587], [0.114]])

@@ -25,7 +25,7 @@ class Card:
                 "Weights inherit the terms of their data, and of any weights that they start from.",
                 *self.notes,
                 f"## Data\n\n```\n{self.census.counts()}\n```",
-                f"## Recipe\n\nGradient steps taken: {steps:,}.\n\n```toml\n{self.recipe.text()}```",
+                f"## Recipe\n\nSteps taken: {steps:,}.\n\n```toml\n{self.recipe.text()}```",
                 "## On held-out faces",
                 f"| Figure | Value |\n|---|---|\n{rows}" if rows else "Nothing was measured.\n",
             ]

@@ -28,6 +28,7 @@ NAMES = {"age": list(AGE_GROUPS), "race": list(RACES), "sex": list(SEXES)}
 @dataclass(frozen=True)
 class Census:
     ages: np.ndarray  # of each face; estimated, where photos had no label
+    bands: np.ndarray  # (faces, 2): the lowest and highest age that each label allows
     groups: dict[str, np.ndarray]
     held_out: int
     frontal: int
@@ -40,17 +41,14 @@ class Census:
     @classmethod
     def of(cls, packs: Iterable[Pack], **rest: Any) -> "Census":
         rows = [
-            [
-                a[p.meshed]
-                for a in (p.ages.mean(1), p.sexes, p.races, p.held_out, p.frontal, p.people)
-            ]
+            [a[p.meshed] for a in (p.ages, p.sexes, p.races, p.held_out, p.frontal, p.people)]
             for p in packs
         ]
-        ages, sexes, races, held_out, frontal, people = map(np.concatenate, zip(*rows, strict=True))
-        groups = groups_of(ages, sexes, races)
-        return cls(
-            ages, groups, int(held_out.sum()), int(frontal.sum()), len({*people} - {""}), **rest
+        bands, sexes, races, held_out, frontal, people = map(
+            np.concatenate, zip(*rows, strict=True)
         )
+        counts = int(held_out.sum()), int(frontal.sum()), len({*people} - {""})
+        return cls(bands.mean(1), bands, groups_of(bands.mean(1), sexes, races), *counts, **rest)
 
     def _tally(self, kind: str) -> dict[str, int]:
         tally = Counter(self.groups[kind].tolist())
@@ -58,7 +56,13 @@ class Census:
 
     def thin(self) -> list[str]:
         pairs = Counter(zip(self.groups["race"], self.groups["sex"], strict=True))
-        ages = [f"ages {name}" for name in AGE_GROUPS if self._tally("age")[name] < THIN]
+        # A band is counted at its middle, but speaks for every group that it reaches.
+        low, high = np.searchsorted(AGE_GROUP_ENDS, self.bands.T)
+        ages = [
+            f"ages {name}"
+            for n, name in enumerate(AGE_GROUPS)
+            if ((self.groups["age"] == name) | (low <= n) & (n <= high) & (low < high)).sum() < THIN
+        ]
         return ages + [f"{r} {s}" for r in RACES for s in SEXES if pairs[r, s] < THIN]
 
     def counts(self) -> str:

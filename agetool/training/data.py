@@ -46,7 +46,7 @@ class Data:
         return {pack.mark(row) for pack in self.packs for row in np.flatnonzero(~pack.held_out)}
 
     def caae_facts(self, earlier: Mapping[str, str] | None = None) -> dict[str, str]:
-        """Return what `evaluate` needs: the pictures seen, and the estimators that labelled them."""
+        """For `evaluate`: the pictures seen, and the estimators that labelled them."""
         facts = {"seen": marks_as_text(self.seen), "estimators": self.digest_of("estimator")}
         if earlier is None:
             return facts

@@ -49,7 +49,8 @@ class MatcherTask(Task):
     def check_data(cls, recipe: Recipe, data: Data, census: Census) -> None:
         if 0 < census.people < FEWEST:
             raise AgetoolError(
-                f"Too few people: {data.folder} shows {census.people}. Give {FEWEST} or more, with a folder for each."
+                f"Too few people: {data.folder} shows {census.people}. "
+                f"Give {FEWEST} or more, with a folder for each."
             )
         super().check_data(recipe, data, census)
 

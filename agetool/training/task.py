@@ -49,7 +49,8 @@ class Task(ABC):
         """Refuse too few faces, before any long work."""
         if (count := len(census.ages) - census.held_out) < FEWEST:
             raise AgetoolError(
-                f"{data.folder} has {count} usable faces to train on. Add some: the least is {FEWEST}."
+                f"{data.folder} has {count} usable faces to train on. "
+                f"Add some: the least is {FEWEST}."
             )
 
     @abstractmethod

@@ -62,9 +62,9 @@ def adapted(
     spans = zip(caae.knots[:-1], caae.knots[1:], trust.amax((0, 1)), strict=True)
     changed = [f"{low:g} to {high:g}: {share:.0%}" for low, high, share in spans if share >= 0.05]
     notes = [
-        f"Fine-tuned. The new faces' share in the change from each age to the next: {', '.join(changed)}."
+        f"Fine-tuned. The new faces' share in the change between ages: {', '.join(changed)}."
         if changed
-        else "Fine-tuned on faces of about one age, which cannot show a change: the curves are kept."
+        else "Fine-tuned on faces of about one age, which show no change: ageing is as it was."
     ]
     old = sum(face.age >= lines.YOUNGEST_DONOR for face in faces)
     if count := min(old // FACES_AN_ATOM, len(caae.atoms) // (6 if is_one else 2)):

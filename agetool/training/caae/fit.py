@@ -87,6 +87,12 @@ def _people(
     }
 
 
+def _necks_shown(faces: Sequence[Face], neck: np.ndarray) -> float:
+    """Return 0 for tight crops, whose edge under the chin would be learned as a crease."""
+    shown = np.mean([face.visible for face in faces], 0, np.float32)
+    return float(ramp(np.average(shown, weights=folded(neck)), 0.02, 0.04))
+
+
 def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> dict[str, Tensor]:
     """Find where lines come with age, and how fast they deepen in each region."""
     roughness = torch.tensor(np.stack([face.roughness for face in faces])).flatten(1)
@@ -103,7 +109,8 @@ def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> 
     regions = lines.region_maps(surveyor.layout)
     unseen = sum(regions[list(lines.REGIONS).index(name)] for name in ("forehead", "mouth", "neck"))
     lined = np.maximum(blur(lined, 1), 0.7 * unseen) * clear
-    lined *= 1 - 0.5 * regions[list(lines.REGIONS).index("neck")]  # necks align poorly
+    neck = regions[list(lines.REGIONS).index("neck")]
+    lined *= 1 - neck * (1 - 0.5 * _necks_shown(faces, neck))  # necks align poorly
     weights = torch.tensor(np.stack([halved(folded(r * (lined + 0.02))).ravel() for r in regions]))
     rise = (curves - curves[:, :, YOUNG : YOUNG + 1]) @ (weights * seen.mean(0)).T
     depth = (rise / rise[:, :, OLD].mean((0, 1))).clamp(0)
@@ -138,6 +145,9 @@ def fit_looks(
     # Where few faces show skin, such as under the brows, the curves are noise: borrow from around.
     seen = ramp(visible.mean(0, dtype=torch.float32).view(-1, HALF).numpy(), 0.05, 0.5)
     plain = _filled(curves.mT.unflatten(-1, (-1, HALF)), seen)
+    neck = regions[list(lines.REGIONS).index("neck")].numpy()
+    kept = torch.from_numpy(1 - folded(neck) * (1 - _necks_shown(faces, neck)))
+    plain = plain[:, :, YOUNG, None] + (plain - plain[:, :, YOUNG, None]) * kept
     shapes = restored_shapes(cohorts.fit(_shapes(faces))[0], gains)
     return Looks(plain, restored_tones(plain, regions, lined.numpy(), gains), shapes, coefficients)
 
@@ -159,8 +169,8 @@ def check_ages(ages: np.ndarray, design: Design) -> None:
     old = int((ages >= lines.YOUNGEST_DONOR).sum())
     if min(old, len(ages) - old) < (least := max(design.atoms, design.latent)):
         raise AgetoolError(
-            f"Too few faces: {len(ages)} are usable, and {old} of them are {lines.YOUNGEST_DONOR} or "
-            f"over. Training from nothing needs {least} of that age and {least} younger, near "
+            f"Too few faces: {len(ages)} are usable, and {old} of them are {lines.YOUNGEST_DONOR} "
+            f"or over. Training from nothing needs {least} of that age and {least} younger, near "
             "frontal and without glasses. Add photos, or fine-tune with --init."
         )
 

@@ -1,0 +1,277 @@
+"""Training and scoring from folders of ordinary photos."""
+
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import agetool
+from agetool.geometry import blur, grid
+from agetool.networks.runtime import Network
+from agetool.networks.store import built_in
+from agetool.progress import silent
+from agetool.training.photos import faces
+from agetool.training.photos.labels import Label, ages_in, label_table
+from agetool.training.recipe import Recipe
+from agetool.training.sources import Source
+
+SMALL = "network.latent=4", "network.atoms=3", "network.tones=6", "network.shapes=4"
+
+
+@pytest.fixture(scope="module")
+def take(portrait):
+    """Write one of many different photos. The cheeks darken with `age`."""
+    cheeks = np.exp(-np.square((grid((260, 260)) - (125, 135)) / (45, 14)).sum(2))[..., None]
+
+    def write(path, number, age=0):
+        noise = np.random.default_rng(number).normal(size=(260, 260, 3)).astype(np.float32)
+        bent = grid((260, 260)) + 130 * blur(noise[..., :2], 14)
+        face = cv2.remap(portrait[40:300, 40:300], bent, None, 1, None, cv2.BORDER_REPLICATE)
+        face = face * (1 + blur(noise[..., 2], 4))[..., None] * (1 - cheeks * age / 250)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(face.clip(0, 255).astype("u1")).save(path, quality=95)
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def album(tmp_path_factory, take):
+    folder = tmp_path_factory.mktemp("album")
+    for number, age in enumerate(np.linspace(10, 95, 30, dtype=int)):
+        take(folder / str(age) / "photo.jpg", number, age)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def one_cache(own_home, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("AGETOOL_HOME", str(tmp_path_factory.getbasetemp() / "faces"))
+
+
+@pytest.fixture(scope="module")
+def mine(album, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AGETOOL_HOME", str(tmp_path_factory.getbasetemp() / "faces"))
+        return agetool.train("caae", album, tmp_path_factory.mktemp("mine"), settings=SMALL).weights
+
+
+def read(folder, **options):
+    packs, census = Source(folder, **options).read({}, True, None, None, silent)
+    return next(iter(packs)), census
+
+
+def test_a_folder_of_photos_gives_weights_that_work(tmp_path, mine, photo, portrait, cli):
+    options = "--from", 25, "--to", 80, "--hair", "keep", "--weights", mine
+    assert cli("age", photo, "-o", tmp_path / "out.png", *options).code == 0
+    ratio = np.array(Image.open(tmp_path / "out.png")).sum(2) / (portrait.sum(2) + 1e-6)
+    assert np.median(ratio[165:185, 125:205]) < 0.96
+    card = safe_open(mine, "pt").metadata()["card"]
+    assert card == mine.with_suffix(".md").read_text()
+    assert "Model-labelled, by the estimator: sex for 30, race for 30" in card
+    assert "photo.jpg" not in card and str(mine.parent.parent) not in card
+    assert Image.open(mine.parent / "samples/000000.png").width > 1000
+
+
+def test_labels_come_from_names_and_folders(tmp_path, take):
+    wanted = {
+        "34_1_3_20170116174525125.jpg.chip.jpg": ([34, 34], 1, 3, ""),
+        "007A12b.JPG": ([12, 12], -1, -1, "007"),
+        "09000A61.jpg": ([61, 61], 0, 1, ""),
+        "Women/Age 30-39/a.png": ([30, 39], 1, -1, ""),
+        "70+/b.jpg": ([70, 85], -1, -1, ""),
+    }
+    for number, name in enumerate([*wanted, "1987/c.jpg"]):
+        take(tmp_path / name, number)
+    pack, census = read(tmp_path)
+    rows = list(zip(pack.ages.tolist(), pack.sexes, pack.races, pack.people, strict=True))
+    assert all(row in rows for row in wanted.values())
+    assert census.estimated == {"age": 1, "sex": 3, "race": 4}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("file,age,sex,race\né.jpg,30-39,female,east asian\n", "utf-8"),
+        ("My photos;;\r\n\r\nFile name;Age (years);Gender;Ethnicity\r\n"
+         "É.JPG;30 \N{EN DASH} 39;F;Latino\r\n", "cp1252"),
+        ("Race\tImage\tAge group\tSex\tNotes\nAsian\té\t30s\tWoman\tok\n\t\t\t\t\n", "utf-16"),
+    ],
+)  # fmt: skip
+def test_a_table_is_read_as_people_save_it(tmp_path, text, encoding):
+    (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+    row = label_table(tmp_path / "labels.csv").row_for(tmp_path / "é.jpg")
+    assert row.value == Label((30, 39), "female", "asian-latino")
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [("a.jpg,Oct-19,m", "a date"), ("a.jpg,30,1", "a number"), ("b.jpg,3,m", "names no photo")],
+)
+def test_an_unclear_table_is_refused(tmp_path, take, cli, row, words):
+    take(tmp_path / "in/a.jpg", 0)
+    (tmp_path / "in/labels.csv").write_text(f"file,age,sex\n{row}\n")
+    cli("train", "caae", tmp_path / "in", "-o", tmp_path / "run", "-q").refused(words)
+
+
+@given(
+    st.integers(0, 100), st.integers(0, 20), st.sampled_from(["{}-{}", "({}, {})", "{} to {} yrs"])
+)
+def test_a_band_reads_back(low, width, form):
+    assert ages_in(form.format(low, low + width)) == (low, low + width)
+
+
+@given(st.text("0123456789-+.,_ esy<>()", max_size=12))
+def test_any_text_is_an_age_or_none(text):
+    assert (ages := ages_in(text)) is None or np.isfinite(ages).all()
+
+
+def test_what_is_left_out_is_named(tmp_path, album, portrait, other, wall, cli):
+    shutil.copytree(album, folder := tmp_path / "in")
+    Image.open(folder / "10/photo.jpg").resize((200, 200)).save(folder / "10/copy.jpg", quality=80)
+    shutil.copy(folder / "95/photo.jpg", folder / "12/conflict.jpg")
+    Image.fromarray(np.hstack([portrait, other])).save(folder / "10/group.png")
+    Image.fromarray(wall).save(folder / "10/wall.png")
+    (folder / "10/broken.jpg").write_bytes(b"not a photo")
+    shutil.copy(folder / "12/photo.jpg", folder / "250_0_0_2017.jpg")
+    small = [word for setting in SMALL for word in ("--set", setting)]
+    result = cli("train", "caae", folder, "-o", tmp_path / "run", "--dry-run", *small)
+    assert result.code == 0 and not (tmp_path / "run").exists()
+    for words in (
+        "Faces: 29",
+        "10/copy.jpg: the same picture as 10/photo.jpg",
+        "12/conflict.jpg: it is the same picture as 95/photo.jpg, with another age",
+        "10/group.png: its label could mean any of 2 faces",
+        "10/wall.png: no face",
+        "10/broken.jpg: ",
+        "an age of 250 is impossible",
+        "Thin groups",
+        "network.atoms = 3",
+    ):
+        assert words in result.err
+
+
+def test_faces_are_found_once(album, monkeypatch):
+    first, _ = read(album)
+    monkeypatch.delattr(faces, "analyse_pictures")
+    assert np.array_equal(read(album)[0].meshes, first.meshes)
+
+
+def test_too_few_faces_are_refused(tmp_path, album, cli):
+    cli("train", "caae", album, "-o", tmp_path / "run", "-q").refused("Too few faces")
+    cli("train", "caae", album / "10", "-o", tmp_path / "run", "--init", "-q").refused("least is 8")
+    (tmp_path / "empty").mkdir()
+    cli("train", "caae", tmp_path / "empty", "-o", tmp_path / "run", "-q").refused("no photo")
+
+
+def test_people_are_split_whole_and_train_the_matcher(tmp_path, album, cli):
+    for number, path in enumerate(sorted(album.glob("*/*"))):
+        (person := tmp_path / "in" / f"person {number % 10}").mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, person / f"{number}.jpg")
+    pack, _ = read(tmp_path / "in", people=True)
+    assert pack.held_out.any() and not {*pack.people[pack.held_out]} & {
+        *pack.people[~pack.held_out]
+    }
+    result = cli("train", "matcher", tmp_path / "in", "-o", tmp_path / "run", "--steps", 3)
+    assert "30 of 10 people" in result.err and "pairs right" in result.out
+    vector = np.random.default_rng(0).normal(0, 0.05, (1, 128)).astype(np.float32)
+    ours, theirs = (
+        Network("matcher", p)(vector) for p in (built_in("matcher"), tmp_path / "run/matcher.onnx")
+    )
+    assert ours[2] == pytest.approx(theirs[2], abs=1e-3) and not np.allclose(ours[1], theirs[1])
+
+
+def changes(path):
+    """Return the change of tone from each knot of age to the next."""
+    tensors = load_file(path)
+    return torch.tensordot(tensors["tone_curve"], tensors["tone_basis"].float(), 1).diff(dim=2)
+
+
+@pytest.mark.parametrize("steps", [0, 3])
+def test_fine_tuning_on_one_age_keeps_the_others(tmp_path, album, steps):
+    shutil.copytree(album, tmp_path / "in")
+    (tmp_path / "in/ages.csv").write_text(
+        "file,age\n" + "".join(f"{p.name}/photo.jpg,90\n" for p in album.iterdir())
+    )
+    small = ["batch_size=2"]
+    tuned = agetool.train(
+        "caae", tmp_path / "in", tmp_path / "run", init=True, steps=steps, settings=small
+    )
+    before, after = changes(built_in("caae")), changes(tuned.weights)
+    assert (after - before).norm() < 0.01 * before.norm()
+    assert not torch.equal(load_file(tuned.weights)["atoms"], load_file(built_in("caae"))["atoms"])
+
+
+def test_fine_tuning_changes_only_the_ages_shown(tmp_path, album):
+    for age in (int(path.name) for path in album.iterdir()):
+        if age > 45:
+            shutil.copytree(album / str(age), tmp_path / "in/actor" / str(age))
+    tuned = agetool.train("caae", tmp_path / "in", tmp_path / "run", init=True, people=True)
+    before, after = changes(built_in("caae")), changes(tuned.weights)
+    moved = (after - before).movedim(2, 0).flatten(1).norm(dim=1) / before.movedim(2, 0).flatten(
+        1
+    ).norm(dim=1)
+    assert moved[:5].max() < 0.03 and moved[8] > 0.1
+
+
+def test_evaluate_scores_only_unseen_faces_and_names_its_judge(tmp_path, album, mine, cli):
+    result = cli("evaluate", album, "--weights", mine.parent, "-o", tmp_path, "--judge", "dssae")
+    report = json.loads((tmp_path / "evaluation.json").read_text())
+    assert report["all"]["faces"] == json.loads((mine.parent / "data.json").read_text())["held_out"]
+    assert (
+        report["judge"]["trained_them"] and "dssae.onnx" in result.out and "flatter" in result.out
+    )
+    assert all(word in result.out for word in ("to 70+", "female", "Doing nothing", "SSIM"))
+    assert Image.open(tmp_path / "evaluation.png").width == 11 * 224
+    cli("evaluate", album, "--weights", mine, "-o", tmp_path).refused("--overwrite")
+    cli("evaluate", album, "--raw").refused("--raw")
+
+
+@pytest.mark.parametrize("weights", ["built-in", "open"])
+def test_the_shipped_weights_beat_doing_nothing(photo, weights):
+    old = agetool.evaluate(photo.parent, weights=weights)["by_age"]["70+"]
+    assert old["age_error"] < old["doing_nothing"]["age_error"] - 15
+    assert 0.3 < old["identity"] < 0.99 and 0.5 < old["ssim"] < 0.99
+
+
+def test_an_independent_judge_is_not_called_kin(tmp_path, album, photo):
+    judge = agetool.train("estimator", album, tmp_path / "run", steps=1, settings=["batch_size=2"])
+    report = agetool.evaluate(tmp_path, judge=judge.weights)
+    assert report["all"]["faces"] == 1
+    assert not report["judge"]["trained_them"] and not report["judge"]["steers_them"]
+
+
+def test_damaged_weights_are_refused(tmp_path, mine, photo, cli):
+    data, command = (
+        bytearray(mine.read_bytes()),
+        ("age", photo, "-o", tmp_path / "o.png", "--to", 70),
+    )
+    data[-1000] ^= 1
+    (tmp_path / "flipped").write_bytes(data)
+    cli(*command, "--weights", tmp_path / "flipped").refused("not a whole weights file")
+    facts = {"agetool_model": "caae", "agetool_version": "1", "paper": '{"width": 1000000}'}
+    save_file(load_file(mine), tmp_path / "mixed", facts)
+    cli(*command, "--weights", tmp_path / "mixed").refused("not a whole weights file")
+
+
+def test_the_dssae_can_be_the_estimator(tmp_path, photo, cli):
+    command = "age", photo, "-o", tmp_path / "o.png", "--to", 70, "--json", "--overwrite"
+    ages = [
+        json.loads(cli(*command, "--estimator", name).out)["files"][0]["people"][0]["source_age"]
+        for name in ("built-in", "dssae")
+    ]
+    assert 0 < abs(ages[0] - ages[1]) < 8
+
+
+@given(st.text("abes=[]{}.\"'1-\n tpk", max_size=30))
+def test_any_setting_is_a_recipe_or_a_clear_error(setting):
+    try:
+        assert Recipe.read("caae", [setting]).steps >= 0
+    except agetool.AgetoolError as error:
+        assert "Cannot read the recipe" in str(error)
