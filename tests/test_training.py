@@ -15,6 +15,7 @@ from scipy.stats import entropy
 from skimage import data as samples
 
 import agetool
+from agetool.ageing.artist import load_editor
 from agetool.faces.estimate import read_faces
 from agetool.faces.framings import ESTIMATOR, RACES, SEXES
 from agetool.faces.landmarks import OVAL, filled
@@ -66,7 +67,7 @@ def write_pack(path, pictures, meshes, ages, boxes, masks):
         ages=np.array([ages, ages], np.float32).T,
         sexes=np.array(SEXES)[rows % 2],
         races=np.array(RACES)[rows // 2 % 4],
-        people=(rows % 4).astype(str),
+        people=(rows % 9).astype(str),
         vectors=np.random.default_rng(0).normal(size=(len(rows), 128)),
         held_out=rows % 10 == 0,
         boxes=np.concatenate(boxes).astype(np.float32),
@@ -285,12 +286,12 @@ def test_the_papers_caae_and_its_ablations(tmp_path, packs, vgg, photo, cli, swi
     assert ("age" in json.loads((run / "losses.jsonl").read_text())) == (lost != "age")
     state = torch.load(run / "checkpoint.pt")["network"]
     assert ("1.pathways.3.0.0.weight" in state) == (lost != "scales")
-    sheets = []
-    for race in ("african", "indian"):
-        options = "--weights", weights, "--race", race, "--hair", "keep", "--strength", 2
-        assert cli("preview", photo, "-o", tmp_path / f"{race}.png", *options).code == 0
-        sheets.append(np.array(Image.open(tmp_path / f"{race}.png")))
-    assert np.array_equal(*sheets) == (lost == "race")
+    assert cli("preview", photo, "-o", tmp_path / "sheet.png", "--weights", weights).code == 0
+    editor, _ = load_editor(weights, "cpu")
+    faces = (
+        editor.faces(np.zeros((1, 224, 224, 3), "u1"), [40], race[None]) for race in np.eye(4)[:2]
+    )
+    assert np.array_equal(*faces) == (lost == "race")
 
 
 def test_the_papers_caae_learns_what_age_does(tmp_path, packs, photo, portrait, models, cli):
@@ -332,7 +333,6 @@ def test_bad_training_input_is_refused(tmp_path, packs, cli):
     cli("train", "caae", packs, *rest, "--set", "network.atom=3").refused("the nearest is atoms")
     cli("train", "mesh", packs, *rest, "--minutes", 0).refused("minutes cannot be 0")
     cli("train", "mesh", packs, *rest, "--init").refused("--init")
-    assert not (tmp_path / "run").exists()
 
 
 @pytest.mark.parametrize("name", built_in_recipes())

@@ -43,7 +43,7 @@ class Data:
     @cached_property
     def seen(self) -> set[bytes]:
         """The marks of the pictures that may be trained on."""
-        return {pack.mark(row) for pack in self.packs for row in np.flatnonzero(~pack.held_out)}
+        return {p.mark(row) for p in self.packs for row in np.flatnonzero(~p.held_out).tolist()}
 
     def caae_facts(self, earlier: Mapping[str, str] | None = None) -> dict[str, str]:
         """For `evaluate`: the pictures seen, and the estimators that labelled them."""

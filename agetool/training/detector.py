@@ -74,7 +74,7 @@ class DetectorTask(Task):
         self.sampler = Sampler(self.packs, {pack: has_face(pack) for pack in self.packs})
         backgrounds = data.backgrounds
         self.scenery, self.unseen_scenery = Scenery.of(backgrounds), Scenery.of(backgrounds, True)
-        self.network = DetectorNetwork(**recipe.network)
+        self.network: DetectorNetwork = DetectorNetwork(**recipe.network)
         peopled = 1 + 8 * has_face(backgrounds)  # only these show hands and whole bodies
         self._people = Sampler({backgrounds: 1}, {backgrounds: peopled})
         views = Options(**recipe.options).lure_views

@@ -182,7 +182,7 @@ class DssaeTask(Task):
             return held_out_figures(
                 self.packs, lambda crops: [part.numpy() for part in self.network(inputs(crops))]
             )
-        figures = {}
+        figures: dict[str, float] = {}
         for pack in self.packs:
             truth = joint_classes(pack)
             if len(rows := pack.unseen(truth >= 0)):

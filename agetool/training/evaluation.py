@@ -34,7 +34,8 @@ from agetool.training.sources import Source
 
 SCORES = ("age_error", "identity", "ssim", "pixel_cosine")
 SHOWN = 8  # faces on the sheet
-IN_TILE = Placement(*[(PORTRAIT.pixels - 1) / 2] * 2, PORTRAIT.pixels / PORTRAIT.span, 0)
+MIDDLE = (PORTRAIT.pixels - 1) / 2
+IN_TILE = Placement(MIDDLE, MIDDLE, PORTRAIT.pixels / PORTRAIT.span, 0)
 
 
 @dataclass(frozen=True)
@@ -118,9 +119,9 @@ def _unseen(packs: Sequence[Pack], facts: Facts, count: int) -> list[tuple[Pack,
         fair = (
             pack.held_out | ~pack.of_a_public_set | (_lists_its_pictures(facts) and pack.is_album)
         )
-        for row in np.flatnonzero(pack.frontal & fair):
+        for row in np.flatnonzero(pack.frontal & fair).tolist():
             if (mark := pack.mark(row)) not in seen:
-                kinds[pack.races[row], pack.sexes[row]].append((mark[::-1], pack, int(row)))
+                kinds[pack.races[row], pack.sexes[row]].append((mark[::-1], pack, row))
     labelled = [rows for kind, rows in kinds.items() if min(kind) >= 0]
     others = [rows for kind, rows in kinds.items() if min(kind) < 0]
     turns = (

@@ -45,7 +45,7 @@ class MeshTask(Task):
         backgrounds = data.backgrounds
         self.scenery, self.unseen_scenery = Scenery.of(backgrounds), Scenery.of(backgrounds, True)
         self.twins = mirror_order(np.concatenate([p.meshes[p.meshed][:999] for p in self.packs]))
-        self.network = MeshNetwork(**recipe.network)
+        self.network: MeshNetwork = MeshNetwork(**recipe.network)
         self._fit_shapes(np.random.default_rng(recipe.seed))
         self.emphasis = torch.ones(landmarks.POINTS)
         self.emphasis[landmarks.LEFT_EYE + landmarks.RIGHT_EYE + landmarks.MOUTH] = 3

@@ -155,7 +155,7 @@ def _run(
 def _blaming(recipe: str | Path, model: str) -> Iterator[None]:
     try:
         yield
-    except (TypeError, KeyError, ValueError) as error:
+    except (TypeError, LookupError, ValueError, RuntimeError) as error:
         raise AgetoolError(
             f"The recipe {recipe} does not suit the {model} ({error}). "
             "Compare it with the built-in one, which --dry-run prints."

@@ -22,7 +22,7 @@ class Scenery:
     """Random views of pictures that hold no face."""
 
     def __init__(self, pictures: Sequence[np.ndarray]) -> None:
-        self._pictures = pictures
+        self._pictures = list(pictures)
 
     @classmethod
     def of(cls, pack: Pack, held_out: bool = False) -> "Scenery":

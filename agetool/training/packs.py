@@ -59,7 +59,7 @@ class Pack:
 
     @cached_property
     def _copied(self) -> np.ndarray:
-        copied, rows = np.zeros(len(self), bool), np.flatnonzero(self.meshed)
+        copied, rows = np.zeros(len(self), bool), np.flatnonzero(self.meshed).tolist()
         if not self.is_album and len(rows):
             numbers = originals(np.stack([fingerprint(self.crop(row, ESTIMATOR)) for row in rows]))
             copied[rows] = np.isin(numbers, numbers[~self.held_out[rows]])
@@ -69,7 +69,7 @@ class Pack:
         """Return the start of the digest of the picture's file, by which weights know it again."""
         if self.is_album:
             return self._arrays["marks"][index].tobytes()
-        return hashlib.sha256(self._file("image", index)).digest()[:MARK]
+        return hashlib.sha256(self._file("image", index).data).digest()[:MARK]
 
     def __len__(self) -> int:
         return len(self.meshes)

@@ -47,7 +47,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         for name, (kind, lowest, highest) in RANGES.items():
-            if not isinstance(value := getattr(self, name), kind) or not lowest <= value <= highest:  # type: ignore[arg-type]
+            if not isinstance(value := getattr(self, name), kind) or not lowest <= value <= highest:
                 raise ValueError(f"{name} cannot be {value!r}; give {lowest:g} to {highest:g}")
         for name, words in WORDS.items():
             if (word := getattr(self, name)) not in words:

@@ -90,7 +90,7 @@ def _people(
 def _necks_shown(faces: Sequence[Face], neck: np.ndarray) -> float:
     """Return 0 for tight crops, whose edge under the chin would be learned as a crease."""
     shown = np.mean([face.visible for face in faces], 0, np.float32)
-    return float(ramp(np.average(shown, weights=folded(neck)), 0.02, 0.04))
+    return float(ramp(np.average(shown, weights=folded(neck)).item(), 0.02, 0.04))
 
 
 def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> dict[str, Tensor]:

@@ -48,9 +48,8 @@ class PaperTask(Task):
         self.facts, self.notes = data.caae_facts(), [data.labellers()]
         self.sampler = Sampler(self.packs, {pack: pack.frontal for pack in self.packs})
         layout = layout_for(self.packs, rng := np.random.default_rng(recipe.seed))
-        self.caae = PaperCaae(
-            *map(torch.from_numpy, (layout.points, layout.triangles)), **recipe.network
-        )
+        points, triangles = map(torch.from_numpy, (layout.points, layout.triangles))
+        self.caae = PaperCaae(points, triangles, **recipe.network)
         self.scales = nn.ModuleList([nn.Identity()])
         if options.multi_scale:
             self.scales = vgg_scales(data.folder / options.vgg)
@@ -58,7 +57,7 @@ class PaperTask(Task):
         if options.multi_scale and options.vgg_share < 1:
             narrow(self.scales, options.vgg_share, standardised(self._shrunk(faces)))
         pathways = [
-            (layer.shape[1], (layer.shape[2] // SMALLEST).bit_length() - 1)
+            (layer.shape[1], max((layer.shape[2] // SMALLEST).bit_length() - 1, 1))
             for layer in self._maps(faces)
         ]
         labels = len(AGE_GROUPS) + self.caae.by_race * len(RACES)

@@ -1,6 +1,7 @@
 """Reading a photo's labels from its name, its folders or a spreadsheet."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -38,7 +39,7 @@ RACE_WORDS = {
     for word in words.split()
 }
 _NUMBER = r"(\d{1,9}(?:[.,]\d+)?(?:e\+?\d)?)"
-AGE_FORMS = {
+AGE_FORMS: dict[str, Callable[..., tuple[float, float]]] = {
     rf"(-?{_NUMBER[1:]}": lambda age: (age, age),
     rf"{_NUMBER} ?(?:-|_|to|,|\.\.) ?{_NUMBER}": lambda low, high: (low, high),
     r"(\d0)'?s": lambda decade: (decade, decade + 9),

@@ -1,0 +1,36 @@
+"""Score estimators on a pack's held-out faces, less the copies of training pictures, by group."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from agetool.networks.runtime import Network
+from agetool.networks.store import chosen_estimator
+from agetool.training.census import NAMES, groups_of
+from agetool.training.estimator import marks_for
+from agetool.training.packs import Pack
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pack", type=Path)
+    parser.add_argument("estimators", nargs="*", default=["built-in", "dssae"])
+    args = parser.parse_args()
+    pack = Pack.read(args.pack)
+    rows = pack.unseen(pack.meshed)
+    print(f"{(pack.held_out & pack.meshed).sum() - len(rows)} copies were left out.\n")
+    networks = (Network("estimator", chosen_estimator(name, None)) for name in args.estimators)
+    marks = [marks_for(pack, rows, network) for network in networks]
+    groups = groups_of(pack.ages[rows].mean(1), pack.sexes[rows], pack.races[rows])
+    members = {"All": np.ones(len(rows), bool)}
+    members |= {name: groups[kind] == name for kind, names in NAMES.items() for name in names}
+    print(f"| Group | Faces | {' | '.join(marks[0])} |\n|{'---|' * (2 + len(marks[0]))}")
+    for name, own in members.items():
+        if own.any():
+            cells = (", ".join(f"{np.nanmean(m[k][own]):.1f}" for m in marks) for k in marks[0])
+            print(f"| {name} | {own.sum():,} | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main()
