@@ -15,7 +15,7 @@ from agetool.training.packs import Pack
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pack", type=Path)
-    parser.add_argument("estimators", nargs="*", default=["built-in", "dssae"])
+    parser.add_argument("estimators", nargs="*", default=["dssae", "plain"])
     args = parser.parse_args()
     pack = Pack.read(args.pack)
     rows = pack.unseen(pack.meshed)

@@ -221,11 +221,13 @@ def test_fine_tuning_changes_only_the_ages_shown(tmp_path, album):
 
 
 def test_evaluate_scores_only_unseen_faces_and_names_its_judge(tmp_path, album, mine, cli):
-    result = cli("evaluate", album, "--weights", mine.parent, "-o", tmp_path, "--judge", "dssae")
+    result = cli("evaluate", album, "--weights", mine.parent, "-o", tmp_path, "--judge", "plain")
     report = json.loads((tmp_path / "evaluation.json").read_text())
     assert report["all"]["faces"] == json.loads((mine.parent / "data.json").read_text())["held_out"]
     assert (
-        report["judge"]["trained_them"] and "dssae.onnx" in result.out and "flatter" in result.out
+        report["judge"]["trained_them"]
+        and "estimator.onnx" in result.out
+        and "flatter" in result.out
     )
     assert all(word in result.out for word in ("to 70+", "female", "Doing nothing", "SSIM"))
     assert Image.open(tmp_path / "evaluation.png").width == 11 * 224
@@ -260,11 +262,11 @@ def test_damaged_weights_are_refused(tmp_path, mine, photo, cli):
     cli(*command, "--weights", tmp_path / "mixed").refused("not a whole weights file")
 
 
-def test_the_dssae_can_be_the_estimator(tmp_path, photo, cli):
+def test_either_estimator_can_be_chosen(tmp_path, photo, cli):
     command = "age", photo, "-o", tmp_path / "o.png", "--to", 70, "--json", "--overwrite"
     ages = [
         json.loads(cli(*command, "--estimator", name).out)["files"][0]["people"][0]["source_age"]
-        for name in ("built-in", "dssae")
+        for name in ("plain", "dssae")
     ]
     assert 0 < abs(ages[0] - ages[1]) < 8
 

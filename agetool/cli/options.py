@@ -36,7 +36,7 @@ Weights = Annotated[
 ]
 Estimator = Annotated[
     str | None,
-    Option(metavar="NAME|PATH", help="What reads age, sex and race: built-in, dssae or a file."),
+    Option(metavar="NAME|PATH", help="What reads age, sex and race: dssae, plain or a file."),
 ]
 Detector = Annotated[str | None, Option(metavar="PATH", help="An SCRFD model, or built-in.")]
 Recogniser = Annotated[

@@ -15,10 +15,11 @@ FILES = {
     "matcher": "matcher.onnx",
     "caae": "caae.safetensors",
 }
+ESTIMATORS = {"dssae": "dssae.onnx", "plain": "estimator.onnx"}
 
 
 def built_in(model: str) -> Path:
-    return shipped("weights") / FILES[model]
+    return shipped("weights") / (ESTIMATORS["dssae"] if model == "estimator" else FILES[model])
 
 
 def stamp(model: str) -> dict[str, str]:
@@ -51,9 +52,9 @@ def chosen(model: str, weights: str | Path | None) -> Path:
 
 
 def chosen_estimator(given: str | Path | None, weights: str | Path | None) -> Path:
-    """`given` is `built-in`, `dssae`, a file, or a folder that `agetool train` wrote."""
-    if given == "dssae":
-        return shipped("weights") / "dssae.onnx"
-    if given in (None, "built-in"):
-        return chosen("estimator", given or weights)
-    return path / FILES["estimator"] if (path := Path(str(given))).is_dir() else path
+    """`given` is `dssae`, `plain`, a file, or a folder that `agetool train` wrote."""
+    if given is None:
+        return chosen("estimator", weights)
+    if isinstance(given, str) and given in ESTIMATORS:
+        return shipped("weights") / ESTIMATORS[given]
+    return path / FILES["estimator"] if (path := Path(given)).is_dir() else path

@@ -37,9 +37,6 @@ class Data:
     def network(self, model: str) -> Network:
         return Network(model, self.file(model))
 
-    def digest_of(self, model: str) -> str:
-        return file_digest(self.file(model)) or ""
-
     @cached_property
     def seen(self) -> set[bytes]:
         """The marks of the pictures that may be trained on."""
@@ -47,7 +44,7 @@ class Data:
 
     def caae_facts(self, earlier: Mapping[str, str] | None = None) -> dict[str, str]:
         """For `evaluate`: the pictures seen, and the estimators that labelled them."""
-        facts = {"seen": marks_as_text(self.seen), "estimators": self.digest_of("estimator")}
+        facts = {"seen": marks_as_text(self.seen), "estimators": lineage(self.file("estimator"))}
         if earlier is None:
             return facts
         before = {
@@ -67,7 +64,7 @@ class Data:
     def digest(self) -> str:
         parts = [array for p in self.packs for array in (p.ages, p.sexes, p.races, p.held_out)]
         marks = b"".join([*sorted(self.seen), *(part.tobytes() for part in parts)])
-        start = self.digest_of("caae") if self.init else ""
+        start = str(file_digest(self.file("caae"))) if self.init else ""
         return hashlib.sha256(marks + start.encode()).hexdigest()
 
 
@@ -79,6 +76,11 @@ def marks_in(text: str) -> set[bytes]:
     return set(map(base64.b64decode, text.replace(UNLISTED, "").split()))
 
 
+def lineage(estimator: Path) -> str:
+    """Return the digest of the estimator whose features this one uses, which may be itself."""
+    return Network("estimator", estimator).facts.get("features") or file_digest(estimator) or ""
+
+
 def labellers_of(facts: Mapping[str, str]) -> list[str]:
-    """Return the digests of the estimators behind a CAAE. One that lists none had the built-in."""
-    return facts.get("estimators", file_digest(built_in("estimator")) or "").split()
+    """Return the lineages of the estimators behind a CAAE. One that lists none had the built-in."""
+    return (facts.get("estimators") or lineage(built_in("estimator"))).split()

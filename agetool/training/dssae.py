@@ -15,7 +15,7 @@ from agetool.errors import AgetoolError
 from agetool.faces.framings import ESTIMATOR, RACES, SEXES
 from agetool.networks.dssae import SIZES, Dssae, Pixels
 from agetool.networks.runtime import session_of
-from agetool.training.data import Data
+from agetool.training.data import Data, lineage
 from agetool.training.estimator import (
     OUTPUTS,
     age_target,
@@ -80,10 +80,10 @@ def finer_classes(pack: Pack) -> np.ndarray:
 def _features_of(estimator: Path) -> onnx.ModelProto:
     """Cut an estimator off before its head."""
     model = onnx.shape_inference.infer_shapes(onnx.load_from_string(estimator.read_bytes()))
-    heads = [node for node in model.graph.node if node.op_type == "Gemm"]
-    if len(heads) != 1:
+    pools = [node for node in model.graph.node if node.op_type == "ReduceMean"]
+    if len(pools) != 1:
         raise AgetoolError(f"{estimator} has no features to lend. Use one from `train estimator`.")
-    return utils.Extractor(model).extract_model(["input"], [heads[0].input[0]])
+    return utils.Extractor(model).extract_model(["input"], [pools[0].output[0]])
 
 
 class DssaeTask(Task):
@@ -101,9 +101,8 @@ class DssaeTask(Task):
             example = torch.zeros(1, ESTIMATOR.pixels, ESTIMATOR.pixels, 3, dtype=torch.uint8)
             self._front = traced(Pixels(), example, ["pixels"])
         else:
-            data.network("estimator")  # which refuses a file that is none
+            self.facts = {"features": lineage(data.file("estimator"))}
             self._front = _features_of(data.file("estimator"))
-            self.facts = {"features": data.digest_of("estimator")}
         self._session = session_of(self._front.SerializeToString(), "cpu")
         self.packs = {p: n for p, n in data.packs.items() if p.name not in options.unlabelled_packs}
         self._examples = self._drawn(data, np.random.default_rng(recipe.seed))
@@ -127,11 +126,10 @@ class DssaeTask(Task):
             for p in self.packs
         }
         hidden = {p: n for p, n in data.packs.items() if p not in self.packs} or data.packs
-        labelled = Sampler(self.packs, weights)
-        unlabelled = Sampler(hidden, {pack: pack.meshed for pack in hidden})
-        for number in range(total := options.labelled + options.unlabelled):
+        drawn = Sampler(self.packs, weights).spread(rng, options.labelled)
+        drawn += Sampler(hidden, {p: p.meshed for p in hidden}).spread(rng, options.unlabelled)
+        for number, (pack, row) in enumerate(drawn):
             is_labelled = number < options.labelled
-            pack, row = (labelled if is_labelled else unlabelled).draw(rng)
             crop = pack.crop(row, ESTIMATOR) if self._is_paper else varied_crop(pack, row, rng, 0.5)
             labels = (
                 classes[pack][row],
@@ -141,7 +139,7 @@ class DssaeTask(Task):
             )
             blank = np.int64(-1), np.zeros_like(labels[1]), np.int64(-1), np.int64(-1)
             rows.append((self._inputs(crop[None])[0], *(labels if is_labelled else blank)))
-            data.progress("Reading faces", number + 1, total)
+            data.progress("Reading faces", number + 1, len(drawn))
         return [np.stack(column) for column in zip(*rows, strict=True)]
 
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:

@@ -73,7 +73,7 @@ def held_out_figures(packs: Iterable[Pack], estimate: Estimate) -> dict[str, flo
     return {
         f"{pack.name}: {name}": float(np.nanmean(marks))
         for pack in packs
-        if len(rows := pack.unseen(pack.meshed)[:2000])
+        if len(rows := pack.unseen(pack.meshed))
         for name, marks in marks_for(pack, rows, estimate).items()
         if not np.isnan(marks).all()
     }

@@ -19,7 +19,7 @@ from agetool.faces.estimate import read_faces
 from agetool.faces.framings import AGE_GROUPS, EMBEDDING, ESTIMATOR, PORTRAIT, RACES, SEXES
 from agetool.faces.landmarks import Framing, Placement
 from agetool.faces.likeness import weighted_cosine
-from agetool.files import check_free, file_digest, staged
+from agetool.files import check_free, staged
 from agetool.geometry import warp
 from agetool.networks.runtime import Network, torch_device
 from agetool.networks.store import built_in, chosen, chosen_estimator
@@ -27,7 +27,7 @@ from agetool.networks.tensors import Facts
 from agetool.picture import Picture
 from agetool.progress import Progress, silent
 from agetool.sheets import save_png
-from agetool.training.data import UNLISTED, labellers_of, marks_in
+from agetool.training.data import UNLISTED, labellers_of, lineage, marks_in
 from agetool.training.packs import Pack
 from agetool.training.samples import sheet_of
 from agetool.training.sources import Source
@@ -88,11 +88,8 @@ def evaluate(
         trials.append(Trial(race, sex, critic.scores(tiles)))
         ladders += [tiles] * (len(ladders) < SHOWN)
         progress("Scoring", len(trials), len(rows))
-    kin = {file_digest(judging), critic.estimator.facts.get("features")}
-    trained_them, steers_them = (
-        bool(kin & {*labellers_of(facts)}),
-        file_digest(own) in kin and not raw,
-    )
+    trained_them = lineage(judging) in labellers_of(facts)
+    steers_them = lineage(judging) == lineage(own) and not raw
     estimated = sum(min(pack.sexes[row], pack.races[row]) < 0 for pack, row in rows)
     report = {
         "weights": str(path),

@@ -146,3 +146,8 @@ class Sampler:
 
     def draw(self, rng: np.random.Generator) -> tuple[Pack, int]:
         return self._rows[np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])]
+
+    def spread(self, rng: np.random.Generator, count: int) -> list[tuple[Pack, int]]:
+        """Draw many, repeating a picture only as often as its weight demands."""
+        places = (np.arange(count) + rng.random()) / max(count, 1) * self._cumulative[-1]
+        return [self._rows[n] for n in np.searchsorted(self._cumulative, places)]
