@@ -4,19 +4,41 @@ Every coordinate is (x, y) in pixels, with (0, 0) at the centre of the top left 
 3x3 and is named for what it does: `crop_to_frame` takes crop coordinates to frame coordinates.
 """
 
+import math
+
 import cv2
 import numpy as np
+
+from agetool.arrays import Array, gaussian, resize
 
 
 def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Map (..., 2) points, or (..., 3) points whose depth follows the matrix's scale."""
-    mapped = points[..., :2] @ matrix[:2, :2].T + matrix[:2, 2]
-    depth = points[..., 2:] * scale_of(matrix)
-    return np.concatenate([mapped, depth], axis=-1).astype(np.float32)
+    (a, b, x), (c, d, y) = matrix[:2].tolist()
+    if points.shape[-1] == 2:
+        return (points @ np.array([[a, c], [b, d]]) + (x, y)).astype(np.float32)
+    axes = np.array([[a, c, 0], [b, d, 0], [0, 0, abs(a * d - b * c) ** 0.5]])
+    return (points @ axes + (x, y, 0)).astype(np.float32)
+
+
+def bounds(matrix: np.ndarray, size: tuple[int, int]) -> tuple[float, float, float, float]:
+    """Return the left, top, right and bottom of where a picture of this size is taken to."""
+    (a, b, x), (c, d, y) = matrix[:2].tolist()
+    width, height = size[0] / 2, size[1] / 2
+    x, y = x + a * (width - 0.5) + b * (height - 0.5), y + c * (width - 0.5) + d * (height - 0.5)
+    across, down = abs(a) * width + abs(b) * height, abs(c) * width + abs(d) * height
+    return x - across, y - down, x + across, y + down
+
+
+def cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """As NumPy's, in a fifth of its time on few vectors."""
+    one, two = (1, 2, 0), (2, 0, 1)
+    return first.take(one, -1) * second.take(two, -1) - first.take(two, -1) * second.take(one, -1)
 
 
 def scale_of(matrix: np.ndarray) -> float:
-    return float(abs(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]) ** 0.5)
+    (a, b, _), (c, d, _) = matrix[:2].tolist()
+    return abs(a * d - b * c) ** 0.5
 
 
 def scaling(x: float, y: float) -> np.ndarray:
@@ -35,30 +57,31 @@ def warp(
     border: int = cv2.BORDER_REPLICATE,
 ) -> np.ndarray:
     """Cut a crop of `size` (width, height) from `image`, without aliasing when it shrinks."""
-    step = float(np.linalg.norm(crop_to_image[:2, :2], axis=0).min())
-    if step > 1.6:
-        corners = transform(crop_to_image, np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * size)
-        limit = np.array(image.shape[1::-1])
-        left, top = np.clip(corners.min(0) - 2 * step, 0, limit - 1).astype(int)
-        right, bottom = np.clip(corners.max(0) + 2 * step, 1, limit).astype(int)
-        image, crop_to_image = image[top:bottom, left:right], shift(-left, -top) @ crop_to_image
+    (a, b, x), (c, d, y) = crop_to_image[:2].tolist()
+    if (step := min(math.hypot(a, c), math.hypot(b, d))) > 1.6:
+        left, top, right, bottom = bounds(crop_to_image, size)
+        height, width = image.shape[:2]
+        left, top = (
+            int(min(max(at - 2 * step, 0), end - 1)) for at, end in ((left, width), (top, height))
+        )
+        image = image[top : max(int(bottom + 3 * step), 1), left : max(int(right + 3 * step), 1)]
+        x, y = x - left, y - top
     # Halving is several times faster than OpenCV's general area filter.
     while step > 1.6 and min(image.shape[:2]) > 1:
         height, width = image.shape[0] // 2, image.shape[1] // 2
-        even = image[: 2 * height, : 2 * width]
-        image = cv2.resize(even, (width, height), interpolation=cv2.INTER_AREA)
-        crop_to_image, step = scaling(0.5, 0.5) @ crop_to_image, step / 2
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(image, crop_to_image[:2], size, flags=flags, borderMode=border)
+        image = resize(image[: 2 * height, : 2 * width], (width, height), True)
+        a, b, c, d, x, y, step = a / 2, b / 2, c / 2, d / 2, x / 2 - 0.25, y / 2 - 0.25, step / 2
+    matrix, flags = np.array([[a, b, x], [c, d, y]]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, matrix, size, flags=flags, borderMode=border)
 
 
-def blur(image: np.ndarray, sigma: float) -> np.ndarray:
+def blur(image: Array, sigma: float) -> Array:
     """Gaussian blur, at a cost that does not grow with `sigma`."""
     if sigma <= 4 or min(image.shape[:2]) < 16:
-        return cv2.GaussianBlur(image, (0, 0), sigma)
+        return gaussian(image, sigma)
     height, width = image.shape[:2]
-    small = cv2.resize(image, (width // 2, height // 2), interpolation=cv2.INTER_AREA)
-    return cv2.resize(blur(small, (sigma**2 - 1) ** 0.5 / 2), (width, height))
+    small = resize(image, (width // 2, height // 2), True)
+    return resize(blur(small, (sigma**2 - 1) ** 0.5 / 2), (width, height))
 
 
 def mean_under(image: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarray:
@@ -69,9 +92,10 @@ def mean_under(image: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarr
     return blur(image * weights, sigma) / cover
 
 
-def ramp(value: np.ndarray | float, zero: float, one: float) -> np.ndarray:
+def ramp(value: Array | float, zero: float, one: float) -> Array:
     """Rise smoothly from 0 where `value` is `zero` to 1 where it is `one`."""
-    share = np.clip((value - zero) / (one - zero), 0, 1)
+    share = (value - zero) / (one - zero)
+    share = min(max(share, 0.0), 1.0) if isinstance(share, float) else share.clip(0, 1)
     return share * share * (3 - 2 * share)
 
 

@@ -6,13 +6,15 @@ Frame coordinates are those of the picture as shown: upright, with square pixels
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
 
-from agetool.geometry import corners, scale_of, scaling, shift, transform, warp
+from agetool.arrays import Array, mixed, placed, rescaled, rounded
+from agetool.geometry import corners, shift, transform, warp
+from agetool.windows import ALIGN, Patch, Span, Window, aligned, slices
 
-ALIGN = 4  # pixels; windows start on this grid, so that every plane and reduction lines up
 TURNS = {  # by EXIF orientation
     2: [[-1, 0], [0, 1]],
     3: [[-1, 0], [0, -1]],
@@ -50,61 +52,24 @@ class Plane:
     span: float = 1  # and how far above it 1 is
     highest: float = np.inf
 
-    def part(self, ends: np.ndarray) -> "Plane":
-        """Return a view of what lies between two frame points on the corners of pixels."""
-        places = np.sort(transform(self.frame_to_plane, ends), axis=0) + 0.5
-        (left, top), (right, bottom) = np.clip(places.round(), 0, self.samples.shape[::-1]).astype(
-            int
-        )
-        to_part = shift(-left, -top) @ self.frame_to_plane
-        return replace(self, samples=self.samples[top:bottom, left:right], frame_to_plane=to_part)
+    def part(self, box: Span, to_plane: np.ndarray) -> "Plane":
+        """Return a view of a box whose corners lie on those of pixels."""
+        rows, columns = slices(box, to_plane, self.samples.shape)
+        to_part = shift(-columns.start, -rows.start) @ self.frame_to_plane
+        return Plane(self.samples[rows, columns], to_part, self.zero, self.span, self.highest)
 
     def field(self, row: int) -> "Plane":
         """Return a view of every second row, from row 0 or 1."""
         to_field = np.diag([1, 0.5, 1]) @ shift(0, -row) @ self.frame_to_plane
         return replace(self, samples=self.samples[row::2], frame_to_plane=to_field)
 
-    def read(self) -> np.ndarray:
-        scale, offset = 1 / self.span, -self.zero / self.span
-        return cv2.addWeighted(self.samples, scale, self.samples, 0, offset, dtype=cv2.CV_32F)
+    def read(self, device: str | None = None) -> Array:
+        return rescaled(placed(self.samples, device), 1 / self.span, -self.zero / self.span)
 
-    def write(self, values: np.ndarray) -> None:
-        depth = {1: cv2.CV_8U, 2: cv2.CV_16U, 4: cv2.CV_32F}[self.samples.itemsize]
-        rounded = cv2.addWeighted(values, self.span, values, 0, self.zero, dtype=depth)
+    def write(self, values: Array) -> None:
+        samples = rounded(values, self.span, self.zero, self.samples)
         saturates = self.highest in (255, 65535, np.inf)
-        self.samples[:] = rounded if saturates else np.minimum(rounded, int(self.highest))
-
-
-@dataclass
-class Window:
-    """Part of a picture's luma or of one of its chromas, as float32."""
-
-    values: np.ndarray
-    frame_to_window: np.ndarray
-
-    def spread(self, grid: np.ndarray, grid_to_frame: np.ndarray) -> np.ndarray:
-        """Resample a coarse map to this window's pixels."""
-        matrix, (height, width) = self.frame_to_window @ grid_to_frame, self.values.shape
-        # Turning the map while it is small, and enlarging it after, is several times faster.
-        step = ALIGN if (zoom := scale_of(matrix)) > 3.4 else 2 if zoom > 1.7 else 1
-        size = -(-width // step), -(-height // step)
-        matrix = scaling(size[0] / width, size[1] / height) @ matrix
-        return self.fitted(cv2.warpAffine(grid, matrix[:2], size, borderMode=cv2.BORDER_REPLICATE))
-
-    def fitted(self, values: np.ndarray) -> np.ndarray:
-        """Resize a map that covers the same area as this window."""
-        return (
-            values
-            if values.shape == self.values.shape
-            else cv2.resize(values, self.values.shape[::-1])
-        )
-
-    def reduced(self, step: int) -> "Window":
-        """Return a copy with pixels `step` times as wide."""
-        height, width = self.values.shape
-        size = -(-width // step), -(-height // step)
-        matrix = scaling(size[0] / width, size[1] / height) @ self.frame_to_window
-        return Window(cv2.resize(self.values, size, interpolation=cv2.INTER_AREA), matrix)
+        self.samples[:] = samples if saturates else samples.clip(0, int(self.highest))
 
 
 @dataclass(frozen=True)
@@ -143,11 +108,16 @@ class Picture:
             return np.ones((3, 1))
         return np.eye(3) if self.is_rgb else np.linalg.inv(self.to_ycc)
 
+    @cached_property
+    def _mix(self) -> np.ndarray:
+        """From samples to RGB in 0..1."""
+        mix = self._to_rgb / [plane.span for plane in self.planes]
+        return np.column_stack([mix, -mix @ [plane.zero for plane in self.planes]])
+
     def rgb(self, crop_to_frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Return a (height, width, 3) uint8 crop, as a screen should show it."""
         crops = [warp(p.samples, p.frame_to_plane @ crop_to_frame, size) for p in self.planes]
-        mix = self._to_rgb / [plane.span for plane in self.planes]
-        mix = np.column_stack([mix, -mix @ [plane.zero for plane in self.planes]])
+        mix = self._mix
         if not self.grade:
             return cv2.convertScaleAbs(cv2.transform(cv2.merge(crops), 255 * mix))
         shown = self.grade.forward(cv2.transform(cv2.merge(crops).astype(np.float32), mix))
@@ -162,12 +132,12 @@ class Picture:
         return cv2.convertScaleAbs(crop, alpha=255 / plane.highest)
 
     @contextmanager
-    def graded(self, points: np.ndarray) -> Iterator["Picture"]:
-        """Yield the area around these frame points as a screen should show it, to be edited.
+    def graded(self, area: Patch) -> Iterator["Picture"]:
+        """Yield the area as a screen should show it, to be edited.
 
         Only the change is carried back, so a sample that is not edited keeps its exact value.
         """
-        if not self.grade or not (parts := self._around(points)):
+        if not self.grade or not (parts := self._around(area)):
             yield self
             return
         size = parts[0].samples.shape[::-1]
@@ -190,31 +160,26 @@ class Picture:
                 part.write(layer + change)
 
     @contextmanager
-    def editing(self, points: np.ndarray) -> Iterator[list[Window]]:
-        """Yield the luma, then any chromas, around these frame points; store them on leaving.
+    def editing(self, area: Patch, device: str | None = None) -> Iterator[list[Window]]:
+        """Yield the luma, then any chromas, of this area; store them on leaving.
 
-        The list is empty where the points lie outside the picture.
+        The list is empty where the area lies outside the picture.
         """
-        if not (parts := self._around(points)):
+        if not (parts := self._around(area)):
             yield []
             return
-        values = self._mixed([part.read() for part in parts], self.to_ycc)
-        windows = [Window(v, part.frame_to_plane) for v, part in zip(values, parts, strict=True)]
-        yield windows
-        edited = self._mixed([window.values for window in windows], np.linalg.inv(self.to_ycc))
-        for part, value in zip(parts, edited, strict=True):
+        values = [part.read(device) for part in parts]
+        values = mixed(values, self.to_ycc) if self.is_rgb else values
+        yield [Window(v, part.frame_to_plane) for v, part in zip(values, parts, strict=True)]
+        values = mixed(values, np.linalg.inv(self.to_ycc)) if self.is_rgb else values
+        for part, value in zip(parts, values, strict=True):
             part.write(value)
 
-    def _around(self, points: np.ndarray) -> list[Plane]:
+    def _around(self, area: Patch) -> list[Plane]:
         to_luma = self.planes[0].frame_to_plane
-        places = transform(to_luma, points) / ALIGN
-        box = np.array([np.floor(places.min(0)), np.ceil(places.max(0))]) * ALIGN - 0.5
-        ends = transform(np.linalg.inv(to_luma), box)
-        parts = [plane.part(ends) for plane in self.planes]
+        box, to_frame = aligned(to_luma, area), np.linalg.inv(to_luma)
+        parts = [plane.part(box, plane.frame_to_plane @ to_frame) for plane in self.planes]
         return parts if min(min(part.samples.shape) for part in parts) >= ALIGN else []
-
-    def _mixed(self, values: list[np.ndarray], matrix: np.ndarray) -> Sequence[np.ndarray]:
-        return cv2.split(cv2.transform(cv2.merge(values), matrix)) if self.is_rgb else values
 
 
 def orient(

@@ -51,6 +51,11 @@ class Clock:
     is_numbered: bool = False  # a sequence's timestamps are its files' numbers
 
     @property
+    def step(self) -> int:
+        """A frame's usual duration."""
+        return max(round(1 / (self.rate * self.time_base)), 1)
+
+    @property
     def _counting(self) -> tuple[int, int]:
         """Return the labels in a second, and how many nine minutes in ten skip."""
         base = max(round(self.rate), 1)

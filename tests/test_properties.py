@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from agetool import AgetoolError, Change
 from agetool.ageing.plan import ADULT, plan_for
-from agetool.ageing.raster import rasterise
+from agetool.ageing.raster import Raster
 from agetool.cli.options import ages_in
 from agetool.faces.estimate import Reading
 from agetool.faces.landmarks import Framing, Placement
@@ -57,8 +57,9 @@ def test_triangles_leave_no_gap_and_interpolate_exactly(seed):
     middle = np.random.default_rng(seed).integers(1, 38, 2) / 2
     points = np.array([(-1, -1), (20, -1), (20, 20), (-1, 20), middle])
     fan = np.array([(n, (n + 1) % 4, 4) for n in range(4)])
-    assert np.allclose(rasterise(points, fan, points, (20, 20)), grid((20, 20)), atol=1e-3)
-    assert not rasterise(points, fan[:, ::-1], points, (20, 20)).any()
+    painted = np.dstack([Raster(points, fan, (20, 20)).paint(axis) for axis in points.T])
+    assert np.allclose(painted, grid((20, 20)), atol=1e-3)
+    assert not Raster(points, fan[:, ::-1], (20, 20)).paint(points[:, 0]).any()
 
 
 @given(seeds)

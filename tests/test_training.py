@@ -287,7 +287,7 @@ def test_the_papers_caae_and_its_ablations(tmp_path, packs, vgg, photo, cli, swi
     state = torch.load(run / "checkpoint.pt")["network"]
     assert ("1.pathways.3.0.0.weight" in state) == (lost != "scales")
     assert cli("preview", photo, "-o", tmp_path / "sheet.png", "--weights", weights).code == 0
-    editor, _ = load_editor(weights, "cpu")
+    editor, _ = load_editor(weights)
     faces = (
         editor.faces(np.zeros((1, 224, 224, 3), "u1"), [40], race[None]) for race in np.eye(4)[:2]
     )

@@ -4,59 +4,63 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import cv2
 import numpy as np
 
 from agetool.ageing.balance import balanced
 from agetool.ageing.edit import Edit, Editor, Subject
-from agetool.ageing.paper_edit import PaperEditor
 from agetool.ageing.plan import Plan
 from agetool.ageing.render import Renderer
 from agetool.ageing.skin import Skin
-from agetool.ageing.watch import Watcher
+from agetool.ageing.watch import Watcher, watch
 from agetool.faces.framings import HEAD
 from agetool.faces.landmarks import Framing, Placement
-from agetool.faces.parse import HeadParser
+from agetool.faces.parse import parse_heads
 from agetool.faces.track import Sighting
 from agetool.faces.views import View
 from agetool.geometry import transform
-from agetool.networks.caae import Caae
-from agetool.networks.paper_caae import PaperCaae
-from agetool.networks.runtime import Network
+from agetool.networks.runtime import Network, in_parts
 from agetool.networks.tensors import Facts, damaged, read_tensors
 from agetool.picture import Picture
+
+if TYPE_CHECKING:
+    from agetool.ageing.paper_edit import PaperEditor
 
 SKIN_VIEWS = 3
 
 
-def load_editor(path: Path, device: str) -> tuple[Editor | PaperEditor, Facts]:
-    tensors, facts = read_tensors(path)
+def load_editor(path: Path, device: str | None = None) -> tuple["Editor | PaperEditor", Facts]:
+    arrays, facts = read_tensors(path)
     try:
         if "paper" not in facts:
-            return Editor(Caae(tensors), device), facts
-        layout = tensors["layout_points"], tensors["layout_triangles"]
-        sizes = json.loads(facts["paper"])
-        if sizes["width"] != len(tensors["encoder.0.0.weight"]):  # before memory is spent on it
-            raise damaged(path)
-        (caae := PaperCaae(*layout, **sizes)).load_state_dict(tensors)
-        return PaperEditor(caae.eval(), device), facts
-    except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            return Editor(arrays, device), facts
+        from agetool.ageing.paper_edit import PaperEditor  # only this one needs torch on a CPU
+
+        return PaperEditor.of(arrays, json.loads(facts["paper"]), device or "cpu"), facts
+    except (KeyError, TypeError, ValueError, RuntimeError, cv2.error) as error:
         raise damaged(path) from error
 
 
 @dataclass(frozen=True)
 class Artist:
-    editor: Editor | PaperEditor
+    editor: "Editor | PaperEditor"
     parser: Network
     estimator: Network
     batch_size: int = 8
+    device: str | None = None  # torch's, to render on
+
+    def renderer(self, edit: Edit) -> Renderer:
+        return Renderer(edit, self.editor.layout, self.device)
 
     def edits(self, orders: Sequence[tuple[Sequence[View], Plan]]) -> list[Edit]:
         """Run the CAAE on one batch."""
         looks, plans = zip(*orders, strict=True)
         people = {views[0]: views for views in looks}  # one person may come at several ages
         subjects = {first: Subject(self._skin(views), first) for first, views in people.items()}
-        edits = self.editor.edits([subjects[views[0]] for views in looks], plans)
+        parts = in_parts(self.editor.edits, [subjects[views[0]] for views in looks], plans)
+        edits = [edit for part in parts for edit in part]
         return [
             balanced(edit, plan, views[0], self.editor.layout, self.parser, self.estimator)
             for views, plan, edit in zip(looks, plans, edits, strict=True)
@@ -71,25 +75,23 @@ class Artist:
         rgb = picture.rgb(to_frame, (work, work))
         sighting = Sighting(transform(np.linalg.inv(to_frame), mesh), 1, 1)
         copies = [Picture.of_rgb(rgb) for _ in range(len(plans) + 1)]
-        head = Watcher(self.parser).look(copies[0], sighting)
+        (head,) = watch(self.parser, copies[0], [(Watcher(), sighting)])
         for start in range(0, len(plans), self.batch_size):
             orders = [(views, plan) for plan in plans[start : start + self.batch_size]]
             for edit, copy in zip(self.edits(orders), copies[start + 1 :], strict=False):
-                Renderer(edit, self.editor.layout).render(copy, sighting, head)
+                self.renderer(edit).render(copy, sighting, head)
         to_head = Placement.of(sighting.mesh).crop_to_frame(tile)
         to_head[:2] = to_head[:2].round()  # whole pixels, so that nothing is blurred again
         return [copy.rgb(to_head, (tile.pixels, tile.pixels)) for copy in copies]
 
     def _skin(self, views: Sequence[View]) -> Skin:
         """Average the clearest views."""
+        heads = [view.head for view in views[:SKIN_VIEWS]]
         skins = [
-            Skin.of(
-                head := view.head,
-                view.mesh,
-                HeadParser(self.parser).parse(head),
-                self.editor.layout,
+            Skin.of(head, view.mesh, parts, self.editor.layout)
+            for head, view, parts in zip(
+                heads, views, parse_heads(self.parser, heads), strict=False
             )
-            for view in views[:SKIN_VIEWS]
         ]
         visible = np.array([skin.visible for skin in skins])
         tone = sum(skin.tone * skin.visible[..., None] for skin in skins)

@@ -8,7 +8,7 @@ from agetool.ageing.edit import Edit
 from agetool.ageing.layout import Layout
 from agetool.ageing.plan import ADULT, Plan
 from agetool.ageing.render import Renderer
-from agetool.ageing.watch import Watcher
+from agetool.ageing.watch import Watcher, watch
 from agetool.faces.estimate import read_faces
 from agetool.faces.framings import ESTIMATOR
 from agetool.faces.landmarks import Placement
@@ -33,7 +33,7 @@ def balanced(
         return edit
     before, after = Picture.of_rgb(view.head), Picture.of_rgb(view.head)
     sighting = Sighting(view.mesh, 1, 1)
-    Renderer(edit, layout).render(after, sighting, Watcher(parser).look(after, sighting))
+    Renderer(edit, layout).render(after, sighting, watch(parser, after, [(Watcher(), sighting)])[0])
     to_view = Placement.of(view.mesh).crop_to_frame(ESTIMATOR)
     crops = np.stack(
         [p.rgb(to_view, (ESTIMATOR.pixels, ESTIMATOR.pixels)) for p in (before, after)]

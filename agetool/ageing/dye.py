@@ -1,11 +1,11 @@
 """Changing the lightness and colour of hair, through the picture's own strands."""
 
-import cv2
 import numpy as np
 
 from agetool.ageing.light import Light
+from agetool.arrays import least, positive
 from agetool.geometry import blur
-from agetool.picture import Window
+from agetool.windows import Window
 
 DARK_TINT = np.array([-0.05, 0.07])
 
@@ -15,8 +15,7 @@ def darken(
 ) -> None:
     # Dark hair shows its strands far more than white does, so they keep their contrast.
     change = share * (darker - 1)
-    lift = change * np.maximum(blur(luma.values, 2.5), 0)
-    lift = np.clip(lift, -0.85 * np.abs(luma.values), 0)
+    lift = -least(positive(-change) * positive(blur(luma.values, 2.5)), 0.85 * abs(luma.values))
     relight(windows, luma, lift, 0.1 * share, share, light.tint + light.colour * DARK_TINT)
 
 
@@ -30,7 +29,7 @@ def relight(
 ) -> None:
     """Carry a change that was worked out on the reduced `luma` to the picture's own pixels."""
     full, *chromas = windows
-    cv2.accumulateProduct(full.values, full.fitted(contrast), full.values)
+    full.values *= full.fitted(contrast + 1)
     full.values += full.fitted(lift - contrast * luma.values)
     # Added luma has the tint already, and `tinted` of the old colour gives way to it.
     gained = lift + tinted * luma.values

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cv2
 import numpy as np
-import torch
 
 from agetool.ageing.greying import Greying
 from agetool.ageing.layout import DETAIL_SIZE, FEATURES, TONE_SIZE, Layout
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import Skin
-from agetool.ageing.weathering import weathered
+from agetool.ageing.weathering import Weather
+from agetool.arrays import Array, fetched, library, placed, positive
 from agetool.faces.views import View
 from agetool.geometry import blur, ramp
 from agetool.networks.caae import Caae, Condition
@@ -57,22 +58,24 @@ class Edit:
         return Edit(*map(mixed, vars(self).values(), vars(other).values()))
 
 
-def _emphasis(deepening: torch.Tensor) -> torch.Tensor:
+def _emphasis(deepening: Array) -> Array:
     """A face's own features hide a small change and not a large one: even that out."""
-    change = deepening.mean((1, 2, 3), keepdim=True)
-    emphasis = (0.93 / (change.abs() + 0.1)) ** 0.62
-    return torch.where(change < 0, emphasis.clamp(1, 1.4), emphasis)
+    change = deepening.mean((1, 2, 3))[:, None, None, None]
+    emphasis = (0.93 / (abs(change) + 0.1)) ** 0.62
+    return library(change).where(change < 0, emphasis.clip(1, 1.4), emphasis)
 
 
 class Editor:
-    def __init__(self, caae: Caae, device: str) -> None:
-        self.layout = Layout(caae.layout_points.cpu().numpy(), caae.layout_triangles.cpu().numpy())
-        self._lined, self._grain = caae.lined.cpu().numpy(), caae.grain.cpu().numpy()
+    def __init__(self, arrays: dict[str, np.ndarray], device: str | None = None) -> None:
+        """With a torch `device`, the CAAE runs there."""
+        self.layout = Layout(arrays["layout_points"], arrays["layout_triangles"])
+        self._weather = Weather(arrays["grain"], arrays["lined"])
+        self._lined, self._device = arrays["lined"], device
         self._features = ramp(blur(self.layout.area(TONE_SIZE, *FEATURES), 2), 0.02, 0.4)
-        self.caae, self._device = caae.to(device), device
+        self.caae = Caae({name: placed(array, device) for name, array in arrays.items()})
 
-    def _tensor(self, values: Sequence) -> torch.Tensor:
-        return torch.tensor(np.array(values), dtype=torch.float32, device=self._device)
+    def _tensor(self, values: Sequence) -> Array:
+        return placed(np.array(values, np.float32), self._device)
 
     def _source(self, plans: Sequence[Plan]) -> Condition:
         columns = zip(*((plan.source_age, plan.race, plan.sex) for plan in plans), strict=True)
@@ -81,32 +84,29 @@ class Editor:
     def edits(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> list[Edit]:
         return self.decode(self.encode(subjects, plans), plans)
 
-    @torch.inference_mode()
     def encode(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> np.ndarray:
         """Return each person's latent code, in one batch."""
-        tone = self._tensor([subject.skin.tone for subject in subjects]).permute(0, 3, 1, 2)
+        tone = self._tensor([subject.skin.tone.transpose(2, 0, 1) for subject in subjects])
         visible = self._tensor([subject.skin.visible for subject in subjects])[:, None]
-        return self.caae.encode(tone, visible, self._source(plans)).cpu().numpy()
+        return fetched(self.caae.encode(tone, visible, self._source(plans)))
 
-    @torch.inference_mode()
     def decode(self, codes: np.ndarray, plans: Sequence[Plan]) -> list[Edit]:
         """Return each person's edit, in one batch."""
         z, source = self._tensor(list(codes)), self._source(plans)
-        ages = torch.stack([source.age, self._tensor([plan.target_age for plan in plans])])
-        before, after, grown, aged = (
-            self.caae.generate(z, source.aged(age)) for age in (*ages, *ages.clamp(GROWN_UP))
-        )
+        ages = [source.age, self._tensor([plan.target_age for plan in plans])]
+        ages += [age.clip(GROWN_UP, np.inf) for age in ages]
+        before, after, grown, aged = (self.caae.generate(z, source.aged(age)) for age in ages)
         extra = _emphasis(aged.depth - grown.depth) - 1
         choices = self.caae.atom_keys.shape[1:]
         luck = [np.random.default_rng(p.seed).gumbel(0, 1.5 * bool(p.seed), choices) for p in plans]
         batch = (
-            (after.tone - before.tone + extra * (aged.tone - grown.tone)).permute(0, 2, 3, 1),
+            after.tone - before.tone + extra * (aged.tone - grown.tone),
             after.shape - before.shape,
             before.depth[:, 0],
-            (after.depth + extra * (aged.depth - grown.depth)).clamp(0)[:, 0],
+            positive(after.depth + extra * (aged.depth - grown.depth))[:, 0],
             self.caae.lines(z, source, self._tensor(luck))[:, 0],
         )
-        rows = zip(plans, codes, *(maps.contiguous().cpu().numpy() for maps in batch), strict=True)
+        rows = zip(plans, codes, *map(fetched, batch), strict=True)
         return [self._finish(*row) for row in rows]
 
     def _finish(
@@ -119,11 +119,11 @@ class Editor:
         depth_after: np.ndarray,
         pattern: np.ndarray,
     ) -> Edit:
-        gained = np.maximum(depth_after - depth_before, 0)
+        tone, gained = cv2.merge(list(tone)), positive(depth_after - depth_before)
         lines = np.zeros(DETAIL_SIZE[::-1], np.float32)
         if plan.target_age > plan.source_age:
             rng = np.random.default_rng([plan.seed, *np.packbits(code > 0)])
-            lines = weathered(tone[..., 0], pattern, gained, self._grain, self._lined, rng)
+            lines = self._weather.lines(tone[..., 0], pattern, gained, rng)
             own_lines = DEEPENING * gained * self._lined
         else:
             # The face's own folds are taken out where they lie, which is not where the cohort's do.

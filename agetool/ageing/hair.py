@@ -5,23 +5,24 @@ import numpy as np
 
 from agetool.ageing.dye import darken, relight
 from agetool.ageing.greying import Greying, grey_now, mean_colour, redness
-from agetool.ageing.head import Area, Head, once_a_parse
+from agetool.ageing.head import Area, Box, Head, once_a_parse
 from agetool.ageing.matte import Matte
 from agetool.ageing.strands import strands
+from agetool.arrays import filtered, gaussian, least, positive
 from agetool.faces.framings import HEAD, Part
 from agetool.geometry import blur, grid, mean_under, ramp
-from agetool.picture import Picture, Window
+from agetool.windows import Window
 
 _PLACES = np.abs((grid((HEAD.pixels,) * 2) + 0.5) / HEAD.pixels * 2 - 1)
 REACH = ramp(_PLACES[..., 0], 0.86, 0.72) * ramp(_PLACES[..., 1], 1.0, 0.85)
 FLESH = Part.SKIN, Part.NECK
+SEVEN = np.full(7, 1 / 7, np.float32)
 DARK_HAIR = 0.34  # the luma of hair that has its colour back, as a share of white hair's
 
 
 @once_a_parse
-def _box(whole: Head) -> tuple[slice, slice] | None:
-    head = whole.around(whole[Part.HAIR] * REACH > 0.15, margin=8)
-    return head.box if head else None
+def scalp_box(whole: Head) -> Box:
+    return whole.box_around(whole[Part.HAIR] * REACH > 0.15, margin=6)
 
 
 def _outline_seen(head: Head) -> np.ndarray:
@@ -55,24 +56,19 @@ def _coverage(head: Head, darkening: bool) -> tuple[Matte, np.ndarray]:
     return Matte(head.ycc, hair), gate
 
 
-def recolour_scalp(picture: Picture, whole: Head, greying: Greying, presence: float) -> Area | None:
-    if not (greying.gained or greying.lost) or not (box := _box(whole)):
-        return None
-    head = whole.within(box)
+def recolour_scalp(windows: list[Window], head: Head, greying: Greying, presence: float) -> Area:
+    """`head` is the scalp's box, and the windows are around it."""
     matte, gate = _coverage(head, greying.lost > 0)
-    with picture.editing(head.outline) as windows:
-        if not windows:
-            return None
-        luma = head.reduced(windows[0])
-        cover = matte.over([luma, *windows[1:]], head.to_frame)
-        cover *= luma.spread(gate * presence, head.to_frame)
-        if greying.gained:
-            lift, contrast, bleached = _greyed(luma, head, cover, greying.gained)
-            relight(windows, luma, lift, contrast, bleached, head.light.tint)
-        else:
-            darker = min(DARK_HAIR * head.light.white / (float(mean_colour(head)[0]) + 0.01), 1)
-            darken(windows, luma, head.light, cover * (greying.lost * grey_now(head)), darker)
-    return box, gate
+    luma = head.reduced(windows[0])
+    cover = matte.over([luma, *windows[1:]], head.to_frame)
+    cover *= luma.spread(head.to_frame, gate * presence)[0]
+    if greying.gained:
+        lift, contrast, bleached = _greyed(luma, head, cover, greying.gained)
+        relight(windows, luma, lift, contrast, bleached, head.light.tint)
+    else:
+        darker = min(DARK_HAIR * head.light.white / (float(mean_colour(head)[0]) + 0.01), 1)
+        darken(windows, luma, head.light, cover * (greying.lost * grey_now(head)), darker)
+    return head.box, gate
 
 
 @once_a_parse
@@ -93,18 +89,19 @@ def _shading(head: Head) -> tuple[np.ndarray, ...]:
 
 def _greyed(luma: Window, head: Head, cover: np.ndarray, gained: float) -> tuple[np.ndarray, ...]:
     """Return the luma to add, the contrast to add to finer detail, and the colour to take out."""
-    own, level, apart = (luma.spread(layer, head.to_frame) for layer in _shading(head))
-    locks = cv2.GaussianBlur(luma.values, (0, 0), max(0.4 * head.cell(luma), 0.7))
-    relief = (locks - own) / (own + 0.03)
-    relief /= 0.8 + np.abs(relief)
-    fine = np.clip((luma.values - locks) / (np.abs(locks) + 0.04), -0.3, 0.3) * 1.3
-    relief = np.minimum(relief + fine, (0.7 * relief + fine) * apart)
-    if lacking := float(ramp(mean_colour(head)[0], 0.3, 0.12)):
-        shown = cv2.blur(np.abs(fine), (7, 7))
-        relief += strands(head, luma) * (0.17 * lacking) * np.clip(1 - shown * 5, 0.15, 1)
+    own, level, apart = luma.spread(head.to_frame, *_shading(head))
+    locks = gaussian(luma.values, max(0.4 * head.cell(luma), 0.7))
+    relief = locks - own
+    relief /= 0.8 * own + abs(relief) + 0.024
+    fine = ((luma.values - locks) / (abs(locks) + 0.04)).clip(-0.3, 0.3) * 1.3
+    relief = least(relief + fine, (0.7 * relief + fine) * apart)
+    if lacking := ramp(float(mean_colour(head)[0]), 0.3, 0.12):
+        hidden = (1 - filtered(abs(fine), 5 * SEVEN, SEVEN)).clip(0.15, 1)
+        relief += strands(head, luma) * hidden * (0.17 * lacking)
     # Strands turn one at a time, and those that catch the light are seen to turn first.
-    share = cover * np.clip(gained + relief * (3 * gained * (1 - gained)), 0, 1)
-    lift = np.minimum(level * (1 + 0.8 * relief), 1.1 * head.light.white) - luma.values
-    lift = np.maximum(lift, 0) * share * (0.35 + 0.65 * apart)
-    bleached = cover * (0.55 + 0.45 * apart) * (1 - (1 - gained) ** 1.5)
-    return lift, np.minimum(lift / (own + 0.08), 1.6), bleached
+    share = cover * (gained + relief * (3 * gained * (1 - gained))).clip(0, 1)
+    lift = (level * (1 + 0.8 * relief)).clip(-np.inf, 1.1 * head.light.white) - luma.values
+    lift = positive(lift) * share * (0.35 + 0.65 * apart)
+    bleaching = 1 - (1 - gained) ** 1.5
+    bleached = cover * (0.55 * bleaching + 0.45 * bleaching * apart)
+    return lift, (lift / (own + 0.08)).clip(0, 1.6), bleached

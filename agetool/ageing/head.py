@@ -1,7 +1,7 @@
 """A head in one frame, as the coarse grids that steer its edit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -9,14 +9,13 @@ import cv2
 import numpy as np
 
 from agetool.ageing.light import Light
-from agetool.faces.framings import Part
+from agetool.faces.framings import HEAD, Part
 from agetool.faces.parse import Parts
-from agetool.geometry import blur, corners, ramp, scale_of, shift, transform
-from agetool.picture import Window
+from agetool.geometry import blur, ramp, scale_of, shift
+from agetool.windows import Patch, Window
 
-Area = tuple[
-    tuple[slice, slice], np.ndarray
-]  # a box of the head crop, and an edit's strength in it
+Box = tuple[slice, slice] | None  # rows and columns of a grid
+Area = tuple[tuple[slice, slice], np.ndarray]  # a box of the head crop, and an edit's strength
 Options = ParamSpec("Options")
 Result = TypeVar("Result")
 
@@ -26,15 +25,19 @@ class Head:
     """The head crop, or a box cut from it."""
 
     ycc: np.ndarray  # (height, width, 3) float32
-    to_frame: np.ndarray
     parts: Parts
     light: Light
-    box: tuple[slice, slice] = (slice(None), slice(None))
+    to_frame: np.ndarray
+    mesh: np.ndarray  # in the whole head crop
+    pose: np.ndarray  # a recent mesh that is much like it, and is the same object while it is
+    box: tuple[slice, slice] = (slice(0, HEAD.pixels), slice(0, HEAD.pixels))
     memo: dict[tuple, Any] = field(default_factory=dict)
 
     def within(self, box: tuple[slice, slice]) -> "Head":
         to_frame = self.to_frame @ shift(box[1].start, box[0].start)
-        return replace(self, ycc=self.ycc[box], to_frame=to_frame, box=box)
+        return Head(
+            self.ycc[box], self.parts, self.light, to_frame, self.mesh, self.pose, box, self.memo
+        )
 
     def __getitem__(self, parts: Part | tuple[Part, ...]) -> np.ndarray:
         return self.parts[parts][self.box]
@@ -46,25 +49,25 @@ class Head:
     def reduced(self, window: Window) -> Window:
         """Return the window with as few pixels as will do for anything but the finest detail."""
         cell = self.cell(window)
-        return window.reduced(1 if cell < 2 else 2 if cell < 9 else 4)
+        return window.reduced(1 if cell < 2 else 2 if cell < 7 else 4)
 
-    def around(self, mask: np.ndarray, margin: int) -> "Head | None":
-        """Return the box around what is true in `mask`, a grid of the whole head crop."""
+    def box_around(self, mask: np.ndarray, margin: int) -> Box:
+        """Return the box around what is true in `mask`, which is one of this head's grids."""
         left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
         rows, columns = (
-            slice(max(start - margin, 0), start + length + margin)
-            for start, length in ((top, height), (left, width))
+            slice(max(start - margin, 0), min(start + length + margin, end))
+            for start, length, end in zip((top, left), (height, width), mask.shape, strict=True)
         )
-        return self.within((rows, columns)) if width else None
+        return (rows, columns) if width else None
+
+    def patch_of(self, box: tuple[slice, slice]) -> Patch:
+        rows, columns = box
+        size = columns.stop - columns.start, rows.stop - rows.start
+        return self.to_frame @ shift(columns.start, rows.start), size
 
     @property
     def luma(self) -> np.ndarray:
         return np.ascontiguousarray(self.ycc[..., 0])
-
-    @property
-    def outline(self) -> np.ndarray:
-        """The corners, in frame coordinates."""
-        return transform(self.to_frame, corners((self.ycc.shape[1], self.ycc.shape[0])))
 
 
 def once_a_parse(
@@ -74,7 +77,14 @@ def once_a_parse(
 
     @wraps(work)
     def remembered(head: Head, /, *args: Options.args, **kwargs: Options.kwargs) -> Result:
-        key = work, repr(head.box), args, tuple(kwargs.items())
+        key = (
+            work,
+            head.box[0].start,
+            head.box[1].start,
+            head.ycc.shape,
+            args,
+            tuple(kwargs.items()),
+        )
         if key not in head.memo:
             head.memo[key] = work(head, *args, **kwargs)
         return head.memo[key]

@@ -3,12 +3,13 @@
 Skin coordinates run from 0 to 1 across and down the layout, whatever the size of a map of it.
 """
 
+import math
 from functools import cached_property
 
 import cv2
 import numpy as np
 
-from agetool.ageing.raster import rasterise
+from agetool.ageing.raster import Raster
 from agetool.faces import landmarks
 from agetool.faces.landmarks import OVAL, POINTS, Placement, head_axes
 
@@ -25,37 +26,36 @@ FEATURES = (
     landmarks.LIPS,
 )
 NECK = slice(SCALP.stop, SCALP.stop + 2 * len(JAW_ARC))
+# In face sizes: across, down and back.
+_OVER_THE_BROW = np.array(
+    [
+        (0.2 * side**3 * up, (side**4 - 1) * up, far)
+        for up, far in ((0.1, 0.04), (0.2, 0.13))
+        for side in np.linspace(-1, 1, len(BROW_ARC))
+    ]
+)
+_COLLAR = np.array([(0.44 * s, 0.76 - 0.1 * s**2, 1) for s in np.linspace(1, -1, len(JAW_ARC))])
 
 
 def extended(mesh: np.ndarray) -> np.ndarray:
     """Add two rows of points over the forehead and two down the neck, where the mesh stops."""
-    place, (across, down, back) = Placement.of(mesh), head_axes(mesh)
-    side = np.linspace(-1, 1, len(BROW_ARC))[:, None]
-    outward = (across * side**3 * 0.2 - down * (1 - side**4)) * place.size
-    backward = back * place.size
-    scalp = [
-        mesh[BROW_ARC] + outward * up + backward * far for up, far in ((0.1, 0.04), (0.2, 0.13))
-    ]
+    place, axes = Placement.of(mesh), head_axes(mesh)
+    cos, sin = math.cos(place.roll), math.sin(place.roll)
+    scalp = mesh.take(BROW_ARC * 2, 0) + _OVER_THE_BROW @ axes * place.size
     # A neck stays put when the head turns, so it hangs from a point deep behind the chin.
-    upright = np.array([[np.cos(place.roll), np.sin(place.roll), 0]]) * place.size
-    plumb = upright[:, [1, 0, 2]] * (-1, 1, 0)
-    side = np.linspace(1, -1, len(JAW_ARC))[:, None]
-    root = mesh[[JAW_ARC[0], JAW_ARC[-1]]].mean(0) + plumb * (0.76 - 0.1 * side**2)
-    collar = root + upright * side * 0.44 + (0, 0, place.size)
-    return np.vstack([mesh, *scalp, (mesh[JAW_ARC] + collar) / 2, collar]).astype(np.float32)
+    jaw, upright = mesh.take(JAW_ARC, 0), np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+    collar = (jaw[0] + jaw[-1]) / 2 + _COLLAR @ upright * place.size
+    return np.concatenate([mesh, scalp, (jaw + collar) / 2, collar], dtype=np.float32)
 
 
 class Layout:
     def __init__(self, points: np.ndarray, triangles: np.ndarray) -> None:
         self.points = points  # (extended points, 2), skin coordinates
         self.triangles = triangles  # (n, 3), clockwise
+        self._rasters: dict[tuple[int, int], Raster] = {}
 
     def pixels(self, size: tuple[int, int]) -> np.ndarray:
         return self.points * np.array(size, np.float32) - 0.5
-
-    def spread(self, values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """Make a map from (extended points, channels) values."""
-        return rasterise(self.pixels(size), self.triangles, values, size)
 
     def area(self, size: tuple[int, int], *outlines: list[int]) -> np.ndarray:
         """Return a map that is 1 inside these outlines of mesh points."""
@@ -69,7 +69,9 @@ class Layout:
 
     def locate(self, mesh: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Return where each pixel of a map lies in the picture that `mesh` is on."""
-        return self.spread(extended(mesh)[:, :2], size)
+        if size not in self._rasters:
+            self._rasters[size] = Raster(self.pixels(size), self.triangles, size)
+        return cv2.merge(list(map(self._rasters[size].paint, extended(mesh).T[:2])))
 
 
 def sample(image: np.ndarray, places: np.ndarray, how: int = cv2.INTER_LINEAR) -> np.ndarray:

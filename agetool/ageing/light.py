@@ -1,6 +1,6 @@
 """Measuring how a head is lit and filmed, so that its edit belongs to the shot."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -35,7 +35,7 @@ class Light:
         return np.array([self.tint_blue, self.tint_red])
 
     def toward(self, other: "Light", share: float) -> "Light":
-        pairs = zip(astuple(self), astuple(other), strict=True)
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Light(*(mine + share * (theirs - mine) for mine, theirs in pairs))
 
 

@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 
+from agetool.arrays import positive
 from agetool.geometry import blur, ramp
-from agetool.picture import Window
+from agetool.windows import Window
 
 REACH = 2.4  # of each local fit, in pairs of cells
 NOISE = np.diag([0.05, 0.011, 0.011]).astype(np.float32) ** 2  # differences that prove nothing
@@ -42,16 +43,17 @@ def _local_fits(ycc: np.ndarray, mask: np.ndarray) -> np.ndarray:
 class Matte:
     def __init__(self, ycc: np.ndarray, mask: np.ndarray) -> None:
         """Both are grids of one size."""
-        base, *self._slopes = cv2.split(_local_fits(ycc, mask))
+        base, *slopes = cv2.split(_local_fits(ycc, mask))
         # What colour cannot explain, the mask's own edge must.
-        said = base + sum(slope * ycc[..., n] for n, slope in enumerate(self._slopes))
+        said = base + sum(slope * ycc[..., n] for n, slope in enumerate(slopes))
         missed = ramp(mask, 0.25, 0.85) - said
         base += np.minimum(blur(missed, 1.2), 0) * 0.8
-        self._base = base + np.maximum(missed, 0) * ramp(mask, 0.9, 0.99)
+        base += positive(missed) * ramp(mask, 0.9, 0.99)
+        self._base, self._slopes = 1.45 * base - 0.3, [1.45 * slope for slope in slopes]
 
     def over(self, windows: list[Window], to_frame: np.ndarray) -> np.ndarray:
         """Return the share of each pixel of the first window that the mask really covers."""
-        share = windows[0].spread(self._base, to_frame)
-        for window, slope in zip(windows, self._slopes, strict=False):
-            share += windows[0].spread(slope, to_frame) * windows[0].fitted(window.values)
-        return np.clip(1.45 * share - 0.3, 0, 1, out=share)
+        share, *slopes = windows[0].spread(to_frame, self._base, *self._slopes[: len(windows)])
+        for window, slope in zip(windows, slopes, strict=True):
+            share += slope * windows[0].fitted(window.values)
+        return share.clip(0, 1)

@@ -24,6 +24,15 @@ class PaperEditor:
         self.layout = Layout(caae.layout_points.cpu().numpy(), caae.layout_triangles.cpu().numpy())
         self._caae, self._device = caae.to(device), device
 
+    @classmethod
+    def of(cls, arrays: dict[str, np.ndarray], sizes: dict, device: str) -> "PaperEditor":
+        tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+        if sizes["width"] != len(tensors["encoder.0.0.weight"]):  # before memory is spent on it
+            raise ValueError("the sizes are not the tensors'")
+        caae = PaperCaae(tensors["layout_points"], tensors["layout_triangles"], **sizes)
+        caae.load_state_dict(tensors)
+        return cls(caae.eval(), device)
+
     @torch.inference_mode()
     def faces(self, crops: np.ndarray, ages: Sequence[float], races: np.ndarray) -> np.ndarray:
         """Take uint8 RGB portraits to the network's own pictures of them, as RGB in 0..255."""

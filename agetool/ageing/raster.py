@@ -1,5 +1,6 @@
 """Drawing triangles on a grid, with values that vary linearly across each."""
 
+import cv2
 import numpy as np
 
 
@@ -17,41 +18,44 @@ def _runs(starts: np.ndarray, ends: np.ndarray, limit: int) -> tuple[np.ndarray,
     return np.arange(len(owners)) + np.repeat(first - np.cumsum(counts) + counts, counts), owners
 
 
-def rasterise(
-    points: np.ndarray, triangles: np.ndarray, values: np.ndarray, size: tuple[int, int]
-) -> np.ndarray:
-    """Spread (points, channels) values over a (height, width, channels) grid, 0 where uncovered.
+class Raster:
+    """Later triangles cover earlier ones. Anticlockwise ones face away, and are left out."""
 
-    Later triangles cover earlier ones. Anticlockwise ones face away, and are left out.
-    """
-    width, height = size
-    points = points[:, :2].astype(np.float64)
-    triangles = triangles[signed_areas(points[triangles]) > 1e-4]
-    corners = points[triangles]
-    homogeneous = np.concatenate([corners, np.ones((len(corners), 3, 1))], 2)
-    # Row i of `edges` gives corner i's share at (x, y, 1); a pixel is inside where all are >= 0.
-    following = np.roll(homogeneous, -1, 1)
-    edges = np.cross(following, np.roll(following, -1, 1))
-    edges /= 2 * signed_areas(corners)[:, None, None]
-    planes = np.swapaxes(edges, 1, 2) @ values[triangles]
+    def __init__(
+        self, points: np.ndarray, triangles: np.ndarray, size: tuple[int, int], margin: int = 0
+    ) -> None:
+        """Cells within `margin` of the triangles take a covered neighbour's values."""
+        width, height = size
+        points = points[:, :2].astype(np.float64)
+        areas = signed_areas(points[triangles])
+        triangles, areas = triangles[areas > 1e-4], areas[areas > 1e-4]
+        x, y = points.T[:, triangles.T]
+        # A corner's share at a pixel is across * x + down * y + base. Inside, all three are >= 0.
+        (x1, x2), (y1, y2) = ((axis[[1, 2, 0]], axis[[2, 0, 1]]) for axis in (x, y))
+        edges = np.stack([y1 - y2, x2 - x1, x1 * y2 - x2 * y1]) / (2 * areas)
 
-    rows, triangle = _runs(corners[..., 1].min(1), corners[..., 1].max(1), height)
-    slope, rest = (
-        edges[triangle, :, 0],
-        edges[triangle, :, 1] * rows[:, None] + edges[triangle, :, 2],
-    )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        crossings = -rest / slope
-    left = np.where(slope > 0, crossings, -np.inf).max(1) - 1e-6
-    right = np.where(slope < 0, crossings, np.inf).min(1) + 1e-6
-    columns, span = _runs(left, right, width)
+        rows, triangle = _runs(y.min(0), y.max(0), height)
+        slope, down, base = edges.take(triangle, 2)
+        rest = down * rows + base
+        with np.errstate(divide="ignore", invalid="ignore"):
+            crossings = -rest / slope
+        left = np.where(slope > 0, crossings, -np.inf).max(0) - 1e-6
+        right = np.where(slope < 0, crossings, np.inf).min(0) + 1e-6
+        columns, span = _runs(left, right, width)
 
-    spans = np.full(height * width, len(rows), np.int32)
-    np.put(spans, rows[span] * width + columns, span)
-    steps, starts = np.zeros((2, len(rows) + 1, values.shape[1]), np.float32)
-    steps[:-1] = planes[triangle, 0]
-    starts[:-1] = planes[triangle, 1] * rows[:, None] + planes[triangle, 2]
-    grid = steps.take(spans, 0).reshape(height, width, -1)
-    grid *= np.arange(width, dtype=np.float32)[:, None]
-    grid += starts.take(spans, 0).reshape(grid.shape)
-    return grid
+        # Each covered cell lists three points and their shares, and the last of them lists none.
+        shares = np.zeros((3, len(span) + 1), np.float32)
+        shares[:, :-1] = slope.take(span, 1) * columns + rest.take(span, 1)
+        corners = np.pad(triangles.T.take(triangle.take(span), 1), ((0, 0), (0, 1)))
+        cells = np.full((height, width), -1, np.float32)
+        np.put(cells, rows.take(span) * width + columns, np.arange(len(span)))
+        self.covered = (cells >= 0).astype(np.float32)
+        for _ in range(margin):
+            cells = np.where(cells < 0, cv2.dilate(cells, np.ones((3, 3))), cells)
+        chosen = cells.astype(np.intp)
+        self._corners, self._shares = corners.take(chosen, 1), shares.take(chosen, 1)
+
+    def paint(self, values: np.ndarray) -> np.ndarray:
+        """Spread a value for each point over a (height, width) grid, which is 0 elsewhere."""
+        first, second, third = values.astype(np.float32).take(self._corners) * self._shares
+        return first + second + third

@@ -1,68 +1,113 @@
 """Laying one person's edit on their own pixels, frame after frame."""
 
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import cv2
 import numpy as np
 
 from agetool.ageing.edit import Edit
-from agetool.ageing.hair import recolour_scalp
-from agetool.ageing.head import Area, Head, once_a_parse, unhidden
-from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout, sample
+from agetool.ageing.hair import recolour_scalp, scalp_box
+from agetool.ageing.head import Area, Box, Head, once_a_parse, unhidden
+from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout
 from agetool.ageing.light import Light
-from agetool.ageing.relief import own_lines
+from agetool.ageing.relief import deepened_lines, whole_lines
 from agetool.ageing.skin import BARE, BLACK
-from agetool.ageing.surface import surface_of
-from agetool.ageing.whiskers import recolour_whiskers
+from agetool.ageing.surface import STRETCH, Surface
+from agetool.ageing.whiskers import recolour_whiskers, whiskers_box
+from agetool.arrays import Array, displaced, exp, least, looked_up, placed, positive, resize
 from agetool.faces.framings import HEAD, Part
 from agetool.faces.landmarks import CHIN, TOP, turn_of
 from agetool.faces.track import Sighting
-from agetool.geometry import blur, grid, mean_under, ramp, transform
-from agetool.picture import Picture, Window
+from agetool.geometry import blur, mean_under, ramp
+from agetool.picture import Picture
+from agetool.windows import Window, within
 
-GRID = grid((HEAD.pixels, HEAD.pixels))
 CREASE_WARMTH = 0.25, 0.45  # light that scatters in a crease comes out redder
+SLIGHT = 0.004  # of a weight, or of a cell
+STEPS = 32  # in which a change of shape fades, and a face's size is followed through each doubling
 
 
 class Renderer:
-    def __init__(self, edit: Edit, layout: Layout) -> None:
-        self._edit, self._layout = edit, layout
+    def __init__(self, edit: Edit, layout: Layout, device: str | None = None) -> None:
+        """With a torch `device`, all work on the picture's own pixels is done there."""
+        self._edit, self._layout, self._device = edit, layout, device
         self._face_pixels = float(np.ptp(layout.pixels(DETAIL_SIZE)[[TOP, CHIN], 1]))
         tone = cv2.resize(edit.tone[..., 0], DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
         self._texture = tone + edit.lines
         # Lit from one side, a crease is bright on one wall and dark on the other.
         self._walls = cv2.Sobel(blur(edit.lines, 1.2), -1, 1, 0, scale=-0.25)
-        self._coarse = np.dstack([edit.tone[..., 1:], edit.own_lines])
+        self._coarse = np.dstack([edit.tone[..., 1:], edit.own_lines]).astype(np.float32)
+        self._removes_lines = edit.own_lines.min() < 0
+        self._held: dict[str, tuple[Any, float, Any]] = {}
+
+    def _hold(self, name: str, source: Any, setting: Any, make: Callable[[], Any]) -> Any:
+        """Keep what `make` gives, for as long as it is asked for with this object and setting."""
+        held = self._held.get(name)
+        if not held or held[0] is not source or held[1] != setting:
+            held = self._held[name] = source, setting, make()
+        return held[2]
 
     def render(
         self, picture: Picture, sighting: Sighting, head: Head, matte: Picture | None = None
     ) -> None:
         """Edit `picture` in place, and whiten `matte` wherever that may change it."""
-        with picture.graded(head.outline) as shown:
-            greying = self._edit.greying.settled(head)
-            areas = [recolour_scalp(shown, head, greying, sighting.presence)]
-            turned = 1 - 0.6 * float(ramp(turn_of(sighting.mesh), 45, 80))
-            if amount := sighting.presence * sighting.sureness * turned:
-                areas.append(recolour_whiskers(shown, head, greying, amount))
-                areas.append(self._age_skin(shown, head, sighting.mesh, amount))
+        greying, jobs = self._edit.greying.settled(head), list[tuple[Any, Callable, Any, float]]()
+        turned = 1 - 0.6 * ramp(float(turn_of(head.mesh)), 45, 80)
+        amount = sighting.presence * sighting.sureness * turned
+        if greying.gained or greying.lost:
+            jobs.append((scalp_box(head), recolour_scalp, greying, sighting.presence))
+            jobs.append((whiskers_box(head), recolour_whiskers, greying, amount))
+        if amount:
+            share = round(amount * STEPS) / STEPS
+            surface = self._hold(
+                "surface",
+                head.pose,
+                share,
+                lambda: Surface(self._layout, head.pose, self._edit.shape * share),
+            )
+            jobs.append((surface.box, self._age_skin, surface, amount))
+        if not (jobs := [job for job in jobs if job[0] and job[3]]):
+            return
+        rows, columns = (
+            slice(min(s.start for s in sides), max(s.stop for s in sides))
+            for sides in zip(*(job[0] for job in jobs), strict=True)
+        )
+        patch, areas = head.patch_of((rows, columns)), []
+        with picture.graded(patch) as shown, shown.editing(patch, self._device) as windows:
+            for box, work, *arguments in jobs if windows else ():
+                if own := within(windows, head.patch_of(box)):
+                    areas.append(work(own, head.within(box), *arguments))
         if matte:
-            _paint(matte, head, [area for area in areas if area])
+            _paint(matte, head, areas)
 
-    def _age_skin(
-        self, picture: Picture, head: Head, mesh: np.ndarray, amount: float
-    ) -> Area | None:
-        mesh = transform(np.linalg.inv(head.to_frame), mesh)
-        surface = surface_of(self._layout, mesh, self._edit.shape * amount)
-        head = head.within(surface.box)
-        with picture.editing(head.outline) as windows:
-            if not windows:
-                return None
-            movement = _steadied(surface.movement, head)
-            _move(windows, head.to_frame, movement)
-            cells = GRID[: movement.shape[0], : movement.shape[1]]
-            weight = surface.weight * sample(_visible_skin(head), cells - movement)
-            self._shade(windows, head, surface.places, weight * amount)
-        return head.box, weight + np.abs(movement[..., 0]) + np.abs(movement[..., 1])
+    def _dressed(self, surface: Surface, head: Head) -> tuple[list[np.ndarray], Box, Box]:
+        """Return the surface's grids less what hides the skin, and the boxes to move and shade."""
+        x, y = _steadied(surface.movement, head)
+        weight = surface.weight * displaced(_visible_skin(head), -x, -y, False)
+        across, down = (p * n - 0.5 for p, n in zip(surface.places, TONE_SIZE, strict=True))
+        *tints, own = (layer * weight for layer in cv2.split(looked_up(self._coarse, across, down)))
+        own *= ramp(head[Part.GLASSES], 0.4, 0.05)  # a thin rim is a line too
+        boxes = (
+            head.box_around(mask, STRETCH + 1)
+            for mask in (abs(x) + abs(y) > SLIGHT, weight > SLIGHT)
+        )
+        return [x, y, *surface.places, weight, own, *tints], next(boxes), next(boxes)
 
-    def _lit_texture(self, light: Light, face: float) -> np.ndarray:
+    def _age_skin(self, windows: list[Window], head: Head, surface: Surface, amount: float) -> Area:
+        grids, moved, shaded = self._hold(
+            "grids", head.memo, surface, lambda: self._dressed(surface, head)
+        )
+        x, y, across, down, *strengths = surface.stretched(grids, head.mesh)
+        strengths = [layer * amount for layer in strengths] if amount < 1 else strengths
+        if moved and (own := within(windows, head.patch_of(moved))):
+            _move(own, head.to_frame, x, y)
+        if shaded and (own := within(windows, head.patch_of(shaded))):
+            self._shade(own, head, across, down, *strengths)
+        return head.box, strengths[0] + abs(x) + abs(y)
+
+    def _lit_texture(self, light: Light, face: float) -> Array:
         """Return the log luma to add, as this shot would show it on a face of `face` pixels."""
         texture = cv2.addWeighted(
             self._texture, light.contrast, self._walls, light.contrast * light.side, 0
@@ -70,42 +115,57 @@ class Renderer:
         blurs = np.hypot([light.blur_across, light.blur_down], 0.3 / face) * self._face_pixels
         if blurs.min() > 1.4:
             texture, blurs = cv2.resize(texture, None, fx=0.5, fy=0.5), blurs / 2.1
-        return cv2.GaussianBlur(texture, (0, 0), blurs[0], sigmaY=blurs[1])
+        return placed(cv2.GaussianBlur(texture, (0, 0), blurs[0], sigmaY=blurs[1]), self._device)
 
     def _shade(
-        self, windows: list[Window], head: Head, places: np.ndarray, weight: np.ndarray
+        self,
+        windows: list[Window],
+        head: Head,
+        across: np.ndarray,
+        down: np.ndarray,
+        weight: np.ndarray,
+        own: np.ndarray,
+        *tints: np.ndarray,
     ) -> None:
         (luma, *chromas), to_frame, light = windows, head.to_frame, head.light
         face = head.cell(luma) * HEAD.pixels / HEAD.span
-        texture = self._lit_texture(light, face)
-        x, y = (luma.spread(places[..., n] * texture.shape[1 - n] - 0.5, to_frame) for n in (0, 1))
-        gain = cv2.remap(texture, x, y, cv2.INTER_LINEAR)
-        gain *= luma.spread(weight, to_frame)
+        size = 2 ** (round(math.log2(face) * STEPS / 4) * 4 / STEPS)
+        texture = self._hold("texture", light, size, lambda: self._lit_texture(light, size))
+        height, width = texture.shape
+        # A lookup on the very edge takes a slow path.
+        places = (
+            (share * n - 0.5).clip(1, n - 3) for share, n in ((across, width), (down, height))
+        )
+        x, y, weights = luma.spread(to_frame, *places, weight)
+        gain = looked_up(texture, x, y)
+        gain *= weights
 
-        coarse = sample(self._coarse, places * np.array(TONE_SIZE, np.float32) - 0.5)
-        *tints, own = (layer * weight for layer in cv2.split(coarse))
-        own *= ramp(head[Part.GLASSES], 0.4, 0.05)  # a thin rim is a line too
         small = head.reduced(luma)
-        source = luma if own.min() < 0 else small  # removing a line takes its finest edge too
-        level = np.maximum(source.values, 0) + BLACK
-        pixels = face * head.cell(source) / head.cell(luma)
-        gain += luma.fitted(own_lines(level, source.spread(own, to_frame), pixels))
+        source = luma if self._removes_lines else small  # removing a line takes its finest edge too
+        find = whole_lines if self._removes_lines else deepened_lines
+        lines = find(positive(source.values) + BLACK, face * source.size[0] / luma.size[0])
+        gain += luma.fitted(lines * source.spread(to_frame, own)[0])
 
         # Brightening lifts what is darker than the skin around, and so never burns a highlight.
-        ceiling = _ceiling(head, self._edit.headroom)
-        room = np.maximum(small.spread(ceiling, to_frame) - small.values, 0.05 * (1 - small.values))
-        tightness = (np.abs(small.values) + BLACK) / np.maximum(room, 1e-3)
-        gain = gain / (np.maximum(gain, 0) * luma.fitted(tightness) + 1)
-        factor = cv2.exp(gain)
+        (ceiling,) = small.spread(to_frame, _ceiling(head, self._edit.headroom))
+        room = -least(small.values - ceiling, 0.05 * small.values - 0.05)
+        easing = positive(gain)
+        easing *= luma.fitted((abs(small.values) + BLACK) / room.clip(1e-3, np.inf))
+        easing += 1
+        gain /= easing
+        change = exp(gain)
+        change -= 1
         # Tone is learned above a raised black, which gives dark skin its due. Black stays black.
-        luma.values += (factor - 1) * np.minimum(luma.values + BLACK, 1.4 * luma.values)
+        lift = (0.4 * luma.values).clip(-np.inf, BLACK)
+        lift += luma.values
+        lift *= change
+        luma.values += lift
         if chromas:
-            level = chromas[0].fitted(luma.values)
-            change = chromas[0].fitted(factor) - 1
-            for chroma, tint, warmth in zip(chromas, tints, CREASE_WARMTH, strict=True):
+            level, change = chromas[0].fitted(luma.values), chromas[0].fitted(change)
+            colours = chromas[0].spread(to_frame, *(tint * light.colour for tint in tints))
+            for chroma, colour, warmth in zip(chromas, colours, CREASE_WARMTH, strict=True):
                 follows = light.colour * (1 - warmth) + (1 - light.colour) * light.toning
-                chroma.values *= 1 + change * follows
-                chroma.values += chroma.spread(tint * light.colour, to_frame) * level
+                chroma.values += chroma.values * change * follows + colour * level
 
 
 def _paint(matte: Picture, head: Head, areas: list[Area]) -> None:
@@ -115,9 +175,9 @@ def _paint(matte: Picture, head: Head, areas: list[Area]) -> None:
         touched[box] += strength
     touched = blur(cv2.dilate(ramp(touched, 0.005, 0.05), np.ones((3, 3))), 0.8)
     touched[[0, -1]] = touched[:, [0, -1]] = 0
-    with matte.editing(head.outline) as windows:
+    with matte.editing(head.patch_of(head.box)) as windows:
         for window in windows:
-            window.values = np.maximum(window.values, window.spread(touched, head.to_frame))
+            window.values[:] = np.maximum(window.values, window.spread(head.to_frame, touched)[0])
 
 
 @once_a_parse
@@ -140,22 +200,28 @@ def _visible_skin(head: Head) -> np.ndarray:
     return whole * (1 - 0.6 * hairy) * (1 - glasses * (1 - 0.8 * lens))
 
 
-def _steadied(movement: np.ndarray, head: Head) -> np.ndarray:
+def _steadied(movement: Sequence[np.ndarray], head: Head) -> list[np.ndarray]:
     """Keep spectacle frames straight, and leave whatever is in front of the face where it is."""
-    glasses = np.minimum(blur(head[Part.GLASSES], 2) * 2.5, 1)[..., None]
+    glasses, free = _rigid(head), unhidden(head, 11).copy()
     if glasses.max() > 0.05:
-        movement = movement + glasses * (blur(movement, 8) - movement)
-    movement *= unhidden(head, 11)[..., None]
-    movement[[0, -1]] = movement[:, [0, -1]] = 0
-    return movement
+        movement = [axis + glasses * (blur(axis, 8) - axis) for axis in movement]
+    free[[0, -1]] = free[:, [0, -1]] = 0
+    return [axis * free for axis in movement]
 
 
-def _move(windows: list[Window], to_frame: np.ndarray, movement: np.ndarray) -> None:
-    for window in windows:
-        moves = cv2.transform(movement, -(window.frame_to_window @ to_frame)[:2, :2])
-        x, y = (window.spread(layer, to_frame) for layer in cv2.split(moves))
-        x += np.arange(x.shape[1], dtype=np.float32)
-        y += np.arange(y.shape[0], dtype=np.float32)[:, None]
-        # Linear sampling would wipe out the grain.
-        how = cv2.INTER_CUBIC if window is windows[0] else cv2.INTER_LINEAR
-        window.values = cv2.remap(window.values, x, y, how, None, cv2.BORDER_REPLICATE)
+@once_a_parse
+def _rigid(head: Head) -> np.ndarray:
+    return (blur(head[Part.GLASSES], 2) * 2.5).clip(0, 1)
+
+
+def _move(windows: list[Window], to_frame: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+    luma, *chromas = windows
+    turn = -(luma.frame_to_window @ to_frame)[:2, :2]
+    x, y = luma.spread(to_frame, *(a * x + b * y for a, b in turn.tolist()))
+    luma.values[:] = displaced(luma.values, x, y, True)  # linear sampling would wipe out grain
+    if chromas and (size := chromas[0].size) != luma.size:
+        x, y = (
+            resize(m, size) * (n / of) for m, n, of in zip((x, y), size, luma.size, strict=True)
+        )
+    for chroma in chromas:
+        chroma.values[:] = displaced(chroma.values, x, y, False)

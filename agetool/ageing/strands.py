@@ -9,7 +9,7 @@ import numpy as np
 from agetool.ageing.head import Head, once_a_parse
 from agetool.faces.framings import HEAD, Part
 from agetool.geometry import blur, scaling
-from agetool.picture import Window
+from agetool.windows import Window
 
 ANGLES = np.arange(6) * np.pi / 6
 ZOOM = 2  # pixels of the streaks to a cell of the head crop
@@ -49,10 +49,13 @@ def _combed(head: Head) -> np.ndarray:
     return total
 
 
+@once_a_parse
+def _softened(head: Head, sigma: float) -> np.ndarray:
+    return blur(_combed(head), sigma) if sigma > 0.55 else _combed(head)
+
+
 def strands(head: Head, window: Window) -> np.ndarray:
     """Return noise of unit spread over `window`, running as the locks and the hair's outline do."""
-    total = _combed(head)
     softness = max(head.light.blur_across, head.light.blur_down) * ZOOM * HEAD.pixels / HEAD.span
-    if (sigma := max(softness, 0.5 * ZOOM / head.cell(window))) > 0.55:
-        total = blur(total, sigma)
-    return window.spread(total, head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM))
+    total = _softened(head, round(max(softness, 0.5 * ZOOM / head.cell(window)), 1))
+    return window.spread(head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM), total)[0]

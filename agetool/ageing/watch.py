@@ -1,5 +1,9 @@
-"""Watching one head from frame to frame: its parts, and the light on it."""
+"""Watching heads from frame to frame: their parts, their pose and the light on them.
 
+Each of these is measured again only when it has changed enough to show.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
@@ -7,37 +11,66 @@ import numpy as np
 
 from agetool.ageing.head import Head
 from agetool.ageing.light import measure_light
+from agetool.ageing.surface import STRETCH
 from agetool.faces.framings import HEAD, Part
 from agetool.faces.landmarks import Placement
-from agetool.faces.parse import HeadParser, Parts
+from agetool.faces.parse import Parts, Steadier, parse_heads
 from agetool.faces.track import Sighting
+from agetool.geometry import scale_of, scaling, transform
 from agetool.networks.runtime import Network
 from agetool.picture import Picture
 
-LIGHT_FOLLOWS = 0.35  # of a change in the measured light, each time
+LIGHT_FOLLOWS = 0.45  # of a change in the measured light, each time
+LIGHT_EVERY = 3  # parses, but for a sudden change
 NEIGHBOURLY = 2.2  # face sizes; a face further off is outside the head crop
+GLANCE = (HEAD.pixels // 2, HEAD.pixels // 2)
 
 
 class Watcher:
     """All that rendering remembers from earlier frames is here."""
 
-    def __init__(self, parser: Network) -> None:
-        self._parser = HeadParser(parser)
-        self._last: tuple[Parts, Head] | None = None
+    def __init__(self) -> None:
+        self._steadier, self._parses = Steadier(), 0
+        self._head: Head | None = None
 
-    def look(self, picture: Picture, sighting: Sighting) -> Head:
-        place = Placement.of(sighting.mesh)
-        to_frame = place.crop_to_frame(HEAD)
-        rgb = picture.rgb(to_frame, (HEAD.pixels, HEAD.pixels))
-        parts = parsed = self._parser.parse(rgb)
-        if self._last and parsed is self._last[0]:
-            return replace(self._last[1], to_frame=to_frame)
-        if neighbours := [
-            other for other in sighting.others if other.distance(place) < NEIGHBOURLY
-        ]:
-            parts = parsed.without(neighbours, place)
-        ycc = cv2.transform(rgb.astype(np.float32), picture.to_ycc / 255)
-        light = measure_light(picture, sighting.mesh, ycc, parts[Part.SKIN])
-        light = self._last[1].light.toward(light, LIGHT_FOLLOWS) if self._last else light
-        self._last = parsed, Head(ycc, to_frame, parts, light)
-        return self._last[1]
+    def glance(self, picture: Picture, sighting: Sighting) -> np.ndarray | None:
+        """Return the head crop, if it has to be parsed for `look`."""
+        self._place = Placement.of(sighting.mesh)
+        self._to_frame = to_frame = self._place.crop_to_frame(HEAD)
+        if self._steadier.holds(picture.grey(to_frame @ scaling(2, 2), GLANCE), scale_of(to_frame)):
+            return None
+        return picture.rgb(to_frame, (HEAD.pixels, HEAD.pixels))
+
+    def look(
+        self, picture: Picture, sighting: Sighting, parsed: tuple[np.ndarray, Parts] | None
+    ) -> Head:
+        last, mesh = self._head, transform(np.linalg.inv(self._to_frame), sighting.mesh)
+        pose = last.pose if last and np.abs(mesh - last.pose)[:, :2].max() < STRETCH else mesh
+        if last and not parsed:
+            self._head = replace(last, to_frame=self._to_frame, mesh=mesh, pose=pose)
+            return self._head
+        assert parsed
+        parts, place = self._steadier.steadied(parsed[1]), self._place
+        if near := [other for other in sighting.others if other.distance(place) < NEIGHBOURLY]:
+            parts = parts.without(near, place)
+        ycc = cv2.transform(parsed[0].astype(np.float32), picture.to_ycc / 255)
+        if last and self._parses % LIGHT_EVERY and not self._steadier.was_sudden:
+            light = last.light
+        else:
+            light = measure_light(picture, sighting.mesh, ycc, parts[Part.SKIN])
+            light = last.light.toward(light, LIGHT_FOLLOWS) if last else light
+        self._head = Head(ycc, parts, light, self._to_frame, mesh, pose)
+        self._parses += 1
+        return self._head
+
+
+def watch(
+    parser: Network, picture: Picture, faces: Sequence[tuple[Watcher, Sighting]]
+) -> list[Head]:
+    """Look at the heads in one picture, and parse those that need it in one batch."""
+    crops = [watcher.glance(picture, sighting) for watcher, sighting in faces]
+    parts = iter(parse_heads(parser, [crop for crop in crops if crop is not None]))
+    return [
+        watcher.look(picture, sighting, None if crop is None else (crop, next(parts)))
+        for (watcher, sighting), crop in zip(faces, crops, strict=True)
+    ]

@@ -1,26 +1,37 @@
 """The finest marks of age, which are smaller than the training pictures' pixels."""
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 
-from agetool.ageing.layout import DETAIL_SIZE, sample
-from agetool.geometry import blur, grid, ramp
+from agetool.ageing.layout import DETAIL_SIZE
+from agetool.arrays import displaced, exp
+from agetool.geometry import blur, ramp
 
 CREASING = 3.6
 DEEPEST_CREASE = 0.2  # in log luma
 
 
+def _enlarged(layer: np.ndarray) -> np.ndarray:
+    return cv2.resize(layer, DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
+
+
 def _noise(rng: np.random.Generator, sigma: float) -> np.ndarray:
-    noise = blur(rng.standard_normal(DETAIL_SIZE[::-1], np.float32), sigma)
-    return noise / noise.std()
+    """Broad noise is drawn on a coarse grid."""
+    step = max(int(sigma / 1.4), 1)
+    shape = [length // step for length in DETAIL_SIZE[::-1]]
+    noise = blur(rng.standard_normal(shape, np.float32), sigma / step)
+    noise /= noise.std()
+    return _enlarged(noise) if step > 1 else noise
 
 
 def _combed(noise: np.ndarray, angle: np.ndarray, steps: int, stride: float) -> np.ndarray:
     """Smear noise along a field of directions."""
-    step = np.dstack([np.cos(angle), np.sin(angle)]) * stride
-    places = grid(DETAIL_SIZE)
+    x, y = np.cos(angle) * stride, np.sin(angle) * stride
     total = sum(
-        sample(noise, places + n * step) * (steps + 1 - abs(n)) for n in range(-steps, steps + 1)
+        displaced(noise, n * x, n * y, False) * (steps + 1 - abs(n))
+        for n in range(-steps, steps + 1)
     )
     return total / np.std(total)
 
@@ -33,45 +44,54 @@ def _creases(shading: np.ndarray, sigma: float, width: float) -> np.ndarray:
     smooth = cv2.GaussianBlur(shading, (0, 0), sigma)
     dx, dy = (cv2.Sobel(smooth, -1, n, 1 - n, scale=1 / 8) for n in (1, 0))
     xx, xy, yy = (cv2.Sobel(smooth, -1, n, 2 - n, scale=1 / 4) for n in (2, 1, 0))
-    unlike = np.sqrt((xx - yy) ** 2 + 4 * xy**2)
-    curvature = np.maximum((xx + yy + unlike) / 2, 1e-7)
-    across = np.arctan2(2 * xy, xx - yy) / 2
-    below = np.sin(across)
-    distance = (dx * np.cos(across) + dy * below) / curvature
+    unlike, doubled = cv2.cartToPolar(xx - yy, 2 * xy)
+    curvature = ((xx + yy + unlike) / 2).clip(1e-7, np.inf)
+    beside, below = cv2.polarToCart(np.ones_like(doubled), doubled / 2)
+    distance = (dx * beside + dy * below) / curvature
     depth = blur(np.minimum(curvature, unlike) * sigma**2, 0.7)
     depth *= ramp(depth, 0.002, 0.012)
     # Skin hangs over a crease from above, so the upper wall is dark and the lower one is lit.
-    walls = np.tanh(distance / width) * np.exp(-np.abs(distance) / (1.2 * sigma)) * below
-    return depth * (0.35 * walls - np.exp(-np.abs(distance) / width))
+    away = np.abs(distance).clip(0, 50)
+    floor = exp(away * (-1 / width))
+    tanh = np.copysign(2 / (1 + floor * floor + 1e-9) - 1, distance)
+    return depth * (0.35 * tanh * exp(away * (-1 / (1.2 * sigma))) * below - floor)
 
 
-def weathered(
-    tone: np.ndarray,
-    pattern: np.ndarray,
-    depth: np.ndarray,
-    grain: np.ndarray,
-    lined: np.ndarray,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Return log luma at DETAIL_SIZE: the CAAE's lines at `depth`, with creases and spots.
+class Weather:
+    def __init__(self, grain: np.ndarray, lined: np.ndarray) -> None:
+        """These are the CAAE's."""
+        self._grain, self._lined = grain, _enlarged(lined)
 
-    `tone` is the change in log luma that goes with them, whose folds get creases too.
-    """
-    tone, pattern, depth, lined, cos, sin = (
-        cv2.resize(layer, DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
-        for layer in (tone, pattern, depth, lined, *grain)
-    )
-    wander = np.dstack([_noise(rng, 24), _noise(rng, 24)]) * 1.6
-    lines = sample(pattern, grid(DETAIL_SIZE) + wander, cv2.INTER_CUBIC) * depth
-    creases = _creases(tone + 0.8 * lines, 4.5, 1.5) + _creases(lines, 1.6, 0.8)
-    creases = DEEPEST_CREASE * np.tanh(creases * np.square(lined) * (CREASING / DEEPEST_CREASE))
+    @cached_property
+    def _crepe(self) -> np.ndarray:
+        """One sheet serves everyone, since each person's is shifted and thinned in its own way."""
+        rng, (cos, sin) = np.random.default_rng(0), map(_enlarged, self._grain)
+        angle = np.arctan2(sin, cos) / 2 + 0.2 * _noise(rng, 10)
+        # Where combed noise crosses zero, it draws thin lines that fork and fade as creases do.
+        return -exp(-2.2 * np.abs(_combed(_noise(rng, 1.5), angle, 5, 3)))
 
-    angle = np.arctan2(sin, cos) / 2 + 0.2 * _noise(rng, 10)
-    # Where combed noise crosses zero, it draws thin lines that fork and fade as creases do.
-    ribs = _combed(_noise(rng, 1.5), angle, 5, 3)
-    crepe = -np.exp(-2.2 * np.abs(ribs)) * ramp(_noise(rng, 4), -1.2, 1.5)
-    crepe = blur(crepe, 0.5) - blur(crepe, 2.5)
-    spots = ramp(_noise(rng, 2.8) + 0.35 * _noise(rng, 1.2) + 0.4 * _noise(rng, 25), 2.3, 3.8)
-    mottle = 0.009 * _noise(rng, 0.9) + 0.005 * _noise(rng, 4) - 0.09 * spots
-    fine = (0.17 * crepe + mottle) * lined * depth
-    return lines + blur(creases, 0.45) - 0.9 * blur(creases, 4) + fine
+    @cached_property
+    def _pores(self) -> np.ndarray:
+        return _noise(np.random.default_rng(1), 0.9)
+
+    def lines(
+        self, tone: np.ndarray, pattern: np.ndarray, depth: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return log luma at DETAIL_SIZE: the CAAE's lines at `depth`, with creases and spots.
+
+        `tone` is the change in log luma that goes with them, whose folds get creases too.
+        """
+        tone, pattern, depth, lined = *map(_enlarged, (tone, pattern, depth)), self._lined
+        x, y = 1.6 * _noise(rng, 24), 1.6 * _noise(rng, 24)
+        lines = displaced(pattern, x, y, True) * depth
+        creases = _creases(tone + 0.8 * lines, 4.5, 1.5) + _creases(lines, 1.6, 0.8)
+        creases = DEEPEST_CREASE * np.tanh(creases * np.square(lined) * (CREASING / DEEPEST_CREASE))
+
+        places = rng.integers(-12, 13, 2)
+        crepe, pores = (np.roll(sheet, places, (0, 1)) for sheet in (self._crepe, self._pores))
+        crepe = crepe * ramp(_noise(rng, 4), -1.2, 1.5)
+        crepe = blur(crepe, 0.5) - blur(crepe, 2.5)
+        spots = ramp(_noise(rng, 2.8) + 0.3 * pores + 0.4 * _noise(rng, 25), 2.3, 3.8)
+        mottle = 0.009 * pores + 0.005 * _noise(rng, 4) - 0.09 * spots
+        fine = (0.17 * crepe + mottle) * lined * depth
+        return lines + blur(creases, 0.45) - 0.9 * blur(creases, 4) + fine

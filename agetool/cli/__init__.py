@@ -5,7 +5,7 @@ import sys
 import typer
 
 from agetool import process
-from agetool.cli import age, evaluate, models, preview, scan, train
+from agetool.cli import age, doctor, evaluate, models, preview, scan, train
 from agetool.errors import AgetoolError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command("save")(scan.save)
 app.command("preview")(preview.run)
 app.command("train")(train.run)
 app.command("evaluate")(evaluate.run)
+app.command("doctor")(doctor.run)
 app.add_typer(models.app, name="models")
 
 
@@ -30,4 +31,9 @@ def main() -> None:
         app()
     except AgetoolError as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(1)
+    except ImportError as error:
+        from agetool.jobs.doctor import explained
+
+        print(f"Error: {explained(error)}", file=sys.stderr)
         sys.exit(1)

@@ -94,7 +94,7 @@ def run(
     ] = None,
     jobs: Annotated[
         str,
-        Option(metavar="N|auto", help="Files at a time. By default, as cores and memory allow."),
+        Option(metavar="N|auto", help="Processes. By default, as many as cores and memory allow."),
     ] = "auto",
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Do the work on this Ray cluster.")

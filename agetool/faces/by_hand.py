@@ -23,7 +23,7 @@ def followed(
     trail, needed = None, 0.0
     for frame, picture in frames:
         fit = fit_mesh(senses.mesh, picture, place)
-        others = (other for each in known for other in each.everyone_in(frame))
+        others = (other for each in known for _, other in each.everyone_in(frame))
         if any(other.distance(fit.place) < SAME_FACE for other in others):
             break
         is_near = fit.place.distance(place) < 0.6 and 0.5 < fit.place.size / place.size < 2

@@ -55,13 +55,19 @@ def _grid(positions: np.ndarray, pixels: int) -> np.ndarray:
 
 _MAGNIFY = _grid(_lens(_centres(PARSER_PIXELS)), HEAD.pixels)
 PARSED_PLACES = _grid(_lens(_centres(PARSER_PIXELS // 2)), HEAD.pixels)  # in the head crop
+_GLANCED = _grid(_lens(_centres(PARSER_PIXELS // 2)), HEAD.pixels // 2)
 _FINE = np.linspace(-1, 1, 1001)
 _RESTORE = _grid(np.interp(_centres(HEAD.pixels), _lens(_FINE), _FINE), PARSER_PIXELS // 2)
 
 
 def magnify(head: np.ndarray) -> np.ndarray:
     """Resample a head crop for the parser: long hair fits, yet the face gets half the width."""
-    return cv2.remap(head, _MAGNIFY[..., 0], _MAGNIFY[..., 1], cv2.INTER_LINEAR)
+    return cv2.remap(head, _MAGNIFY, None, cv2.INTER_LINEAR)
+
+
+def magnify_glance(glance: np.ndarray) -> np.ndarray:
+    """Resample a head crop of half the size to match the parser's output."""
+    return cv2.remap(glance, _GLANCED, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
 
 
 def magnify_labels(labels: np.ndarray) -> np.ndarray:
@@ -72,6 +78,4 @@ def magnify_labels(labels: np.ndarray) -> np.ndarray:
 
 def restore(parsed: np.ndarray) -> np.ndarray:
     """Take a map at half the parser's input size back to the head crop."""
-    return cv2.remap(
-        parsed, _RESTORE[..., 0], _RESTORE[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE
-    )
+    return cv2.remap(parsed, _RESTORE, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)

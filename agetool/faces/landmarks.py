@@ -4,10 +4,14 @@ A mesh is (468, 3) float32 in MediaPipe's point order: x and y in pixels, and de
 unit, growing away from the camera. Left and right are the viewer's.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
+from agetool.geometry import cross
 
 POINTS = 468
 TOP, CHIN, LEFT, RIGHT, NOSE = 10, 152, 234, 454, 4
@@ -22,6 +26,9 @@ LIPS = [61, 185, 40, 39, 37, 0, 267, 269, 270, 409, 291, 375, 321, 405, 314, 17,
 MOUTH = [78, 191, 80, 81, 82, 13, 312, 311, 310, 415, 308, 324, 318, 402, 317, 14, 87, 178, 88, 95]
 # fmt: on
 HEIGHT_OVER_WIDTH = 1.18
+_MEASURES = np.zeros((3, POINTS))  # from a mesh to its centre, its width and its height
+_MEASURES[0] = (1 / POINTS + np.isin(range(POINTS), OVAL) / len(OVAL)) / 2
+_MEASURES[1, [RIGHT, LEFT]] = _MEASURES[2, [CHIN, TOP]] = 1, -1
 
 
 @dataclass(frozen=True)
@@ -44,19 +51,18 @@ class Placement:
 
     @classmethod
     def of(cls, mesh: np.ndarray) -> "Placement":
-        across, down = mesh[RIGHT] - mesh[LEFT], mesh[CHIN] - mesh[TOP]
-        size = (np.linalg.norm(across) * HEIGHT_OVER_WIDTH + np.linalg.norm(down)) / 2
-        x, y = (mesh[:, :2].mean(0) + mesh[OVAL, :2].mean(0)) / 2
-        return cls(float(x), float(y), float(size), roll_of(across, down))
+        (x, y, _), across, down = (_MEASURES @ mesh).tolist()
+        size = (math.hypot(*across) * HEIGHT_OVER_WIDTH + math.hypot(*down)) / 2
+        return cls(x, y, size, roll_of(across, down))
 
     def crop_to_frame(self, framing: Framing) -> np.ndarray:
-        cos, sin = np.cos(self.roll), np.sin(self.roll)
-        axes = np.array([[cos, -sin], [sin, cos]]) * self.size
-        matrix = np.eye(3)
-        matrix[:2, :2] = axes * framing.span / framing.pixels
-        centre = np.array([self.x, self.y]) + axes[:, 1] * framing.drop
-        matrix[:2, 2] = centre - matrix[:2, :2].sum(1) * (framing.pixels - 1) / 2
-        return matrix
+        cos, sin = math.cos(self.roll) * self.size, math.sin(self.roll) * self.size
+        x, y = self.x - sin * framing.drop, self.y + cos * framing.drop
+        cos, sin = (part * framing.span / framing.pixels for part in (cos, sin))
+        half = (framing.pixels - 1) / 2
+        return np.array(
+            [[cos, -sin, x - (cos - sin) * half], [sin, cos, y - (sin + cos) * half], [0, 0, 1]]
+        )
 
     def reach(self, points: np.ndarray) -> np.ndarray:
         """Return how far (..., 2) points lie from the face. Its own outline is at about 0.5."""
@@ -69,7 +75,7 @@ class Placement:
 
     def distance(self, other: "Placement") -> float:
         """Return how far apart two faces are, in sizes of the larger."""
-        return float(np.hypot(self.x - other.x, self.y - other.y) / max(self.size, other.size))
+        return math.hypot(self.x - other.x, self.y - other.y) / max(self.size, other.size)
 
 
 def five_points(mesh: np.ndarray) -> np.ndarray:
@@ -78,17 +84,17 @@ def five_points(mesh: np.ndarray) -> np.ndarray:
     return np.array([*eyes, mesh[NOSE], mesh[LIPS[0]], mesh[LIPS[10]]])[:, :2]
 
 
-def roll_of(across: np.ndarray, down: np.ndarray) -> float:
+def roll_of(across: Sequence[float], down: Sequence[float]) -> float:
     """Use both of a face's axes, since a profile foreshortens one and a nod the other."""
-    return float(np.arctan2(across[1] - down[0], across[0] + down[1]))
+    return math.atan2(across[1] - down[0], across[0] + down[1])
 
 
 def head_axes(meshes: np.ndarray) -> np.ndarray:
     """Return (..., 3, 3) rows: each head's own right, down and back, as unit vectors."""
     across = meshes[..., RIGHT, :] - meshes[..., LEFT, :]
-    back = np.cross(across, meshes[..., CHIN, :] - meshes[..., TOP, :])
-    axes = np.stack([across, np.cross(back, across), back], axis=-2)
-    return axes / np.linalg.norm(axes, axis=-1, keepdims=True)
+    back = cross(across, meshes[..., CHIN, :] - meshes[..., TOP, :])
+    axes = np.stack([across, cross(back, across), back], axis=-2)
+    return axes / np.sqrt((axes * axes).sum(-1, keepdims=True))
 
 
 def turn_of(meshes: np.ndarray) -> np.ndarray:

@@ -45,8 +45,8 @@ class Pool:
     clarity: float  # of the clearest
 
     @classmethod
-    def of(cls, marks: Marks, clarity: float) -> "Pool":
-        return cls(marks, clarity**2 + 1e-3, clarity)
+    def of(cls, marks: Marks, clarity: float, frames: int = 1) -> "Pool":
+        return cls(marks, frames * (clarity**2 + 1e-3), clarity)
 
     def __add__(self, other: "Pool") -> "Pool":
         share = other.weight / (self.weight + other.weight)

@@ -1,9 +1,10 @@
 """Fitting the dense mesh to a face whose place is roughly known."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
 
 from agetool.faces.framings import MESH
 from agetool.faces.landmarks import Placement
@@ -22,17 +23,30 @@ class Fit:
 
 
 def fit_mesh(network: Network, picture: Picture, place: Placement) -> Fit:
-    """Crop, fit, and crop again from the fit until it stays put."""
-    for _ in range(3):
-        crop_to_frame = place.crop_to_frame(MESH)
-        meshes, logits = network(picture.rgb(crop_to_frame, (MESH.pixels, MESH.pixels))[None])
-        mesh = transform(crop_to_frame, meshes[0])
-        before, place = place, Placement.of(mesh)
-        zoom, turn = np.log(place.size / before.size), place.roll - before.roll
-        if logits[0] < -3 or max(place.distance(before), abs(zoom), abs(np.sin(turn)) / 2) < 0.05:
+    return fit_meshes(network, picture, [place])[0]
+
+
+def fit_meshes(network: Network, picture: Picture, places: Sequence[Placement]) -> list[Fit]:
+    """Crop, fit in one batch, and crop again from each fit until it stays put."""
+    fits, moving = dict[int, Fit](), dict(enumerate(places))
+    for _ in range(3 if places else 0):
+        matrices = [place.crop_to_frame(MESH) for place in moving.values()]
+        crops = np.stack([picture.rgb(matrix, (MESH.pixels, MESH.pixels)) for matrix in matrices])
+        for number, matrix, mesh, logit in zip(
+            list(moving), matrices, *network(crops), strict=True
+        ):
+            fit = fits[number] = _fit(transform(matrix, mesh), float(logit), picture)
+            before, place = moving.pop(number), fit.place
+            zoom, turn = math.log(place.size / before.size), math.sin(place.roll - before.roll)
+            if logit >= -3 and max(place.distance(before), abs(zoom), abs(turn) / 2) >= 0.05:
+                moving[number] = place
+        if not moving:
             break
-    inside = all(
-        0 <= at <= limit for at, limit in zip((place.x, place.y), picture.size, strict=True)
-    )
-    usable = inside and SMALLEST_FACE <= place.size <= 3 * max(picture.size)
-    return Fit(mesh, place, float(expit(logits[0])) if usable else 0.0)
+    return list(fits.values())
+
+
+def _fit(mesh: np.ndarray, logit: float, picture: Picture) -> Fit:
+    place, (width, height) = Placement.of(mesh), picture.size
+    inside = 0 <= place.x <= width and 0 <= place.y <= height
+    usable = inside and SMALLEST_FACE <= place.size <= 3 * max(width, height)
+    return Fit(mesh, place, 0.5 + 0.5 * math.tanh(logit / 2) if usable else 0.0)

@@ -6,12 +6,14 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from agetool.faces.framings import HEAD, PARSED_PLACES, PARSER_PIXELS, Part, magnify, restore
+from agetool.faces.framings import HEAD, PARSED_PLACES, Part, magnify, magnify_glance, restore
 from agetool.faces.landmarks import Placement
 from agetool.geometry import blur, ramp, transform
 from agetool.networks.runtime import Network
 
 STILL = 9  # levels of 255; a smaller change moves no edge by much
+MOVED = 400, 120, 60, 30, 12  # changed outputs that call for a parse, by the frames since the last
+SHARP_CELL = 2.5  # pixels
 
 
 class Parts:
@@ -19,6 +21,7 @@ class Parts:
 
     def __init__(self, chances: np.ndarray) -> None:
         self.chances = chances  # as the network gives them
+        self._rows = chances.reshape(-1, len(Part))
         self._maps: dict[Part | tuple[Part, ...], np.ndarray] = {}
 
     @cached_property
@@ -31,7 +34,7 @@ class Parts:
         if parts not in self._maps:
             chosen = np.zeros(len(Part), np.float32)
             chosen[np.array(parts)] = 1
-            self._maps[parts] = restore(self.chances @ chosen)
+            self._maps[parts] = restore((self._rows @ chosen).reshape(self.chances.shape[:2]))
         return self._maps[parts]
 
     def without(self, others: Sequence[Placement], own: Placement) -> "Parts":
@@ -47,30 +50,34 @@ class Parts:
         return Parts(chances.astype(np.float32))
 
 
-class HeadParser:
-    """Parses one head, given its crops in the order of their frames."""
+def parse_heads(network: Network, heads: Sequence[np.ndarray]) -> list[Parts]:
+    """Take uint8 RGB head crops."""
+    return list(map(Parts, network(np.stack(list(map(magnify, heads))))[0])) if heads else []
 
-    def __init__(self, network: Network) -> None:
-        self._network, self._waited = network, 0
+
+class Steadier:
+    """Says when one head has to be parsed again, and keeps its masks from flickering."""
+
+    def __init__(self) -> None:
         self._last: tuple[np.ndarray, Parts] | None = None
+        self._waited, self.was_sudden = 0, False
 
-    def parse(self, head: np.ndarray) -> Parts:
-        """Return the last result itself where the head has not changed since."""
-        crop = magnify(head)
-        small = cv2.resize(crop, (PARSER_PIXELS // 2,) * 2, interpolation=cv2.INTER_AREA)
-        if self._last is None:
-            chances = self._network(crop[None])[0][0]
-        else:
-            last_small, last = self._last
-            change = cv2.cvtColor(cv2.absdiff(small, last_small), cv2.COLOR_RGB2GRAY)
-            change = blur(change.astype(np.float32), 1.2)
-            # Small movements are followed on every second frame, and large ones on each.
-            self._waited += 1
-            if np.count_nonzero(change[last.near] > STILL) < (12 if self._waited > 1 else 400):
-                return last
-            self._waited = 0
-            # Hold the masks where the picture holds still, and follow at once where it moves.
-            fresh = 0.25 + 0.75 * ramp(change[..., None], 2, 20)
-            chances = last.chances + fresh * (self._network(crop[None])[0][0] - last.chances)
-        self._last = small, Parts(chances)
-        return self._last[1]
+    def holds(self, glance: np.ndarray, cell: float) -> bool:
+        """`glance` is the grey head crop at half size, and `cell` a cell's width in pixels."""
+        self._seen = magnify_glance(glance)
+        if not self._last:
+            return False
+        self._change = blur(cv2.absdiff(self._seen, self._last[0]).astype(np.float32), 1.2)
+        moved = int(np.count_nonzero((self._change > STILL) & self._last[1].near))
+        # Large movements are followed in each frame, and small ones later, the more so if tiny.
+        needed = MOVED[min(self._waited, len(MOVED) - 1)] * min(max(SHARP_CELL / cell, 1), 2)
+        self._waited, self.was_sudden = self._waited + 1, moved > 2 * MOVED[0]
+        return moved < needed
+
+    def steadied(self, parts: Parts) -> Parts:
+        """Hold the masks where the picture holds still, and follow at once where it moves."""
+        if self._last:
+            fresh, last = 0.3 + 0.7 * ramp(self._change[..., None], 2, 20), self._last[1].chances
+            parts = Parts(last + fresh * (parts.chances - last))
+        self._last, self._waited = (self._seen, parts), 0
+        return parts

@@ -12,14 +12,10 @@ from agetool.faces.track import Track
 
 CLEAR = 0.35  # the clarity from which a sample counts
 RUN = 4  # samples that must disagree
-QUICK = 4  # samples within which no one face changes beyond recognition
-LAG = 24  # samples that are kept out of the pool, or it would drift through a dissolve
+QUICK = 4  # frames within which no one face changes beyond recognition
+LAG = 24  # frames that are kept out of the pool, or it would drift through a dissolve
 MARGIN = 0.2  # of likeness; a sample that is no nearer to one face than this is a mix of both
 NEW_SCENE = 0.4  # the Bhattacharyya distance between the colours around a head
-
-
-def _pool(sample: Sample) -> Pool:
-    return Pool.of(sample.marks, sample.clarity)
 
 
 def pieces_of(track: Track, bars: Bars) -> list[Track]:
@@ -49,11 +45,14 @@ def _cut(track: Track, bars: Bars) -> list[Track]:
         if sample.clarity < CLEAR:
             continue
         if not known:
-            known, recent = _pool(sample), deque([sample])
+            known, recent = sample.pool, deque([sample])
             continue
         if not strangers:
             # One face changes little from frame to frame, so a jump needs less proof.
-            last, earlier = (recent[-min(n, len(recent))].marks for n in (1, QUICK))
+            last = recent[-1].marks
+            earlier = next(
+                (s.marks for s in recent if s.frame >= recent[-1].frame - QUICK + 1), last
+            )
             is_sudden = (
                 last.like(sample.marks) < bars.same or earlier.like(sample.marks) < bars.apart
             )
@@ -63,18 +62,18 @@ def _cut(track: Track, bars: Bars) -> list[Track]:
                 continue
             # A turn of the head can look like a slow change of person, but keeps its surroundings.
             if is_sudden or _is_new_scene(track, recent[0].frame, sample.frame):
-                new = pooled(map(_pool, strangers))
+                new = pooled(stranger.pool for stranger in strangers)
                 while len(recent) > 1 and _is_mixed(recent[-1], known, new):
                     recent.pop()
-                end, first = recent[-1].frame + 1, strangers[0].frame
+                end, first = recent[-1].frame + recent[-1].frames, strangers[0].frame
                 pieces.append(replace(track, end=end, closes_shot=end == first))
                 track = replace(track, first=first, opens_shot=end == first)
                 known, recent, strangers = new, deque(strangers), []
                 continue
         strangers.clear()
         recent.append(sample)
-        if len(recent) > LAG:
-            known += _pool(recent.popleft())
+        while len(recent) > 1 and recent[1].frame <= sample.frame - LAG:
+            known += recent.popleft().pool
     return [*pieces, track]
 
 

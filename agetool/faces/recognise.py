@@ -26,14 +26,13 @@ class Bars:
 
 class Recogniser(Protocol):
     bars: Bars
-    every: int  # frames between the looks that it can afford
 
     def __call__(self, picture: Picture, mesh: np.ndarray) -> tuple[Marks, float]:
         """Return one face's marks, and how clear it is, from 0 to 1."""
 
 
 class BuiltIn:
-    bars, every = Bars(0.22, 0.38, 0.52, 0.58), 1
+    bars = Bars(0.22, 0.38, 0.52, 0.58)
     CLEAR = 0.33, 0.58  # a vector's length where it says nothing, and where it is to be trusted
 
     def __init__(self, embedding: Network, matcher: Network | None) -> None:
@@ -49,7 +48,7 @@ class BuiltIn:
 class InsightFace:
     """The offset and weight networks know only the built-in embedding: this is a plain cosine."""
 
-    bars, every = Bars(0.15, 0.28, 0.4, 0.45), 3
+    bars = Bars(0.15, 0.28, 0.4, 0.45)
 
     def __init__(self, model: ArcFace) -> None:
         self._model = model

@@ -7,14 +7,15 @@ not yet committed. A path is one face as the tracker followed it.
 import json
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from agetool.faces.landmarks import POINTS, Placement
-from agetool.faces.likeness import Marks
+from agetool.faces.likeness import Marks, Pool
 from agetool.faces.views import View
 
 ANALYSIS_VERSION = 1
@@ -45,6 +46,11 @@ class Sample:
     frame: int
     marks: Marks
     clarity: float  # 0 where nobody could tell, to 1
+    frames: int = 1  # that it speaks for: its own, and the calm ones after it
+
+    @property
+    def pool(self) -> Pool:
+        return Pool.of(self.marks, self.clarity, self.frames)
 
 
 class Record:
@@ -107,11 +113,11 @@ class Record:
         points = np.hstack([mesh - (place.x, place.y, 0), slip]) * (UNIT / place.size)
         points = points.round().clip(-(2**15), 2**15 - 1).astype("<i2")
         marks = sample and sample.marks.table.astype("<f2").tobytes()
-        row = path, frame, *astuple(place), sureness, trust, sample and sample.clarity, marks
+        row = path, frame, *vars(place).values(), sureness, trust, sample and sample.clarity, marks
         self._base.execute(f"INSERT INTO steps VALUES (?{', ?' * 10})", (*row, points.tobytes()))
 
     def add_view(self, path: int, frame: int, quality: float, view: View) -> None:
-        row = path, frame, quality, *astuple(view)
+        row = path, frame, quality, *vars(view).values()
         self._base.execute("INSERT INTO views VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def forget(self, path: int) -> None:
@@ -125,10 +131,10 @@ class Record:
     def places(self, path: int, frames: range) -> list[Placement]:
         return [Placement(*row) for row in self._rows("x, y, size, roll", "steps", path, frames)]
 
-    def everyone_in(self, frame: int, but: int | None = None) -> list[Placement]:
-        """Return the faces that show in a frame, but for one path's."""
-        query = "SELECT x, y, size, roll FROM steps WHERE frame = ? AND path IS NOT ? AND sureness"
-        return [Placement(*row) for row in self._base.execute(query, (frame, but))]
+    def everyone_in(self, frame: int) -> list[tuple[int, Placement]]:
+        """Return the path and place of each face that shows in a frame."""
+        query = "SELECT path, x, y, size, roll FROM steps WHERE frame = ? AND sureness"
+        return [(row[0], Placement(*row[1:])) for row in self._base.execute(query, [frame])]
 
     def sureness(self, path: int, frames: range) -> np.ndarray:
         return np.array([row[0] for row in self._rows("sureness", "steps", path, frames)], float)
@@ -143,10 +149,21 @@ class Record:
         return points[..., :3], points[..., 3:], trust
 
     def samples(self, path: int, frames: range) -> Iterator[Sample]:
-        for frame, clarity, marks in self._rows("frame, clarity, marks", "steps", path, frames):
-            if marks:
+        """The first may have been taken just before these frames, and speak for some of them."""
+        start = "SELECT max(frame) FROM steps WHERE path = ? AND frame <= ? AND marks IS NOT NULL"
+        (first,) = self._base.execute(start, (path, frames.start)).fetchone()
+        span = range(frames.start if first is None else first, frames.stop)
+        own: list[tuple] = []
+        for row in chain(
+            self._rows("frame, clarity, marks, sureness", "steps", path, span), [None]
+        ):
+            if own and (not row or row[2] or not row[3]):
+                frame, clarity, marks, _ = own[0]
                 table = np.frombuffer(marks, "<f2").astype(np.float32)[None]
-                yield Sample(frame, Marks.of_table(table), clarity)
+                yield Sample(max(frame, frames.start), Marks.of_table(table), clarity, len(own))
+                own = []
+            if row and (own or row[2]):
+                own.append(row)
 
     def view_qualities(self, path: int, frames: range) -> list[tuple[float, int]]:
         """Return each view's quality and frame."""

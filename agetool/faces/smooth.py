@@ -28,8 +28,11 @@ class Glimpse:
     mesh: np.ndarray
 
     @classmethod
-    def of(cls, picture: Picture, mesh: np.ndarray) -> "Glimpse":
-        crop_to_frame = Placement.of(mesh).crop_to_frame(FLOW)
+    def of(
+        cls, picture: Picture, mesh: np.ndarray, crop_to_frame: np.ndarray | None = None
+    ) -> "Glimpse":
+        if crop_to_frame is None:
+            crop_to_frame = Placement.of(mesh).crop_to_frame(FLOW)
         grey = picture.grey(crop_to_frame, (FLOW.pixels, FLOW.pixels))
         # The flow assumes steady brightness, which light and shadow do not give.
         mean = cv2.blur(grey, (25, 25))
@@ -49,12 +52,11 @@ def slip_between(then: Glimpse, now: Glimpse) -> tuple[np.ndarray, float]:
     )  # fmt: skip
     slips = flowed - meshed[PROBES]
     # A probe that strays from the rest is on a hand, a blink or bare skin.
-    stray = np.square(slips - np.median(slips, 0)).sum(1) + 0.2 * np.square(slips).sum(1)
-    weights = found[:, 0] / (1 + stray / 4) ** 2 / (1 + (np.nan_to_num(errors[:, 0]) / 16) ** 2)
-    apart = np.square(meshed[:, :1] - meshed[PROBES, 0]) + np.square(
-        meshed[:, 1:] - meshed[PROBES, 1]
-    )
-    reach = weights / (1 + apart / 400) ** 2
+    stray = np.square(slips - np.sort(slips, 0)[len(slips) // 2]) + 0.2 * np.square(slips)
+    weights = found[:, 0] / (1 + stray.sum(1) / 4) ** 2
+    weights /= 1 + (np.where(found, errors, 0)[:, 0] / 16) ** 2
+    x, y = (np.subtract.outer(axis, axis[PROBES]) for axis in meshed.T / 20)
+    reach = weights / np.square(1 + x * x + y * y)
     slip = reach @ slips / (reach.sum(1, keepdims=True) + 1e-3)
     return (slip @ now.crop_to_frame[:2, :2].T).astype(np.float32), float(weights.mean())
 

@@ -66,7 +66,7 @@ class Track:
 
     def pool(self) -> Pool:
         samples = self.record.samples(self.path, self.frames)
-        return pooled(Pool.of(sample.marks, sample.clarity) for sample in samples).capped(ENOUGH)
+        return pooled(sample.pool for sample in samples).capped(ENOUGH)
 
     def best_views(self, count: int) -> list[tuple[float, int]]:
         """Return the quality and frame of the best view in each of `count` stretches."""

@@ -10,7 +10,7 @@ import numpy as np
 from agetool.faces.cuts import CutFinder
 from agetool.faces.detect import Detector, Search
 from agetool.faces.landmarks import Placement
-from agetool.faces.mesh import SMALLEST_FACE, Fit, fit_mesh
+from agetool.faces.mesh import SMALLEST_FACE, Fit, fit_mesh, fit_meshes
 from agetool.faces.recognise import Recogniser
 from agetool.faces.record import Record
 from agetool.faces.track import Track
@@ -18,7 +18,9 @@ from agetool.faces.trail import Trail
 from agetool.networks.runtime import Network
 from agetool.picture import Picture
 
-DETECT_EVERY = 8  # frames
+# Frames between searches: while a face is new or lost, while the picture changes, and at most.
+DETECT_SOON, DETECT_EVERY, DETECT_ANYWAY = 8, 12, 36
+SETTLED = 3  # the detector's hits, after which a face is no longer new
 STARTS, HOLDS = 0.8, 0.3  # the mesh network's sureness that starts a track, and that keeps one
 SAME_FACE = 0.4  # face sizes
 NEARBY = 1.0  # how far off a lost face may turn up again
@@ -47,6 +49,7 @@ class Tracker:
         self._trails: list[Trail] = []
         self._ended: list[list] = []  # the arguments of each finished track
         self._frame = self._shot_start = self._paths = 0
+        self._searched = self._rounds = 0  # the last search's frame, and this shot's searches
 
     def update(self, picture: Picture, follows_gap: bool = False) -> bool:
         """Take the next frame, and say whether it starts a shot."""
@@ -55,9 +58,8 @@ class Tracker:
             self._end_shot()
             self._carry_on(before, picture)
         self._follow(picture)
-        is_due = (self._frame - self._shot_start) % DETECT_EVERY == 0
         # A face that is suddenly gone may mean a cut that was not seen.
-        if is_due or any(trail.end == self._frame for trail in self._trails):
+        if self._is_due(picture) or any(trail.end == self._frame for trail in self._trails):
             self._look_for_faces(picture)
         for trail in [trail for trail in self._trails if trail.end <= self._frame]:
             # Bridging a gap in which someone else passes would put the edit on them.
@@ -67,6 +69,18 @@ class Tracker:
         self._recent.append(picture)
         self._frame += 1
         return is_cut
+
+    def _is_due(self, picture: Picture) -> bool:
+        waited = self._frame - self._searched
+        if not self._rounds or waited >= DETECT_ANYWAY:
+            return True
+        if any(trail.hits < SETTLED or trail.end <= self._frame for trail in self._trails):
+            return waited >= DETECT_SOON
+        places = [trail.place for trail in self._trails]
+        is_searched = self._rounds > 3  # each way up, in more than the shot's first frame
+        return waited >= DETECT_EVERY and (
+            not is_searched or self._cuts.has_changed_beside(places, picture)
+        )
 
     def finish(self) -> list[Track]:
         self._end_shot()
@@ -78,6 +92,7 @@ class Tracker:
             "frame": self._frame,
             "shot_start": self._shot_start,
             "paths": self._paths,
+            "searches": [self._searched, self._rounds],
             "cuts": vars(self._cuts),
             "trails": [trail.saved() for trail in self._trails],
             "ended": self._ended,
@@ -87,7 +102,9 @@ class Tracker:
         """`recent` holds the `DETECT_EVERY` frames before `saved["frame"]`, or all there are."""
         self._frame, self._shot_start = saved["frame"], saved["shot_start"]
         self._paths, self._ended = saved["paths"], saved["ended"]
-        self._cuts = CutFinder(**saved["cuts"] | {"last": np.float32(saved["cuts"]["last"])})
+        self._searched, self._rounds = saved["searches"]
+        thumbnails = {name: np.float32(saved["cuts"][name]) for name in ("last", "marked")}
+        self._cuts = CutFinder(**saved["cuts"] | thumbnails)
         self._trails = [Trail.restored(trail, recent[-1]) for trail in saved["trails"]]
         self._recent.extend(recent[self._shot_start - self._frame :])
 
@@ -117,8 +134,17 @@ class Tracker:
                 self._add(self._begin(fit), self._frame, picture, fit)
 
     def _follow(self, picture: Picture) -> None:
-        behind = [trail for trail in self._trails if trail.end <= self._frame]
-        claims = [(trail, fit) for trail in behind if (fit := self._next_fit(trail, picture))]
+        behind, claims = [], []
+        for trail in (trail for trail in self._trails if trail.end <= self._frame):
+            if fit := trail.carried(self._frame, picture):
+                claims.append((trail, fit))
+            else:
+                behind.append(trail)
+        places = [
+            t.expected(self._frame) if self._frame - t.end < CHASE else t.place for t in behind
+        ]
+        tries = zip(behind, places, fit_meshes(self._senses.mesh, picture, places), strict=True)
+        claims += [(one[0], fit) for one in tries if (fit := self._next_fit(*one, picture))]
 
         def right(claim: tuple[Trail, Fit]) -> float:
             """Where people cross, two meshes settle on the nearer face. It goes to its owner."""
@@ -130,10 +156,10 @@ class Tracker:
             if not self._holder(fit.place):
                 self._add(trail, self._frame, picture, fit)
 
-    def _next_fit(self, trail: Trail, picture: Picture) -> Fit | None:
+    def _next_fit(
+        self, trail: Trail, expected: Placement, fit: Fit, picture: Picture
+    ) -> Fit | None:
         senses, missed = self._senses, self._frame - trail.end
-        expected = trail.expected(self._frame) if missed < CHASE else trail.place
-        fit = fit_mesh(senses.mesh, picture, expected)
         if not missed and fit.sureness > HOLDS and fit.place.is_sized_as(expected):
             return fit
         if fit.sureness <= STARTS and missed < CHASE:
@@ -153,7 +179,8 @@ class Tracker:
         return (is_alike or clarity > 0.9) and fit.place.is_sized_as(trail.place)
 
     def _look_for_faces(self, picture: Picture) -> None:
-        detector, rounds = self._senses.detector, (self._frame - self._shot_start) // DETECT_EVERY
+        detector, rounds = self._senses.detector, self._rounds
+        self._searched, self._rounds, self._cuts.marked = self._frame, rounds + 1, self._cuts.last
         places = detector.find(picture, self._search)
         for trail in self._trails:
             if trail.first < self._frame < trail.end:
@@ -204,7 +231,7 @@ class Tracker:
             frame = self._frame - len(earlier) - 1
             fit = fit_mesh(self._senses.mesh, picture, fit.place)
             others = self._record.everyone_in(frame)
-            if fit.sureness < HOLDS or any(o.distance(fit.place) < SAME_FACE for o in others):
+            if fit.sureness < HOLDS or any(o.distance(fit.place) < SAME_FACE for _, o in others):
                 break
             earlier.append((frame, picture, fit))
             mesh = fit.mesh
@@ -228,4 +255,4 @@ class Tracker:
         for trail in self._trails:
             self._retire(trail, closes_shot=trail.end == self._frame)
         self._recent.clear()
-        self._shot_start = self._frame
+        self._shot_start, self._rounds = self._frame, 0

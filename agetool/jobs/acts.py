@@ -30,11 +30,15 @@ from agetool.progress import Progress
 Outputs = dict[str, ClipOutput | SequenceOutput]
 
 
-def rehearsed(footage: Footage, output: Path, brief: Brief, scratch: Path) -> Outputs:
+def rehearsed(
+    footage: Footage, output: Path, brief: Brief, scratch: Path, has_gpu: bool = False
+) -> Outputs:
     outputs: Outputs = {}
     if isinstance(footage, Clip):
         video, encoding = footage.video, brief.request.encoding
-        outputs["output"] = ClipOutput(output, video, encoding, scratch / "output", footage)
+        outputs["output"] = ClipOutput(
+            output, video, encoding, scratch / "output", footage, has_gpu
+        )
     else:
         video, pattern = None, Pattern.of(output)
         assert pattern and isinstance(footage, Stills)

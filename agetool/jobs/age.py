@@ -93,7 +93,7 @@ def age(
         else:
             targets = targets_for(sources[0], output, changes, request, overwrite)
             brief = _brief(request, models, stack)
-            files = _age_one(sources[0], targets, brief, ray, dry_run, progress)
+            files = _age_one(sources[0], targets, brief, jobs, ray, dry_run, progress)
     return Summary(files, brief.models.device, brief.models.detector_name)
 
 
@@ -147,6 +147,7 @@ def _age_one(
     source: Path,
     targets: Sequence[Target],
     brief: Brief,
+    jobs: int | str | None,
     ray: str | None,
     dry_run: bool,
     progress: Progress,
@@ -161,4 +162,4 @@ def _age_one(
         sitting = Sitting(footage, targets, brief)
         return sitting.finish(Wardrobe(sitting.costumes, brief.models))
     with pool_for(None, ray) as pool:
-        return age_film(footage, targets, brief, progress, pool if ray else None)
+        return age_film(footage, targets, brief, progress, pool if ray else None, jobs=jobs)

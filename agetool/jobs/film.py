@@ -10,7 +10,7 @@ from agetool.faces.record import Record
 from agetool.files import copy_date
 from agetool.jobs.acts import Outputs, Shoot, folder_of, rehearsed, render_here, render_on
 from agetool.jobs.analyse import BYTES_A_FRAME, analysed, conditions_of
-from agetool.jobs.pools import Pool
+from agetool.jobs.pools import Pool, cores, pool_for
 from agetool.jobs.production import Brief, Production
 from agetool.jobs.request import Target
 from agetool.jobs.summary import FileSummary
@@ -30,12 +30,14 @@ def age_film(
     progress: Progress,
     pool: Pool | None = None,
     keeps_date: bool = False,
+    jobs: int | str | None = None,
 ) -> list[FileSummary]:
-    """The acts are shared out over `pool`, if there is one."""
+    """The acts are shared out over `pool`, or else over `jobs` processes if that would pay."""
     request, conditions, summaries = brief.request, conditions_of(footage), []
     with working(targets[0].output, request.work_dir) as work, ExitStack() as stack:
+        has_gpu = bool(brief.models.gpu) and not pool  # not every node of a cluster may encode
         every = [
-            rehearsed(footage, t.output, brief, work.scratch / str(n))
+            rehearsed(footage, t.output, brief, work.scratch / str(n), has_gpu)
             for n, t in enumerate(targets)
         ]
         if brief.sheet:
@@ -45,12 +47,17 @@ def age_film(
                 frames = footage.expected_frames
                 _check_space(work, every, frames, frames, BYTES_A_FRAME)
             analysis, file = stack.enter_context(analysed(footage, work, brief.models, progress))
-        finisher = _Finisher(work, brief, file, pool, progress, drafts := dict[Path, Path]())
+        finisher = _Finisher(work, brief, file, pool, jobs, progress, drafts := dict[Path, Path]())
         for number, (target, outputs) in enumerate(zip(targets, every, strict=True)):
             placed = stack.enter_context(closing(Record(work.scratch / f"placed-{number}.db")))
             production = Production(footage, analysis, brief, target.change, placed)
             kept = work.kept(
-                f"render{number}", conditions, target.output.suffix, target.change, brief.conditions
+                f"render{number}",
+                conditions,
+                target.output.suffix,
+                target.change,
+                brief.conditions,
+                [o.way for o in outputs.values()],
             )
             summaries.append(finisher.finish(production, target, outputs, kept))
             if keeps_date and production.frames_edited:
@@ -66,6 +73,7 @@ class _Finisher:
     brief: Brief
     analysis: Path
     pool: Pool | None
+    jobs: int | str | None
     progress: Progress
     drafts: dict[Path, Path]  # by the name that each is to have
 
@@ -107,9 +115,13 @@ class _Finisher:
     ) -> None:
         _check_space(self.work, [outputs], sum(map(len, acts)), len(production.part))
         scratch = Path(tempfile.mkdtemp(dir=self.work.scratch))
+        shoot = Shoot(production.footage.path, target, self.brief, self.analysis, kept, scratch)
+        may_share = self.jobs not in (None, 1) and not self.brief.models.gpu and len(acts) > 1
         if self.pool:
-            shoot = Shoot(production.footage.path, target, self.brief, self.analysis, kept, scratch)
             render_on(self.pool, shoot, acts, production.part, self.progress)
+        elif may_share and production.stage.would_idle(acts, cores()):
+            with pool_for(self.jobs, None) as pool:
+                render_on(pool, shoot, acts, production.part, self.progress)
         else:
             render_here(production, acts, outputs, kept, scratch, self.progress)
 

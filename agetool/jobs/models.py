@@ -11,8 +11,9 @@ from agetool.faces.detect import Detector
 from agetool.faces.recognise import BuiltIn, InsightFace, Recogniser
 from agetool.faces.tracker import Senses
 from agetool.files import file_digest
+from agetool.networks.devices import gpu_for
 from agetool.networks.insightface_pack import chosen_model
-from agetool.networks.runtime import Network, onnx_device, torch_device
+from agetool.networks.runtime import Network, onnx_device
 from agetool.networks.store import FILES, chosen, chosen_estimator
 
 
@@ -29,8 +30,9 @@ class Models:
         """`weights` is `open`, a CAAE file, or a folder of stand-ins for the built-in files."""
         if batch_size < 1:
             raise AgetoolError(f"--batch-size cannot be {batch_size}. Choose 1 or more.")
-        large, small = torch_device(device), onnx_device(device)
-        self.device = large if large == small else f"{large} for the CAAE, {small} for the rest"
+        self.gpu, small = (gpu := gpu_for(device)), onnx_device(device, gpu)
+        mixed = "cuda for the CAAE and rendering, cpu for the rest"
+        self.device = mixed if gpu and small != gpu else small
         self.batch_size = batch_size
         self._arguments = weights, detector, device, batch_size, recogniser, estimator
         self._files = files = {model: chosen(model, weights) for model in FILES}
@@ -41,7 +43,7 @@ class Models:
             Network(model, files[model], small) for model in ("mesh", "estimator", "parser")
         )
         self.artist = Artist(
-            load_editor(files["caae"], large)[0], self.parser, self.estimator, batch_size
+            load_editor(files["caae"], gpu)[0], self.parser, self.estimator, batch_size, gpu
         )
         self.senses = Senses(
             Detector(files["detector"], small), mesh, self._recogniser(weights, small)

@@ -32,6 +32,10 @@ class Pool(Protocol):
     def close(self) -> None: ...
 
 
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def free_memory() -> float:
     limit = float("inf")
     with suppress(OSError, ValueError):  # a container's limit, which psutil does not see
@@ -59,8 +63,7 @@ class Processes:
     losses: tuple[type[Exception], ...] = (BrokenExecutor,)
 
     def __init__(self, jobs: int | None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.slots = jobs or max(min(cores or 1, int(free_memory() / WORKER_BYTES)), 1)
+        self.slots = jobs or max(min(cores(), int(free_memory() / WORKER_BYTES)), 1)
         self._context = multiprocessing.get_context("spawn")
         self._lifeline = self._context.Pipe(duplex=False)
         self._last: dict[ProcessPoolExecutor, Future] = {}

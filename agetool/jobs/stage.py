@@ -12,7 +12,7 @@ import numpy as np
 
 from agetool.ageing.head import Head
 from agetool.ageing.render import Renderer
-from agetool.ageing.watch import Watcher
+from agetool.ageing.watch import Watcher, watch
 from agetool.faces.analysis import Analysis
 from agetool.faces.smooth import Glimpse, slip_between
 from agetool.faces.track import Sighting, Track
@@ -22,8 +22,8 @@ from agetool.media.footage import Frame
 from agetool.picture import Picture
 
 LEAD_IN = 8  # frames for which the next act's watcher learns the head before it takes over
-ACT_SECONDS = 40  # of work on two slow cores, at the costs below
-PIXEL_COST, FACE_COST = 1.5e-7, 0.04
+ACT_SECONDS = 40  # of processor time, at the costs below
+PIXEL_COST, FACE_COST, WORKER_START = 2e-8, 0.012, 3
 SHORTEST_ACT, LONGEST_ACT = 12, 240
 
 
@@ -60,9 +60,18 @@ class Stage:
         self._waiting = deque(sorted(entrances, key=lambda entrance: entrance[0].first))
         self._records = {analysis.record, *(t.record for c in costumes for t in c.role.tracks)}
         self._on: list[_Actor] = []
-        most = int(faces_on(costumes, len(analysis.timeline)).max())
-        cost = pixels * PIXEL_COST + most * FACE_COST
+        self._faces, self._codec_cost = (
+            faces_on(costumes, len(analysis.timeline)),
+            pixels * PIXEL_COST,
+        )
+        cost = self._codec_cost + int(self._faces.max()) * FACE_COST
         self._act = int(np.clip(ACT_SECONDS / cost, SHORTEST_ACT, LONGEST_ACT))
+
+    def would_idle(self, acts: Sequence[range], cores: int) -> bool:
+        """Say whether the codecs, which use every core, would wait on rendering, which uses one."""
+        rendering = FACE_COST * sum(int(self._faces[act.start : act.stop].sum()) for act in acts)
+        shared = (rendering + self._codec_cost * sum(map(len, acts))) / cores
+        return rendering > shared + WORKER_START
 
     def acts(self, part: range) -> list[range]:
         starts = range(part.start - part.start % self._act, part.stop, self._act)
@@ -75,17 +84,24 @@ class Stage:
     def watch(self, number: int, frame: Frame) -> list[tuple[_Actor, int, Sighting, Head]]:
         """Call this or `render` for each frame in turn. Every head is seen before any is edited."""
         self._enter(number)
-        fields, seen = frame.picture().fields() if self._on else [], []
+        if not self._on:
+            return []
+        fields, seen = frame.picture().fields(), []
+        everyone = [face for record in self._records for face in record.everyone_in(number)]
+        sightings = []
         for actor in self._on:
             if number % self._act == 0:
-                actor.watcher, actor.understudy = actor.understudy, Watcher(self._models.parser)
-            others = [o for r in self._records for o in r.everyone_in(number, but=actor.track.path)]
-            sighting = replace(next(actor.sightings), others=others)
-            for row, field in enumerate(fields):
-                sighting = _moved_on(sighting, *fields) if row else sighting
-                seen.append((actor, row, sighting, actor.watcher.look(field, sighting)))
-                if -number % self._act in range(1, LEAD_IN + 1):
-                    actor.understudy.look(field, sighting)
+                actor.watcher, actor.understudy = actor.understudy, Watcher()
+            others = [place for path, place in everyone if path != actor.track.path]
+            sightings.append(replace(next(actor.sightings), others=others))
+        for row, field in enumerate(fields):
+            sightings = [_moved_on(s, *fields) for s in sightings] if row else sightings
+            pairs = list(zip(self._on, sightings, strict=True))
+            watchers = [(actor.watcher, sighting) for actor, sighting in pairs]
+            if -number % self._act in range(1, LEAD_IN + 1):
+                watchers += [(actor.understudy, sighting) for actor, sighting in pairs]
+            heads = watch(self._models.parser, field, watchers)
+            seen += [(a, row, s, head) for (a, s), head in zip(pairs, heads, strict=False)]
         return seen
 
     def render(self, number: int, frame: Frame, matte: Picture | None = None) -> None:
@@ -95,7 +111,7 @@ class Stage:
             place = actor.costume.place_at(number, self._seconds)
             if not actor.dressed or actor.dressed[0] != place:
                 edit = self._wardrobe.edit(actor.costume, place)
-                actor.dressed = place, Renderer(edit, self._models.artist.editor.layout)
+                actor.dressed = place, self._models.artist.renderer(edit)
             actor.dressed[1].render(fields[row], sighting, head, matte and matte.fields()[row])
 
     def _enter(self, number: int) -> None:
@@ -103,8 +119,8 @@ class Stage:
         while self._waiting and self._waiting[0][0].first <= number:
             track, costume = self._waiting.popleft()
             if track.end > number:
-                watchers = Watcher(self._models.parser), Watcher(self._models.parser)
-                self._on.append(_Actor(track, costume, track.sightings(number), *watchers))
+                actor = _Actor(track, costume, track.sightings(number), Watcher(), Watcher())
+                self._on.append(actor)
 
 
 def _moved_on(sighting: Sighting, first: Picture, second: Picture) -> Sighting:

@@ -185,9 +185,8 @@ class Clip:
                     container.seek(seek, stream=stream)
                 except av.FFmpegError:
                     return
-            step = max(round(1 / (self.clock.rate * self.clock.time_base)), 1)
             try:
-                yield from decoded(container.demux(stream), decoder, step)
+                yield from decoded(container.demux(stream), decoder, self.clock.step)
             except av.FFmpegError as error:
                 raise AgetoolError(
                     f"{self.path} cannot be read ({error.strerror}). Copy or export it again."

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import av
 
 from agetool.errors import AgetoolError
-from agetool.media import planes
+from agetool.media import hdr, planes
 from agetool.media.clip import Video
-from agetool.media.hdr import with_static_metadata
 
 FAMILIES = {
     "h264": "libx264",
@@ -31,9 +30,12 @@ VISUALLY_LOSSLESS = {
     "libvpx-vp9": {"crf": "15", "b": "0", "cpu-used": "4", "row-mt": "1"},
     "libsvtav1": {"crf": "18", "preset": "8"},
     "libaom-av1": {"crf": "18", "b": "0", "cpu-used": "6", "row-mt": "1"},
+    **{f"{name}_nvenc": {"preset": "p6", "rc": "constqp", "qp": "16"} for name in ("h264", "hevc")},
     "ffv1": {"level": "3"},
     **dict.fromkeys(("mjpeg", "mpeg2video", "mpeg4"), FINE_STEPS),
 }
+NVENC = {"libx264": "h264_nvenc", "libx265": "hevc_nvenc"}
+NVENC_PIXELS = {"h264_nvenc": ("yuv420p",), "hevc_nvenc": ("yuv420p", "yuv420p10le")}
 PIPED = {"vp9": "libvpx-vp9", "av1": "libaom-av1"}
 PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow placebo".split()  # noqa: SIM905
 PROFILES = {
@@ -73,8 +75,8 @@ class Choice:
     is_piped: bool = False
 
 
-def choices(video: Video, suffix: str, encoding: Encoding) -> list[Choice]:
-    """Return the encoders to try, the best first."""
+def choices(video: Video, suffix: str, encoding: Encoding, has_gpu: bool = False) -> list[Choice]:
+    """Return the encoders to try, the best first. Not every GPU can encode."""
     if encoding.lossless or encoding.codec:
         return [_choice(encoding.codec or "ffv1", video, encoding)]
     family = FAMILIES.get(video.codec, "libx264")
@@ -95,7 +97,18 @@ def choices(video: Video, suffix: str, encoding: Encoding) -> list[Choice]:
         found.insert(1, Choice(name, video.codec, pixels, options, True, is_piped=True))
     if not found:
         raise refusals[0]
+    if has_gpu and encoding == Encoding() and _suits_nvenc(video, name := NVENC.get(family, "")):
+        found.insert(0, _choice(name, video, encoding))
     return sorted(found, key=lambda choice: not choice.holds_pixels)
+
+
+def _suits_nvenc(video: Video, name: str) -> bool:
+    """Fields, HDR metadata and narrow profiles are left to encoders known to keep them."""
+    first = video.first
+    is_plain = not first.interlaced_frame and not any(map(first.side_data.get, hdr.NAMES))
+    is_wide = video.profile not in PROFILES["libx264"] or video.codec == "hevc"
+    fits = name in av.codecs_available and first.format.name in NVENC_PIXELS[name]
+    return fits and is_plain and is_wide
 
 
 def _choice(name: str, video: Video, encoding: Encoding) -> Choice:
@@ -108,7 +121,9 @@ def _choice(name: str, video: Video, encoding: Encoding) -> Choice:
     if context.type != "video":
         raise AgetoolError(f"{name} does not encode video. Try libx264, libx265 or prores_ks.")
     codec, layout = context.codec, video.first.format
-    options = with_static_metadata(VISUALLY_LOSSLESS.get(codec.name, {}), codec.name, video.first)
+    options = hdr.with_static_metadata(
+        VISUALLY_LOSSLESS.get(codec.name, {}), codec.name, video.first
+    )
     options = options | _profile(codec, video, encoding)
     if codec.name in ("libx264", "libx265") and encoding.preset not in (None, *PRESETS):
         raise AgetoolError(f"{name} has no preset {encoding.preset}. Choose {', '.join(PRESETS)}.")

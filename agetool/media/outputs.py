@@ -24,11 +24,18 @@ Put = Callable[[int, Any], None]  # takes a frame's number, and the frame or dra
 
 class ClipOutput:
     def __init__(
-        self, path: Path, video: Video, encoding: Encoding, scratch: Path, clip: Clip | None = None
+        self,
+        path: Path,
+        video: Video,
+        encoding: Encoding,
+        scratch: Path,
+        clip: Clip | None = None,
+        has_gpu: bool = False,
     ) -> None:
         """Refuses now whatever would fail later. `clip` gives the other streams and the tags."""
-        self.path, rehearsal = path, Rehearsal(path, video, encoding, scratch, clip)
+        self.path, rehearsal = path, Rehearsal(path, video, encoding, scratch, clip, has_gpu)
         self._muxer, self.notes = rehearsal.muxer, rehearsal.notes
+        self.way: object = self._muxer.encoder.choice  # segments made in another way would not join
         self.bytes_a_frame, self.other_bytes = rehearsal.bytes_a_frame, rehearsal.other_bytes
 
     @contextmanager
@@ -65,6 +72,8 @@ class ClipOutput:
 
 
 class SequenceOutput:
+    way = None
+
     def __init__(self, pattern: Pattern, bytes_a_frame: float, is_numbered: bool) -> None:
         """Files take their source's number, or else their frame's."""
         self.path, self._pattern, self._is_numbered = pattern.path, pattern, is_numbered

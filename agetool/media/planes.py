@@ -1,6 +1,7 @@
 """Seeing a decoded frame's planes as a `Picture`, and comparing pixel formats."""
 
 import re
+from functools import lru_cache
 
 import av
 import numpy as np
@@ -21,19 +22,33 @@ TAGS = ("colorspace", "color_range", "color_trc", "color_primaries")
 
 
 def picture_of(frame: VideoFrame, turn: np.ndarray, aspect: float) -> Picture:
-    to_luma, size = orient(frame.width, frame.height, turn, aspect)
-    layout, planes = frame.format, []
-    full = frame.color_range == FULL_RANGE or layout.name.startswith(("yuvj", "gbr"))
-    for component in (c for c in layout.components if not c.is_alpha):
-        data, is_chroma = frame.planes[component.plane], component.index and not layout.is_rgb
+    tags = frame.format.name, frame.color_range, frame.colorspace
+    empty, numbers = _layout(frame.width, frame.height, *tags, tuple(turn.flat), aspect)
+    planes = [
+        Plane(_samples(frame, n), plane.frame_to_plane, plane.zero, plane.span, plane.highest)
+        for plane, n in zip(empty.planes, numbers, strict=True)
+    ]
+    return Picture(planes, empty.size, empty.to_ycc, empty.is_rgb)
+
+
+@lru_cache(16)
+def _layout(
+    width: int, height: int, name: str, levels: int, space: int, turn: tuple, aspect: float
+) -> tuple[Picture, list[int]]:
+    """Return a picture without samples, and the place of each of its planes in a frame."""
+    to_luma, size = orient(width, height, np.reshape(turn, (2, 2)), aspect)
+    layout, planes = VideoFormat(name, width, height), []
+    full = levels == FULL_RANGE or name.startswith(("yuvj", "gbr"))
+    components = [component for component in layout.components if not component.is_alpha]
+    for component in components:
+        is_chroma = component.index and not layout.is_rgb
         highest, unit = (1 << component.bits) - 1, 1 << (component.bits - 8)
         zero = unit * (128 if is_chroma else 0 if full else 16)
         span = highest if full else unit * (224 if is_chroma else 219)
-        shrink = scaling(1 / round(frame.width / data.width), 1 / round(frame.height / data.height))
-        planes.append(
-            Plane(_samples(frame, component.plane), shrink @ to_luma, zero, span, highest)
-        )
-    return Picture(planes, size, rgb_to_ycc(*LUMA_WEIGHTS.get(frame.colorspace, ())), layout.is_rgb)
+        shrink = scaling(1 / round(width / component.width), 1 / round(height / component.height))
+        planes.append(Plane(np.zeros((0, 0)), shrink @ to_luma, zero, span, highest))
+    to_ycc = rgb_to_ycc(*LUMA_WEIGHTS.get(space, ()))
+    return Picture(planes, size, to_ycc, layout.is_rgb), [c.plane for c in components]
 
 
 def _samples(frame: VideoFrame, plane: int) -> np.ndarray:

@@ -26,7 +26,13 @@ USUAL_BITS = 0.15  # for each pixel, of video that is not stored a frame at a ti
 
 class Rehearsal:
     def __init__(
-        self, output: Path, video: Video, encoding: Encoding, scratch: Path, clip: Clip | None
+        self,
+        output: Path,
+        video: Video,
+        encoding: Encoding,
+        scratch: Path,
+        clip: Clip | None,
+        has_gpu: bool,
     ) -> None:
         self._output, self._video, self._clip, self._scratch = output, video, clip, scratch
         self._suffix = output.suffix.lower()
@@ -39,7 +45,7 @@ class Rehearsal:
                 raise AgetoolError(f"{output} cannot hold a variable frame rate. Name it .mov.")
             self.notes.append("An .avi file has a constant frame rate, so times were rounded.")
         scratch.mkdir(parents=True, exist_ok=True)
-        self.muxer = self._with_video(encoding)
+        self.muxer = self._with_video(encoding, has_gpu)
         if clip:
             self._carry_hdr(clip)
             self._carry_streams(clip)
@@ -47,8 +53,7 @@ class Rehearsal:
         self._estimate_size()
 
     def _works(self, muxer: Muxer) -> bool:
-        step = max(round(1 / (self._video.clock.rate * self._video.clock.time_base)), 1)
-        timeline = Timeline(self._video.clock, self._origin + np.arange(3) * step)
+        timeline = Timeline(self._video.clock, self._origin + np.arange(3) * self._video.clock.step)
         try:
             muxer.join([self._scratch / "frame"], timeline, range(1), self._trial, True)
         except FAILURES as error:
@@ -57,13 +62,13 @@ class Rehearsal:
             return False
         return True
 
-    def _with_video(self, encoding: Encoding) -> Muxer:
+    def _with_video(self, encoding: Encoding, has_gpu: bool) -> Muxer:
         video, clip = self._video, self._clip
         source = next(clip.frames()) if clip else None
         self._origin = source.stamp if source else 0
         headers_apart = bool(av.ContainerFormat(self._kind, "w").flags & Flags.global_header.value)
         survey = clip.survey if clip and not (encoding.codec or encoding.lossless) else None
-        tried = choices(video, self._suffix, encoding)
+        tried = choices(video, self._suffix, encoding, has_gpu)
         for choice in tried:
             shutil.rmtree(self._scratch / "frame", ignore_errors=True)
             try:

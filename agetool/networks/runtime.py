@@ -1,44 +1,43 @@
-"""Choosing the device, and running the small networks in ONNX Runtime."""
+"""Running the small networks in ONNX Runtime, and any batch in as much memory as there is."""
 
 import os
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from agetool.errors import AgetoolError
-from agetool.networks.store import check_stamp
+from agetool.networks.devices import CUDA, ONNX_REMEDY
+from agetool.networks.store import built_in, check_stamp
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when the library loads
 import onnxruntime
 
-CUDA = "CUDAExecutionProvider"
-GPU_REMEDY = (
-    "Run `pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip install onnxruntime-gpu`."
-)
+CPU = "CPUExecutionProvider"
+# Classes bear 16 bits. Points on a face, and vectors that are held to a threshold, do not.
+HALF_IS_SAFE = ("parser", "estimator")
+OUT_OF_MEMORY = re.compile("out of memory|failed to allocate|alloc_failed", re.IGNORECASE)
+Result = TypeVar("Result")
 
 
-def torch_device(asked: str) -> str:
-    """Settle `auto`, `cpu` or `cuda` for torch."""
-    import torch
-
-    if asked not in ("auto", "cpu", "cuda"):
-        raise AgetoolError(f"--device cannot be {asked}. Choose auto, cpu or cuda.")
-    usable = asked != "cpu" and torch.cuda.is_available()
-    if asked == "cuda" and not usable:
-        raise AgetoolError(
-            "CUDA was asked for, but torch finds no CUDA device. "
-            "Install the NVIDIA driver and a CUDA build of torch, or use --device cpu."
-        )
-    return "cuda" if usable else "cpu"
+def onnx_fault() -> str | None:
+    """Say why ONNX Runtime cannot use a CUDA that torch can, whose libraries it borrows."""
+    if CUDA not in onnxruntime.get_available_providers():
+        return f"this ONNX Runtime is built without it. {ONNX_REMEDY}"
+    # Where its libraries are missing, it only warns, and runs on the CPU.
+    if CUDA not in session_of(built_in("parser").read_bytes(), "cuda").get_providers():
+        return "ONNX Runtime cannot start it. Install the onnxruntime-gpu for torch's CUDA version."
+    return None
 
 
-def onnx_device(asked: str) -> str:
-    """Settle `auto`, `cpu` or `cuda` for ONNX Runtime, which borrows torch's CUDA libraries."""
-    usable = asked != "cpu" and CUDA in onnxruntime.get_available_providers()
-    if asked == "cuda" and torch_device(asked) and not usable:
-        raise AgetoolError(f"CUDA was asked for, but this ONNX Runtime has none. {GPU_REMEDY}")
-    return torch_device(asked) if usable else "cpu"
+def onnx_device(asked: str, gpu: str | None) -> str:
+    if gpu and (fault := onnx_fault()):
+        if asked == "cuda":
+            raise AgetoolError(f"CUDA was asked for, but {fault} Or use --device auto.")
+        return "cpu"
+    return gpu or "cpu"
 
 
 def session_of(model: bytes, device: str) -> Any:
@@ -47,32 +46,54 @@ def session_of(model: bytes, device: str) -> Any:
     options.log_severity_level = 4
     # These networks are too small to share out, and the codecs need the other cores.
     options.intra_op_num_threads = 1
-    providers = [CUDA, "CPUExecutionProvider"] if device == "cuda" else ["CPUExecutionProvider"]
-    return onnxruntime.InferenceSession(model, options, providers)
+    # The usual search for the best convolution is made again for every size of batch.
+    cuda = CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}
+    return onnxruntime.InferenceSession(model, options, [cuda, CPU] if device == "cuda" else [CPU])
 
 
-def open_session(path: Path, device: str) -> Any:
+def halved(model: bytes) -> bytes:
+    """Return the model computing in float16, with the same inputs and outputs."""
+    import onnx
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    whole = onnx.load_from_string(model)
+    return convert_float_to_float16(whole, keep_io_types=True).SerializeToString()
+
+
+def open_session(path: Path, device: str, half: bool = False) -> Any:
     try:
-        session = session_of(path.read_bytes(), device)
+        model = path.read_bytes()
+        return session_of(halved(model) if half else model, device)
     except OSError as error:
         raise AgetoolError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise AgetoolError(f"{path} is not a whole ONNX model. Get a new copy of it.") from error
-    if device == "cuda" and CUDA not in session.get_providers():
-        raise AgetoolError(
-            "ONNX Runtime could not start CUDA. Install the onnxruntime-gpu that matches "
-            "torch's CUDA version, or use --device cpu."
-        )
-    return session
+
+
+def in_parts(run: Callable[..., Result], *columns: Any) -> list[Result]:
+    """Return `run`'s result for the whole batch or, while memory runs out, for each half."""
+    try:
+        return [run(*columns)]
+    except Exception as error:  # torch and ONNX Runtime say so only in words
+        if not isinstance(error, MemoryError) and not OUT_OF_MEMORY.search(str(error)):
+            raise
+        if len(columns[0]) < 2:
+            raise AgetoolError(
+                "Memory ran out for a single face. Close other programs, or use --device cpu."
+            ) from error
+    middle = len(columns[0]) // 2  # out here, what the failed run held has been freed
+    halves = [c[:middle] for c in columns], [c[middle:] for c in columns]
+    return [result for half in halves for result in in_parts(run, *half)]
 
 
 class Network:
     """One of agetool's own ONNX networks."""
 
     def __init__(self, model: str, path: Path, device: str = "cpu") -> None:
-        self._session = open_session(path, device)
+        self._session = open_session(path, device, device == "cuda" and model in HALF_IS_SAFE)
         self.facts: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         check_stamp(self.facts, model, path)
 
-    def __call__(self, crops: np.ndarray) -> list[np.ndarray]:
-        return self._session.run(None, {"input": crops})
+    def __call__(self, crops: np.ndarray) -> Sequence[np.ndarray]:
+        parts = in_parts(lambda some: self._session.run(None, {"input": some}), crops)
+        return parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))

@@ -4,9 +4,9 @@ import hashlib
 import json
 from pathlib import Path
 
+import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor
+from safetensors.numpy import save
 
 from agetool.errors import AgetoolError
 from agetool.files import staged
@@ -16,13 +16,13 @@ Facts = dict[str, str]
 HALVED_FROM = 20_000  # values
 
 
-def _checksum(tensors: dict[str, Tensor]) -> str:
+def _checksum(tensors: dict[str, np.ndarray]) -> str:
     return hashlib.sha256(save(tensors)).hexdigest()
 
 
-def write_tensors(path: Path, tensors: dict[str, Tensor], facts: Facts) -> None:
+def write_tensors(path: Path, tensors: dict[str, np.ndarray], facts: Facts) -> None:
     stored = {
-        name: (t.half() if t.numel() > HALVED_FROM and t.is_floating_point() else t).contiguous()
+        name: t.astype("f2" if t.size > HALVED_FROM and t.dtype.kind == "f" else t.dtype, "C")
         for name, t in tensors.items()
     }
     data = save(stored, facts | stamp("caae") | {"checksum": _checksum(stored)})
@@ -34,17 +34,17 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], facts: Facts) -> None:
         draft.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
 
 
-def read_tensors(path: Path) -> tuple[dict[str, Tensor], Facts]:
+def read_tensors(path: Path) -> tuple[dict[str, np.ndarray], Facts]:
     try:
-        with safe_open(path, "pt") as stored:
+        with safe_open(path, "np") as stored:
             facts = stored.metadata() or {}
             check_stamp(facts, "caae", path)
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
-    except (OSError, SafetensorError) as error:
+    except (OSError, SafetensorError, TypeError) as error:
         raise damaged(path) from error
     if "checksum" in facts and facts["checksum"] != _checksum(tensors):
         raise damaged(path)
-    return tensors, facts
+    return {k: t.astype("f4") if t.dtype.kind == "f" else t for k, t in tensors.items()}, facts
 
 
 def damaged(path: Path) -> AgetoolError:

@@ -12,7 +12,7 @@ import numpy as np
 from skimage.metrics import structural_similarity
 
 from agetool.ageing.artist import Artist, load_editor
-from agetool.ageing.paper_edit import PaperEditor
+from agetool.ageing.edit import Editor
 from agetool.ageing.plan import Change, plan_without_floor
 from agetool.errors import AgetoolError
 from agetool.faces.estimate import read_faces
@@ -21,7 +21,8 @@ from agetool.faces.landmarks import Framing, Placement
 from agetool.faces.likeness import weighted_cosine
 from agetool.files import check_free, staged
 from agetool.geometry import warp
-from agetool.networks.runtime import Network, torch_device
+from agetool.networks.devices import gpu_for
+from agetool.networks.runtime import Network
 from agetool.networks.store import built_in, chosen, chosen_estimator
 from agetool.networks.tensors import Facts
 from agetool.picture import Picture
@@ -70,11 +71,13 @@ def evaluate(
     folder = Path(output) if output else None
     files = [folder / "evaluation.json", folder / "evaluation.png"] if folder else []
     check_free(files, [], overwrite)
-    editor, facts = load_editor(path := chosen("caae", weights), torch_device(device))
-    if raw and not isinstance(editor, PaperEditor):
+    editor, facts = load_editor(path := chosen("caae", weights), gpu := gpu_for(device))
+    if raw and isinstance(editor, Editor):
         raise AgetoolError(f"{path} makes no picture of its own. Leave out --raw.")
     own, judging = chosen("estimator", weights), chosen_estimator(judge, None)
-    artist = Artist(editor, Network("parser", chosen("parser", weights)), Network("estimator", own))
+    artist = Artist(
+        editor, Network("parser", chosen("parser", weights)), Network("estimator", own), device=gpu
+    )
     critic = _Critic(Network("estimator", judging), Network("embedding", built_in("embedding")))
     source = Source(Path(data), Path(labels) if labels else None, people)
     packs, _ = source.read({}, True, weights, folder, progress)
@@ -135,7 +138,7 @@ def _ladder(artist: Artist, pack: Pack, row: int, raw: bool) -> tuple[list[np.nd
     race = pack.races[row] if pack.races[row] >= 0 else reading.race.argmax()
     sex = pack.sexes[row] if pack.sexes[row] >= 0 else reading.sex.argmax()
     ages = list(AGE_GROUPS.values())
-    if raw and isinstance(artist.editor, PaperEditor):
+    if raw and not isinstance(artist.editor, Editor):
         crop = pack.crop(row, PORTRAIT)
         made = artist.editor.faces(
             np.stack([crop] * len(ages)), ages, np.eye(len(RACES))[[race] * len(ages)]

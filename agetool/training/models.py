@@ -12,7 +12,7 @@ import torch
 
 from agetool.errors import AgetoolError
 from agetool.files import locked, staged
-from agetool.networks.runtime import torch_device
+from agetool.networks.devices import gpu_for
 from agetool.networks.store import FILES
 from agetool.progress import Progress, silent
 from agetool.training import cards
@@ -77,7 +77,7 @@ def train(
     """
     if model not in TASKS:
         raise AgetoolError(f"There is no model called {model}. Choose from {', '.join(TASKS)}.")
-    device, output, name = torch_device(device), Path(output), recipe or model
+    device, output, name = gpu_for(device) or "cpu", Path(output), recipe or model
     plan = Recipe.read(name, settings, model).changed(steps=steps, minutes=minutes, seed=seed)
     kind = PaperTask if (model, plan.method) == ("caae", "paper") else TASKS[model]
     if init and kind is not CaaeTask:

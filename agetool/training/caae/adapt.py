@@ -8,11 +8,11 @@ from torch import Tensor
 
 from agetool.faces.framings import SEXES
 from agetool.geometry import ramp
-from agetool.networks.caae import Caae
 from agetool.training.caae import lines
 from agetool.training.caae.cohorts import Cohorts, condition_of
 from agetool.training.caae.fit import Design, atoms_from, factored_looks, fit_looks
 from agetool.training.caae.survey import Face, Surveyor
+from agetool.training.caae.trainable import TrainableCaae
 
 # The evidence that counts for as much as the weights already hold. A pair of faces, one on each
 # side of a span of ages, gives 0.5. One person's faces differ in little but age.
@@ -49,8 +49,8 @@ def _blended(old: Tensor, new: Tensor, trust: Tensor) -> Tensor:
 
 @torch.no_grad()
 def adapted(
-    caae: Caae, faces: Sequence[Face], surveyor: Surveyor, design: Design
-) -> tuple[Caae, list[str]]:
+    caae: TrainableCaae, faces: Sequence[Face], surveyor: Surveyor, design: Design
+) -> tuple[TrainableCaae, list[str]]:
     """Return the fine-tuned CAAE, and notes on what changed."""
     trust, is_one = trust_in(faces, caae.knots), is_one_person(faces)
     design = replace(design, gains=PLAIN_GAINS) if is_one else design
@@ -70,11 +70,16 @@ def adapted(
     if count := min(old // FACES_AN_ATOM, len(caae.atoms) // (6 if is_one else 2)):
         packs = {face.pack: 1.0 for face in faces}
         new = atoms_from(
-            Caae(tensors), looks.plain, faces, packs, surveyor, replace(design, atoms=count)
+            TrainableCaae(tensors),
+            looks.plain,
+            faces,
+            packs,
+            surveyor,
+            replace(design, atoms=count),
         )
         keys = new["atom_keys"]
         keys[len(caae.encoder) :][: len(SEXES)] += FAVOUR * is_one
         tensors["atoms"] = torch.cat([new["atoms"], caae.atoms[:-count]])
         tensors["atom_keys"] = torch.cat([keys, caae.atom_keys[..., :-count]], 2)
         notes.append(f"{count} of the {len(caae.atoms)} maps of lines now come from the new faces.")
-    return Caae(tensors), notes
+    return TrainableCaae(tensors), notes

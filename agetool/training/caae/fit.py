@@ -20,6 +20,7 @@ from agetool.training.caae import lines
 from agetool.training.caae.cohorts import KNOTS, OLD, YOUNG, Cohorts, condition_of
 from agetool.training.caae.gains import Gains, restored_shapes, restored_tones
 from agetool.training.caae.survey import HALF, Face, Surveyor, folded, halved
+from agetool.training.caae.trainable import TrainableCaae
 from agetool.training.mesh import mirror_order
 from agetool.training.packs import Pack
 
@@ -175,7 +176,7 @@ def check_ages(ages: np.ndarray, design: Design) -> None:
         )
 
 
-def fit_caae(faces: Sequence[Face], surveyor: Surveyor, design: Design) -> Caae:
+def fit_caae(faces: Sequence[Face], surveyor: Surveyor, design: Design) -> TrainableCaae:
     old = dict.fromkeys(face.pack for face in faces if face.age >= lines.YOUNGEST_DONOR)
     donors = {pack: design.donors[pack.name] for pack in old if pack.name in design.donors}
     donors = donors or dict.fromkeys(old, 1.0)
@@ -192,8 +193,12 @@ def fit_caae(faces: Sequence[Face], surveyor: Surveyor, design: Design) -> Caae:
         **_people(cohorts, looks.coefficients, *_flat_maps(faces), design.latent),
         **roughening,
     }
-    unlined = Caae(tensors | dict.fromkeys(("grain", "atoms", "atom_keys"), torch.zeros(0)))
-    return Caae(tensors | atoms_from(unlined, looks.plain, faces, donors, surveyor, design))
+    unlined = TrainableCaae(
+        tensors | dict.fromkeys(("grain", "atoms", "atom_keys"), torch.zeros(0))
+    )
+    return TrainableCaae(
+        tensors | atoms_from(unlined, looks.plain, faces, donors, surveyor, design)
+    )
 
 
 def _filled(curves: Tensor, seen: np.ndarray) -> Tensor:
@@ -206,7 +211,7 @@ def _filled(curves: Tensor, seen: np.ndarray) -> Tensor:
 
 @torch.no_grad()
 def atoms_from(
-    caae: Caae,
+    caae: TrainableCaae,
     tone_curves: Tensor,
     faces: Sequence[Face],
     donors: Mapping[Pack, float],

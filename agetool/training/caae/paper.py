@@ -123,4 +123,5 @@ class PaperTask(Task):
         return {"reconstruction error, of 255": float(np.mean(errors))} if errors else {}
 
     def export(self, path: Path, facts: dict[str, str]) -> None:
-        write_tensors(path, self.caae.state_dict(), facts | {"paper": json.dumps(self.caae.sizes)})
+        arrays = {name: tensor.numpy() for name, tensor in self.caae.state_dict().items()}
+        write_tensors(path, arrays, facts | {"paper": json.dumps(self.caae.sizes)})

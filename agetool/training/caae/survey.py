@@ -11,7 +11,7 @@ from agetool.faces import landmarks
 from agetool.faces.estimate import read_faces
 from agetool.faces.framings import ESTIMATOR, HEAD, RACES, SEXES, Part
 from agetool.faces.landmarks import Placement
-from agetool.faces.parse import HeadParser
+from agetool.faces.parse import parse_heads
 from agetool.geometry import blur, warp
 from agetool.networks.runtime import Network
 from agetool.training.packs import Pack
@@ -91,7 +91,7 @@ class Surveyor:
         rgb, mesh = pack.image(index), pack.meshes[index]
         place = Placement.of(mesh)
         head = warp(rgb, place.crop_to_frame(HEAD), (HEAD.pixels, HEAD.pixels))
-        parts = HeadParser(self._parser).parse(head)
+        (parts,) = parse_heads(self._parser, [head])
         if (parts[Part.GLASSES] > 0.3).sum() > 60:
             return None
         if (shrink := place.size / (0.61 * size[1])) > 1.3:

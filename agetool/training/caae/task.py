@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot, pad
+from torch.nn.functional import interpolate, one_hot, pad
 from torch.nn.utils import parametrize
 
 from agetool.ageing.artist import Artist, load_editor
 from agetool.ageing.edit import Editor
+from agetool.arrays import fetched
 from agetool.errors import AgetoolError
-from agetool.networks.caae import Caae, Condition, resized
+from agetool.networks.caae import Caae, Condition
 from agetool.networks.tensors import write_tensors
 from agetool.picture import rgb_to_ycc
 from agetool.training.caae import discriminators as judges
@@ -24,6 +25,7 @@ from agetool.training.caae.cohorts import condition_of
 from agetool.training.caae.fit import Design, check_ages, fit_caae, maps_of
 from agetool.training.caae.flatten import layout_for
 from agetool.training.caae.survey import Face, Labeller, Surveyor, choose_rows
+from agetool.training.caae.trainable import TrainableCaae
 from agetool.training.census import Census
 from agetool.training.data import Data
 from agetool.training.recipe import Recipe
@@ -98,10 +100,11 @@ class CaaeTask(Task):
         data, start, earlier = self._data, self.options.start, None
         if start or data.init:
             path = data.file("caae") if start in (None, "built-in") else data.folder / str(start)
-            editor, earlier = load_editor(path, "cpu")
+            editor, earlier = load_editor(path)
             if not isinstance(editor, Editor):
                 raise AgetoolError(f"{path} is the paper's network. Start from agetool's own CAAE.")
-            self.caae, layout = editor.caae, editor.layout
+            self.caae = TrainableCaae({k: torch.tensor(v) for k, v in vars(editor.caae).items()})
+            layout = editor.layout
         else:
             layout = layout_for(data.packs, rng)
         self.surveyor = Surveyor(layout, self._parser, Labeller(self._estimator))
@@ -168,7 +171,10 @@ class CaaeTask(Task):
         with parametrize.cached(), torch.autocast(tones.device.type, enabled=False):
             z = self.caae.encode(tones[:, 0], visible[:, 0], source)
             before, after = self.caae.generate(z, source), self.caae.generate(z, target)
-            lines = resized(self.caae.lines(z, source), tones) * (after.depth - before.depth)
+            lines = interpolate(
+                self.caae.lines(z, source), tones.shape[-2:], mode="bilinear", antialias=True
+            )
+            lines = lines * (after.depth - before.depth)
         edit = after.tone - before.tone
         # Both show the same skin, or a hairline would give the age away.
         shown = visible.prod(1)
@@ -184,11 +190,11 @@ class CaaeTask(Task):
             "variation": self.options.beta * judges.total_variation(edit),
         }
 
-    def _tensors(self) -> dict[str, Tensor]:
-        return {name: getattr(self.caae, name).detach().cpu() for name in Caae.tensor_names()}
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {name: fetched(getattr(self.caae, name)) for name in Caae.tensor_names()}
 
     def sheet(self) -> np.ndarray:
-        artist = Artist(Editor(Caae(self._tensors()), "cpu"), self._parser, self._estimator)
+        artist = Artist(Editor(self._arrays()), self._parser, self._estimator)
         return ladders(artist, sitters(self._data.packs))
 
     @torch.no_grad()
@@ -213,7 +219,7 @@ class CaaeTask(Task):
         }
 
     def export(self, path: Path, facts: dict[str, str]) -> None:
-        write_tensors(path, self._tensors(), facts)
+        write_tensors(path, self._arrays(), facts)
 
 
 def _kind(face: Face) -> tuple[str, int, int]:
