@@ -91,7 +91,9 @@ def test_outputs_that_cannot_be_written(tmp_path, photo, cli):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
 def test_cuda_is_never_quietly_the_cpu(tmp_path, photo, cli):
-    cli("age", photo, "-o", tmp_path / "out.png", "--to", 60, "--device", "cuda").refused("no CUDA")
+    cli("age", photo, "-o", tmp_path / "out.png", "--to", 60, "--device", "cuda").refused(
+        "CUDA was asked"
+    )
 
 
 def test_wrong_weights(tmp_path, photo, cli):

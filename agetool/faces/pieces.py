@@ -11,7 +11,7 @@ from agetool.faces.record import Sample
 from agetool.faces.track import Track
 
 CLEAR = 0.35  # the clarity from which a sample counts
-RUN = 4  # samples that must disagree
+RUN = 4  # frames that must disagree, in two samples or more
 QUICK = 4  # frames within which no one face changes beyond recognition
 LAG = 24  # frames that are kept out of the pool, or it would drift through a dissolve
 MARGIN = 0.2  # of likeness; a sample that is no nearer to one face than this is a mix of both
@@ -58,7 +58,7 @@ def _cut(track: Track, bars: Bars) -> list[Track]:
             )
         if known.marks.like(sample.marks) < (bars.doubt if is_sudden else bars.apart):
             strangers.append(sample)
-            if len(strangers) < RUN:
+            if len(strangers) < 2 or sum(stranger.frames for stranger in strangers) < RUN:
                 continue
             # A turn of the head can look like a slow change of person, but keeps its surroundings.
             if is_sudden or _is_new_scene(track, recent[0].frame, sample.frame):
