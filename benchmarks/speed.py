@@ -22,6 +22,7 @@ ROOT, RATE = Path(__file__).parents[1], 30
 PYTHON = [sys.executable]
 AGETOOL = [*PYTHON, "-m", "agetool"]
 FFMPEG = [get_ffmpeg_exe(), "-nostdin", "-y", "-v", "error"]
+SDR = "setparams=color_primaries=bt709:color_trc=bt709:colorspace=bt709"
 X264 = ["-c:v", "libx264", "-preset", "veryfast", "-crf", 18]
 OURS = ["--codec", "libx264", "--preset", "veryfast", "--crf", 18, "-q", "--overwrite"]
 PILLOW = """import sys, pathlib, concurrent.futures, PIL.Image
@@ -76,7 +77,7 @@ def rows(clip: Path, scenery: Path | None, seconds: int, folder: Path) -> Iterat
     def film(name: str) -> Path:
         (source, graph, length), path = films[name], folder / f"{re.sub(r'[ ,]', '', name)}.mp4"
         pixels = "yuv420p10le" if "bits" in name else "yuv420p"
-        shape = "-filter_complex", f"fps={RATE},{graph}", "-pix_fmt", pixels, "-t", length
+        shape = "-filter_complex", f"fps={RATE},{graph},{SDR}", "-pix_fmt", pixels, "-t", length
         if not path.exists():
             measured(*FFMPEG, "-stream_loop", -1, "-i", source, "-an", *shape, *X264, path)
         return path

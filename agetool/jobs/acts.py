@@ -66,7 +66,9 @@ def render_here(
     progress: Progress,
 ) -> None:
     """Decode once, from the first of these acts to the last."""
-    with closing(ahead(_rendered(production, acts, progress))) as rendered:
+    # An encoder takes a burst of frames when it starts an act. Stills are too large to queue.
+    depth = 12 if isinstance(production.footage, Clip) else 4
+    with closing(ahead(_rendered(production, acts, progress), depth)) as rendered:
         for act in acts:
             draft = Path(tempfile.mkdtemp(dir=scratch))
             with ExitStack() as stack:

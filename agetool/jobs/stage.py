@@ -22,7 +22,7 @@ from agetool.media.footage import Frame
 from agetool.picture import Picture
 
 LEAD_IN = 8  # frames for which the next act's watcher learns the head before it takes over
-ACT_SECONDS = 40  # of processor time, at the costs below
+ACT_SECONDS = 20  # of processor time, at the costs below
 PIXEL_COST, FACE_COST, WORKER_START = 2e-8, 0.012, 3
 SHORTEST_ACT, LONGEST_ACT = 12, 240
 
