@@ -2,10 +2,12 @@
 
 import hashlib
 import os
-import tempfile
+import secrets
+import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import quote
 
 from agetool.errors import AgetoolError
 
@@ -19,15 +21,28 @@ def shipped(folder: str) -> Path:
     return installed if installed.is_dir() else package.parent / folder
 
 
+def new_folder(parent: Path, prefix: str = "") -> Path:
+    """Not `mkdtemp`: on Windows, files made there stay closed to other users when moved out."""
+    (folder := parent / f"{prefix}{secrets.token_hex(6)}").mkdir()
+    return folder
+
+
+def read_only_uri(database: Path) -> str:
+    """SQLite refuses the usual URI of a Windows network path, which names a host."""
+    return f"file:{quote(os.fsencode(database.absolute()), safe='')}?mode=ro"
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """Yield a name to write to, in a scratch folder beside `path`; rename it on success."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=DRAFTS, dir=path.parent) as scratch:
-            draft = Path(scratch).absolute() / f"output{path.suffix.lower()}"
-            yield draft
+        scratch = new_folder(path.parent.absolute(), DRAFTS)
+        try:
+            yield (draft := scratch / f"output{path.suffix.lower()}")
             draft.replace(path)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise unwritable(path, error) from error
 

@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import signal
+import sys
 
 TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # glibc's mallopt parameters
 
@@ -22,7 +23,7 @@ def tune(is_worker: bool = False) -> None:
         torch.set_num_threads(1)
     else:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
-    if platform.libc_ver()[0] == "glibc":
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         # Otherwise each frame's arrays go back to the kernel, and are faulted in again.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(MMAP_THRESHOLD, 2**25)

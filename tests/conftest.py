@@ -4,15 +4,18 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 import pytest
+import torch
 from clips import moved, write_clip
 from hypothesis import settings
 from matplotlib.cbook import get_sample_data
 from PIL import Image
+from sets import album, packs, shared_cache, snapshot, vgg  # noqa: F401 - fixtures
 from skimage.data import astronaut, brick
 
 import agetool
 from agetool.cli import main
 
+torch.set_num_threads(1)  # each core has tests of its own
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -23,36 +23,8 @@ from agetool.training.photos.labels import Label, ages_in, label_table
 from agetool.training.recipe import Recipe
 from agetool.training.sources import Source
 
+pytestmark = pytest.mark.usefixtures("shared_cache")
 SMALL = "network.latent=4", "network.atoms=3", "network.tones=6", "network.shapes=4"
-
-
-@pytest.fixture(scope="module")
-def take(portrait):
-    """Write one of many different photos. The cheeks darken with `age`."""
-    cheeks = np.exp(-np.square((grid((260, 260)) - (125, 135)) / (45, 14)).sum(2))[..., None]
-
-    def write(path, number, age=0):
-        noise = np.random.default_rng(number).normal(size=(260, 260, 3)).astype(np.float32)
-        bent = grid((260, 260)) + 130 * blur(noise[..., :2], 14)
-        face = cv2.remap(portrait[40:300, 40:300], bent, None, 1, None, cv2.BORDER_REPLICATE)
-        face = face * (1 + blur(noise[..., 2], 4))[..., None] * (1 - cheeks * age / 250)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(face.clip(0, 255).astype("u1")).save(path, quality=95)
-
-    return write
-
-
-@pytest.fixture(scope="module")
-def album(tmp_path_factory, take):
-    folder = tmp_path_factory.mktemp("album")
-    for number, age in enumerate(np.linspace(10, 95, 30, dtype=int)):
-        take(folder / str(age) / "photo.jpg", number, age)
-    return folder
-
-
-@pytest.fixture(autouse=True)
-def one_cache(own_home, tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("AGETOOL_HOME", str(tmp_path_factory.getbasetemp() / "faces"))
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +51,7 @@ def test_a_folder_of_photos_gives_weights_that_work(tmp_path, mine, photo, portr
     assert Image.open(mine.parent / "samples/000000.png").width > 1000
 
 
-def test_labels_come_from_names_and_folders(tmp_path, take):
+def test_labels_come_from_names_and_folders(tmp_path, snapshot):
     wanted = {
         "34_1_3_20170116174525125.jpg.chip.jpg": ([34, 34], 1, 3, ""),
         "007A12b.JPG": ([12, 12], -1, -1, "007"),
@@ -88,7 +60,7 @@ def test_labels_come_from_names_and_folders(tmp_path, take):
         "70+/b.jpg": ([70, 85], -1, -1, ""),
     }
     for number, name in enumerate([*wanted, "1987/c.jpg"]):
-        take(tmp_path / name, number)
+        snapshot(tmp_path / name, number)
     pack, census = read(tmp_path)
     rows = list(zip(pack.ages.tolist(), pack.sexes, pack.races, pack.people, strict=True))
     assert all(row in rows for row in wanted.values())
@@ -114,8 +86,8 @@ def test_a_table_is_read_as_people_save_it(tmp_path, text, encoding):
     ("row", "words"),
     [("a.jpg,Oct-19,m", "a date"), ("a.jpg,30,1", "a number"), ("b.jpg,3,m", "names no photo")],
 )
-def test_an_unclear_table_is_refused(tmp_path, take, cli, row, words):
-    take(tmp_path / "in/a.jpg", 0)
+def test_an_unclear_table_is_refused(tmp_path, snapshot, cli, row, words):
+    snapshot(tmp_path / "in/a.jpg", 0)
     (tmp_path / "in/labels.csv").write_text(f"file,age,sex\n{row}\n")
     cli("train", "caae", tmp_path / "in", "-o", tmp_path / "run", "-q").refused(words)
 

@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from scipy.stats import entropy
+from sets import BAND
 from skimage import data as samples
 
 import agetool
@@ -35,7 +36,6 @@ from agetool.training.models import TASKS, train
 from agetool.training.packs import Pack
 from agetool.training.recipe import Recipe, built_in_recipes
 
-BAND = [50, 101, 4, 330, 280, 347, 197, 118]
 TRUNK = "widths = [4, 8, 8, 8, 8]\ndepths = [0, 0, 0, 0, 1]\n"
 REFINING = 'steps = 3\nbatch_size = 4\n[packs]\nfaces = 1\n[options]\nstart = "built-in"\nfaces = 8'
 NETWORKS = {
@@ -51,51 +51,6 @@ NETWORKS = {
     "line_contrast = 1\ngains = { growth = 1, shading = 1, folds = 1, sag = 1 }\n"
     "[options]\nfaces = 40",
 }
-
-
-def write_pack(path, pictures, meshes, ages, boxes, masks):
-    arrays = {}
-    for kind, images in (("image", pictures), ("mask", masks)):
-        files = [cv2.imencode(".png", image[..., ::-1])[1] for image in images]
-        arrays[f"{kind}_bytes"] = np.concatenate(files)
-        arrays[f"{kind}_offsets"] = np.cumsum([0, *map(len, files)])
-    rows = np.arange(len(pictures))
-    np.savez(
-        path,
-        version=1,
-        meshes=np.array(meshes, np.float32),
-        ages=np.array([ages, ages], np.float32).T,
-        sexes=np.array(SEXES)[rows % 2],
-        races=np.array(RACES)[rows // 2 % 4],
-        people=(rows % 9).astype(str),
-        vectors=np.random.default_rng(0).normal(size=(len(rows), 128)),
-        held_out=rows % 10 == 0,
-        boxes=np.concatenate(boxes).astype(np.float32),
-        box_offsets=np.cumsum([0, *map(len, boxes)]),
-        **arrays,
-    )
-
-
-@pytest.fixture(scope="module")
-def packs(tmp_path_factory, portrait, models):
-    """One portrait, labelled with many ages. A band across its cheeks darkens with the label."""
-    folder, rng = tmp_path_factory.mktemp("packs"), np.random.default_rng(0)
-    face = portrait[40:300, 40:300]
-    (track,) = analyse_pictures([Picture.of_rgb(face)], models).tracks
-    mesh, ages = next(track.sightings()).mesh, np.linspace(5, 95, 40)
-    band = blur(filled((260, 260), mesh[BAND]), 4)[..., None]
-    pictures = [
-        (face * (1 - band * age / 400) + rng.normal(0, 2, face.shape)).clip(0, 255).astype("u1")
-        for age in ages
-    ]
-    mask = (filled((260, 260), mesh[OVAL]).round()[..., None] * (204, 0, 0)).astype("u1")
-    box = np.r_[1, mesh[:, :2].min(0), mesh[:, :2].max(0), mesh[[33, 263, 1, 61, 291], :2].ravel()]
-    meshes = mesh + rng.normal(0, 0.2, (40, *mesh.shape))
-    write_pack(folder / "faces.npz", pictures, meshes, ages, [box[None]] * 40, [mask] * 40)
-    views = [samples.coffee(), samples.rocket()]
-    blank = np.full((2, 468, 3), np.nan), [np.nan] * 2, [np.zeros((0, 15))] * 2
-    write_pack(folder / "backgrounds.npz", views, *blank, views)
-    return folder
 
 
 def recipe_for(model, folder, steps=4):
@@ -257,17 +212,6 @@ def test_two_processes_learn_what_one_does(tmp_path, packs):
     one = load_file(train("caae", packs, tmp_path / "one", recipe, device="cpu").weights)
     start, one, two = (weights["tone_curve"] for weights in (start, one, two))
     assert (two - one).norm() < 0.1 * (one - start).norm()
-
-
-@pytest.fixture(scope="module")
-def vgg(packs):
-    """Random weights in VGG-16's places."""
-    sizes = [3, 64, 64, 128, 128, 256, 256, 256, 512, 512, 512]
-    numbers, tensors = (0, 2, 5, 7, 10, 12, 14, 17, 19, 21), {}
-    for number, (inputs, outputs) in zip(numbers, itertools.pairwise(sizes), strict=True):
-        tensors[f"features.{number}.weight"] = torch.randn(outputs, inputs, 3, 3) / 2 / inputs**0.5
-        tensors[f"features.{number}.bias"] = torch.zeros(outputs)
-    save_file(tensors, packs / "vgg16.safetensors")
 
 
 @pytest.mark.parametrize(

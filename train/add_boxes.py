@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 from insightface.model_zoo.scrfd import SCRFD
 
+from agetool.faces.landmarks import five_points
 from agetool.training.packs import Pack, add_to_pack
 
 
@@ -21,18 +22,27 @@ def find_boxes(teacher: SCRFD, rgb: np.ndarray, side: int) -> np.ndarray:
     return np.hstack([boxes[:, 4:], places]).astype(np.float32)
 
 
+def box_of(mesh: np.ndarray) -> np.ndarray:
+    """A mesh stops lower on the forehead than a detector's box does."""
+    (left, top), (right, bottom) = mesh[:, :2].min(0), mesh[:, :2].max(0)
+    box = [1, left, top - 0.08 * (bottom - top), right, bottom, *five_points(mesh).ravel()]
+    return np.array([box], np.float32)[: int(np.isfinite(left))]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("teacher", type=Path, help="an SCRFD model with five points")
+    parser.add_argument("teacher", help="an SCRFD model with five points, or the word meshes")
     parser.add_argument("packs", type=Path, nargs="+")
     parser.add_argument("--side", type=int, default=128, help="pixels, a multiple of 32")
     args = parser.parse_args()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    teacher = SCRFD(session=onnxruntime.InferenceSession(args.teacher, options))
+    teacher = None
+    if args.teacher != "meshes":
+        teacher = SCRFD(session=onnxruntime.InferenceSession(args.teacher, options))
     for path in args.packs:
         pack = Pack.read(path)
-        boxes = [find_boxes(teacher, pack.image(index), args.side) for index in range(len(pack))]
+        boxes = [find_boxes(teacher, pack.image(index), args.side) if teacher else box_of(mesh) for index, mesh in enumerate(pack.meshes)]
         added = {"boxes": np.concatenate(boxes), "box_offsets": np.cumsum([0, *map(len, boxes)])}
         add_to_pack(path, **added)
         print(f"{path}: {len(added['boxes'])} boxes in {len(pack)} pictures")

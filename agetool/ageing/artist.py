@@ -21,7 +21,7 @@ from agetool.faces.parse import parse_heads
 from agetool.faces.track import Sighting
 from agetool.faces.views import View
 from agetool.geometry import transform
-from agetool.networks.runtime import Network, in_parts
+from agetool.networks.runtime import Network, check_memory, in_parts
 from agetool.networks.tensors import Facts, damaged, read_tensors
 from agetool.picture import Picture
 
@@ -40,6 +40,7 @@ def load_editor(path: Path, device: str | None = None) -> tuple["Editor | PaperE
 
         return PaperEditor.of(arrays, json.loads(facts["paper"]), device or "cpu"), facts
     except (KeyError, TypeError, ValueError, RuntimeError, cv2.error) as error:
+        check_memory(error)
         raise damaged(path) from error
 
 

@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls one library function and prints."""
 
+import io
 import sys
 
 import typer
@@ -9,9 +10,9 @@ from agetool.cli import age, doctor, evaluate, models, preview, scan, train
 from agetool.errors import AgetoolError
 
 app = typer.Typer(
-    help="Make the faces in film footage and photos older or younger.",
+    help="Make the faces in film footage and photos older or younger.\n\n"
+    "Example: agetool age interview.mp4 -o older.mp4 --to 75",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
@@ -27,8 +28,11 @@ app.add_typer(models.app, name="models")
 
 def main() -> None:
     process.tune()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every name fits every encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
+        # Patterns are expanded later, so that their folders are mirrored.
+        app(prog_name="agetool", windows_expand_args=False)
     except AgetoolError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

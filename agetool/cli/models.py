@@ -19,7 +19,10 @@ def list_models(
     estimator: options.Estimator = None,
     recogniser: options.Recogniser = None,
 ) -> None:
-    """Show the files that `age` will use, given the same options."""
+    """Show the files that `age` will use, given the same options.
+
+    Example: agetool models list --weights open
+    """
     for model in store.FILES:
         given = {"detector": detector, "embedding": recogniser}.get(model)
         name, path = insightface_pack.chosen_model(model, given, weights)

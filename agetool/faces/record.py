@@ -17,6 +17,7 @@ import numpy as np
 from agetool.faces.landmarks import POINTS, Placement
 from agetool.faces.likeness import Marks, Pool
 from agetool.faces.views import View
+from agetool.files import read_only_uri
 
 ANALYSIS_VERSION = 1
 UNIT = 8192  # stored points count in this part of a face's size
@@ -56,8 +57,8 @@ class Sample:
 class Record:
     def __init__(self, path: Path | None = None, read_only: bool = False) -> None:
         """Without a path, the record is in memory. Raises `sqlite3.Error`."""
-        name = path.absolute().as_uri() + "?mode=ro&immutable=1" * read_only if path else ":memory:"
-        self._base = sqlite3.connect(name, uri=True, check_same_thread=False)
+        name = f"{read_only_uri(path)}&immutable=1" if path and read_only else path or ":memory:"
+        self._base = sqlite3.connect(name, uri=read_only, check_same_thread=False)
         self._base.execute("PRAGMA trusted_schema = OFF")
         if not read_only:
             self._base.executescript(SCHEMA)

@@ -13,6 +13,7 @@ import numpy as np
 from agetool.errors import AgetoolError
 from agetool.faces.analysis import Analysis
 from agetool.faces.record import Record
+from agetool.files import new_folder
 from agetool.jobs.analyse import open_footage
 from agetool.jobs.pools import Pool, alive, results
 from agetool.jobs.production import Brief, Production
@@ -70,7 +71,7 @@ def render_here(
     depth = 12 if isinstance(production.footage, Clip) else 4
     with closing(ahead(_rendered(production, acts, progress), depth)) as rendered:
         for act in acts:
-            draft = Path(tempfile.mkdtemp(dir=scratch))
+            draft = new_folder(scratch)
             with ExitStack() as stack:
                 puts = {k: stack.enter_context(o.segment(draft / k)) for k, o in outputs.items()}
                 for number, frame, drawn in islice(rendered, len(act)):
@@ -137,7 +138,7 @@ def _set_up(shoot: Shoot) -> tuple[Production, Outputs]:
     footage, brief = open_footage(shoot.source, shoot.brief.colorspace), shoot.brief
     analysis = brief.sheet.analysis if brief.sheet else Analysis.load(shoot.analysis)
     outputs = rehearsed(
-        footage, shoot.target.output, brief, Path(tempfile.mkdtemp(dir=shoot.scratch))
+        footage, shoot.target.output, brief, new_folder(shoot.scratch)
     )
     return Production(footage, analysis, brief, shoot.target.change, Record()), outputs
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agetool.faces.record import Record
-from agetool.files import copy_date
+from agetool.files import copy_date, new_folder
 from agetool.jobs.acts import Outputs, Shoot, folder_of, rehearsed, render_here, render_on
 from agetool.jobs.analyse import BYTES_A_FRAME, analysed, conditions_of
 from agetool.jobs.pools import Pool, cores, pool_for
@@ -114,7 +114,7 @@ class _Finisher:
         acts: list[range],
     ) -> None:
         _check_space(self.work, [outputs], sum(map(len, acts)), len(production.part))
-        scratch = Path(tempfile.mkdtemp(dir=self.work.scratch))
+        scratch = new_folder(self.work.scratch)
         shoot = Shoot(production.footage.path, target, self.brief, self.analysis, kept, scratch)
         may_share = self.jobs not in (None, 1) and not self.brief.models.gpu and len(acts) > 1
         if self.pool:

@@ -205,7 +205,8 @@ def results(
             running[pool.submit(function, group, *shared)] = group, deaths
         if not running:
             return
-        for future in wait(running, return_when=FIRST_COMPLETED).done:
+        # On Windows, Ctrl-C cannot end a wait that has no limit.
+        for future in wait(running, 0.5, FIRST_COMPLETED).done:
             group, deaths = running.pop(future)
             try:
                 result = future.result()

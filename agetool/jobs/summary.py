@@ -5,9 +5,9 @@ import tempfile
 import weakref
 from array import array
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 Outcome = Literal[
     "edited", "no face", "no match", "too small", "left alone", "unsupported", "failed", "to do"
@@ -58,6 +58,19 @@ class FileSummary:
     def failure(cls, source: Path, error: str, is_unsupported: bool = False) -> "FileSummary":
         return cls(source, None, error=error, outcome="unsupported" if is_unsupported else "failed")
 
+    @classmethod
+    def parsed(cls, text: str | bytes) -> "FileSummary":
+        """Read its JSON. Raises ValueError, TypeError or LookupError for anything else."""
+        fields = json.loads(text)
+        fields["input"] = Path(fields["input"])
+        fields["output"] = fields["output"] and Path(fields["output"])
+        fields["people"] = [Person(**person) for person in fields["people"]]
+        fields["ranges"] = [Range(**each) for each in fields["ranges"]]
+        fields["notes"] = [str(note) for note in fields["notes"]]
+        if fields["outcome"] not in get_args(Outcome):
+            raise ValueError("no such outcome")
+        return cls(**fields)
+
     @property
     def doubts(self) -> list[Range]:
         return [each for each in self.ranges if each.kind == "doubtful"]
@@ -81,14 +94,8 @@ class FileSummaries(Sequence[FileSummary]):
         if isinstance(number, slice):
             return [self[n] for n in range(len(self))[number]]
         self._file.seek(self._starts[number])
-        done_before, fields = self._file.read(1) == b"1", json.loads(self._file.readline())
-        fields["input"], fields["output"] = (
-            Path(fields["input"]),
-            fields["output"] and Path(fields["output"]),
-        )
-        fields["people"] = [Person(**person) for person in fields["people"]]
-        fields["ranges"] = [Range(**each) for each in fields["ranges"]]
-        return FileSummary(**fields | {"done_before": done_before})
+        done_before = self._file.read(1) == b"1"
+        return replace(FileSummary.parsed(self._file.readline()), done_before=done_before)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class PipedEncoder:
                 self._process.stdin.write(raw_bytes(frame.reformat(format=self._pixels)))
                 return []
             self._process.stdin.close()
-        except BrokenPipeError:
+        except OSError:
             pass
         if self._process.wait() or frame:
             raise av.error.ExternalError(-1, "the encoder stopped")

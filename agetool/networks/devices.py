@@ -1,6 +1,7 @@
 """Choosing where the networks and the renderer run."""
 
 import ctypes
+import os
 import sys
 
 from agetool.errors import AgetoolError
@@ -30,7 +31,7 @@ def torch_fault() -> str | None:
     if not torch.version.cuda:
         return f"torch {torch.__version__} is built without it. {TORCH_REMEDY}"
     try:  # a card that this build has no code for passes `is_available`, and fails here
-        (torch.ones(1, device="cuda") + 1).item()
+        (torch.ones(1, device=f"cuda:{os.environ.get('LOCAL_RANK', 0)}") + 1).item()
     except RuntimeError as error:
         return f"torch cannot start it ({str(error).splitlines()[0]}). {TORCH_REMEDY}"
     return None

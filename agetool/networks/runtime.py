@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ CPU = "CPUExecutionProvider"
 # Classes bear 16 bits. Points on a face, and vectors that are held to a threshold, do not.
 HALF_IS_SAFE = ("parser", "estimator")
 OUT_OF_MEMORY = re.compile("out of memory|failed to allocate|alloc_failed", re.IGNORECASE)
+SHAPES = 16  # of input, for which a network keeps a session
 Result = TypeVar("Result")
 
 
@@ -26,10 +28,14 @@ def onnx_fault() -> str | None:
     """Say why ONNX Runtime cannot use a CUDA that torch can, whose libraries it borrows."""
     if CUDA not in onnxruntime.get_available_providers():
         return f"this ONNX Runtime is built without it. {ONNX_REMEDY}"
-    # Where its libraries are missing, it only warns, and runs on the CPU.
-    if CUDA not in session_of(built_in("parser").read_bytes(), "cuda").get_providers():
-        return "ONNX Runtime cannot start it. Install the onnxruntime-gpu for torch's CUDA version."
-    return None
+    try:  # where its libraries are missing, it may only warn, and run on the CPU
+        session = session_of(built_in("estimator").read_bytes(), "cuda")
+        session.run(None, {"input": np.zeros((1, 96, 96, 3), np.uint8)})
+        starts = CUDA in session.get_providers()
+    except Exception:  # ONNX Runtime's errors share no narrower base
+        starts = False
+    remedy = "Free the GPU's memory, or install the onnxruntime-gpu for torch's CUDA version."
+    return None if starts else f"ONNX Runtime cannot start it. {remedy}"
 
 
 def onnx_device(asked: str, gpu: str | None) -> str:
@@ -40,15 +46,29 @@ def onnx_device(asked: str, gpu: str | None) -> str:
     return gpu or "cpu"
 
 
-def session_of(model: bytes, device: str) -> Any:
+def session_of(model: bytes, device: str, is_exact: bool = True) -> Any:
     """From bytes, so that a model cannot name other files to read."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # These networks are too small to share out, and the codecs need the other cores.
     options.intra_op_num_threads = 1
-    # The usual search for the best convolution is made again for every size of batch.
-    cuda = CUDA, {"cudnn_conv_algo_search": "HEURISTIC"}
-    return onnxruntime.InferenceSession(model, options, [cuda, CPU] if device == "cuda" else [CPU])
+    # TF32, the default, has no more digits than float16. A fallback would be to the CPU, unasked.
+    cuda = CUDA, {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0" if is_exact else "1"}
+    providers = [cuda, CPU] if device == "cuda" else [CPU]
+    return onnxruntime.InferenceSession(model, options, providers, enable_fallback=0)
+
+
+class SessionsByShape:
+    """On CUDA a session plans its convolutions again whenever its input changes shape."""
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self._first, self._for = make(), lru_cache(SHAPES)(lambda shape: make())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._first, name)
+
+    def run(self, outputs: Any, inputs: dict[str, np.ndarray]) -> Any:
+        return self._for(next(iter(inputs.values())).shape).run(outputs, inputs)
 
 
 def halved(model: bytes) -> bytes:
@@ -62,25 +82,35 @@ def halved(model: bytes) -> bytes:
 
 def open_session(path: Path, device: str, half: bool = False) -> Any:
     try:
-        model = path.read_bytes()
-        return session_of(halved(model) if half else model, device)
+        model = halved(path.read_bytes()) if half else path.read_bytes()
+        make = partial(session_of, model, device, not half)
+        return SessionsByShape(make) if device == "cuda" else make()
     except OSError as error:
         raise AgetoolError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except Exception as error:  # ONNX Runtime's errors share no narrower base
+        check_memory(error)
         raise AgetoolError(f"{path} is not a whole ONNX model. Get a new copy of it.") from error
+
+
+def check_memory(error: Exception) -> None:
+    """Raise a clear error if this one came from a lack of memory."""
+    if _is_lack_of_memory(error):
+        raise AgetoolError("Memory ran out. Close other programs, or use --device cpu.") from error
+
+
+def _is_lack_of_memory(error: Exception) -> bool:
+    """torch and ONNX Runtime say so only in words."""
+    return isinstance(error, MemoryError) or bool(OUT_OF_MEMORY.search(str(error)))
 
 
 def in_parts(run: Callable[..., Result], *columns: Any) -> list[Result]:
     """Return `run`'s result for the whole batch or, while memory runs out, for each half."""
     try:
         return [run(*columns)]
-    except Exception as error:  # torch and ONNX Runtime say so only in words
-        if not isinstance(error, MemoryError) and not OUT_OF_MEMORY.search(str(error)):
+    except Exception as error:
+        if len(columns[0]) < 2 or not _is_lack_of_memory(error):
+            check_memory(error)
             raise
-        if len(columns[0]) < 2:
-            raise AgetoolError(
-                "Memory ran out for a single face. Close other programs, or use --device cpu."
-            ) from error
     middle = len(columns[0]) // 2  # out here, what the failed run held has been freed
     halves = [c[:middle] for c in columns], [c[middle:] for c in columns]
     return [result for half in halves for result in in_parts(run, *half)]

@@ -7,12 +7,12 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from agetool.errors import AgetoolError
-from agetool.files import staged
+from agetool.files import read_only_uri, staged
 from agetool.jobs.summary import FileSummary
 
 MANIFEST_VERSION = 1
@@ -61,14 +61,18 @@ def as_json(summary: FileSummary) -> str:
     return json.dumps(asdict(summary), default=str)
 
 
+def damaged(output: Path) -> AgetoolError:
+    return AgetoolError(f"{output / FOLDER / FILE} is damaged. Delete it, and run with --overwrite.")
+
+
 class Manifest:
     def __init__(self, output: Path, dry_run: bool) -> None:
         """A dry run works on a copy."""
-        path = output / FOLDER / FILE
+        self._output, path = output, output / FOLDER / FILE
         self._base, self._committed = sqlite3.connect("" if dry_run else path), time.monotonic()
         try:
             if dry_run and path.exists():
-                stored = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+                stored = sqlite3.connect(read_only_uri(path), uri=True)
                 stored.backup(self._base)
                 stored.close()
             if self._base.execute("PRAGMA user_version").fetchone()[0] > MANIFEST_VERSION:
@@ -76,10 +80,9 @@ class Manifest:
             self._base.executescript(SCHEMA)
         except sqlite3.OperationalError:
             raise
-        except sqlite3.DatabaseError as error:
-            raise AgetoolError(
-                f"{path} is damaged. Delete it, and run with --overwrite."
-            ) from error
+        except (sqlite3.DatabaseError, UnicodeError) as error:
+            self._base.close()
+            raise damaged(output) from error
 
     def close(self) -> None:
         self._base.commit()
@@ -91,8 +94,16 @@ class Manifest:
             self._committed = time.monotonic()
 
     def entry(self, place: bytes) -> Entry | None:
-        row = self._base.execute("SELECT * FROM files WHERE place = ?", [place]).fetchone()
-        return row and Entry(*row[1:])
+        try:
+            row = self._base.execute("SELECT * FROM files WHERE place = ?", [place]).fetchone()
+            if not row:
+                return None
+            entry = Entry(row[1], str(row[2]), *(text and str(text) for text in row[3:]))
+            if entry.summary:
+                entry = replace(entry, summary=as_json(FileSummary.parsed(entry.summary)))
+        except (sqlite3.DatabaseError, ValueError, TypeError, LookupError) as error:
+            raise damaged(self._output) from error
+        return entry
 
     def store(self, place: bytes, entry: Entry) -> None:
         self._base.execute(

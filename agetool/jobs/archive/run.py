@@ -9,13 +9,14 @@ from itertools import groupby
 from pathlib import Path
 
 from agetool.ageing.plan import Change
-from agetool.errors import AgetoolError
+from agetool.errors import AgetoolError, UnsupportedFileError
 from agetool.files import locked, unwritable
 from agetool.jobs.archive.manifest import FOLDER, Entry, Manifest, as_json, mark_of, write_listing
+from agetool.jobs.archive.manifest import damaged
 from agetool.jobs.archive.plan import Archive, Planner
 from agetool.jobs.archive.report import write_report
 from agetool.jobs.archive.tasks import Done, Job, age_group
-from agetool.jobs.paths import check_input
+from agetool.jobs.paths import check_input, is_photo
 from agetool.jobs.pools import WORKER_BYTES, Cluster, Here, Pool, free_memory, pool_for, results
 from agetool.jobs.production import Brief
 from agetool.jobs.request import Target
@@ -24,6 +25,7 @@ from agetool.media.photos import photo
 from agetool.progress import Progress, silent
 
 LARGEST_GROUP = 16
+GPU_WORKERS = 2  # each takes most of a gigabyte there, and some cards have few encoders
 BYTES_A_PIXEL = 30  # at the worst: 16 bits, with alpha
 
 
@@ -44,6 +46,7 @@ def age_archive(
                         number, as_json(_foreseen(source, archive.output / task["place"]))
                     )
                 return FileSummaries(manifest.summaries())
+            jobs = GPU_WORKERS if jobs == "auto" and brief.models.gpu else jobs
             pool = stack.enter_context(pool_for(jobs, ray))
             _Run(archive, brief, manifest, pool, progress).finish()
             files = FileSummaries(manifest.summaries())
@@ -53,13 +56,15 @@ def age_archive(
             return files
     except (OSError, sqlite3.OperationalError) as error:
         raise unwritable(archive.output, error) from error
+    except sqlite3.DatabaseError as error:
+        raise damaged(archive.output) from error
 
 
 def _foreseen(source: Path, output: Path) -> FileSummary:
     try:
         check_input(source)
     except AgetoolError as error:
-        return FileSummary.failure(source, str(error), source.suffix.lower() in photo.UNSUPPORTED)
+        return FileSummary.failure(source, str(error), isinstance(error, UnsupportedFileError))
     return FileSummary(source, output, outcome="to do")
 
 
@@ -70,6 +75,9 @@ class _Run:
         self._output, self._brief, self._manifest = archive.output, brief, manifest
         self._pool, self._progress = pool, progress
         self._total, self._done = manifest.count(waiting=True), 0
+        # A film keeps its worker while it waits for its acts, so many films would leave them none.
+        films = {path for _, path, _ in manifest.waiting() if not is_photo(path)}
+        self._shares_acts = isinstance(pool, Cluster) and len(films) <= pool.slots // 2
 
     def finish(self) -> None:
         """Very large photos come last, and as few at a time as memory allows."""
@@ -82,7 +90,7 @@ class _Run:
         self, groups: Iterator[list[Job]], is_alone: bool, most: int | None = None
     ) -> list[tuple[Job, int]]:
         inner = self._progress if isinstance(self._pool, Here) else silent
-        shared, large = (self._brief, is_alone, isinstance(self._pool, Cluster), inner), []
+        shared, large = (self._brief, is_alone, self._shares_acts, inner), []
         for group, done in results(self._pool, age_group, groups, *shared, most=most):
             for job, result in zip(group, done or [_lost(group[0])], strict=True):
                 if result.pixels:

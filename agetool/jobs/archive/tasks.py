@@ -41,7 +41,7 @@ class Done:
 
 
 def age_group(
-    jobs: Sequence[Job], brief: Brief, is_alone: bool, on_cluster: bool, progress: Progress
+    jobs: Sequence[Job], brief: Brief, is_alone: bool, shares_acts: bool, progress: Progress
 ) -> list[Done]:
     """No file's fault reaches another's."""
     brief.models.load()
@@ -56,10 +56,10 @@ def age_group(
                 result.digest = file_digest(job.source)
 
                 def told(stage: str, count: int, total: int | None, slack: float = slack) -> None:
-                    alive(slack + 3600 * on_cluster)  # its acts may queue behind other files
+                    alive(slack + 3600 * shares_acts)  # its acts may queue behind other files
                     progress(stage, count, total)
 
-                pool = Cluster(None) if on_cluster else None
+                pool = Cluster(None) if shares_acts else None
                 summaries = age_film(footage, job.targets, brief, told, pool, keeps_date=True)
                 result.summaries = [_with_sidecars(each, job) for each in summaries]
             elif footage.pixels > HELD_PIXELS and not is_alone:

@@ -83,8 +83,8 @@ def _labelled(
     photos, runs = {}, dict[Path, bool]()
     for found in walk([folder], [output] if output else []):
         name, above = found.place.as_posix(), found.source.parents[:2]
-        if any(runs.setdefault(f, f != folder and (f / "data.json").exists()) for f in above):
-            continue  # another run's sheets
+        if any(runs.setdefault(f, f != folder and _holds_sheets(f)) for f in above):
+            continue
         rows = [row.value for own in tables if (row := own.row_for(found.source))]
         label = labels.by_name(found.place).over(labels.by_folders(found.place, people))
         label = rows[0].over(label) if rows else label
@@ -110,6 +110,12 @@ def _labelled(
                 f"Rows of {own.path} that name no photo: {len(unused):,}, such as {where}."
             )
     return photos
+
+
+def _holds_sheets(folder: Path) -> bool:
+    """The samples of `train` and `evaluate` are full of faces that must not be learned from."""
+    is_run = (folder / "data.json").exists() and any((folder / name).exists() for name in ("samples", "curves.png"))
+    return is_run or (folder / "evaluation.json").exists()
 
 
 def _found(paths: Sequence[Path], models: Models, progress: Progress) -> list[Found]:
