@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from agetool.jobs.scan import save_person, scan
     from agetool.media.codecs import Encoding
     from agetool.training.evaluation import evaluate
-    from agetool.training.models import train
+    from agetool.training.run import train
 
 __all__ = [
     "AgetoolError",
@@ -27,7 +27,7 @@ __all__ = [
     "scan",
     "train",
 ]
-# Imported on first use, so that `--help` is quick and training needs neither PyAV nor InsightFace.
+# Imported on first use, so that `--help` is quick and packs train without PyAV or InsightFace.
 _HOMES = {
     "Change": "ageing.plan",
     "Encoding": "media.codecs",
@@ -37,7 +37,7 @@ _HOMES = {
     "save_person": "jobs.scan",
     "scan": "jobs.scan",
     "evaluate": "training.evaluation",
-    "train": "training.models",
+    "train": "training.run",
 }
 
 

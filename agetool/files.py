@@ -80,10 +80,10 @@ def check_free(
     outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool, ours: Collection[Path] = ()
 ) -> None:
     """`ours` are the files that a stopped run had put in place."""
-    taken = {_identity(path) for path in inputs if os.path.exists(path)}  # noqa: PTH110
+    taken = {identity_of(path) for path in inputs if os.path.exists(path)}  # noqa: PTH110
     for output in outputs:
         try:
-            if output.exists() and _identity(output) in taken:
+            if output.exists() and identity_of(output) in taken:
                 raise AgetoolError(f"{output} is the input, which is never overwritten. Change -o.")
             if output.is_dir():
                 raise AgetoolError(f"{output} is a folder, where a file has to go. Change -o.")
@@ -93,8 +93,8 @@ def check_free(
             raise AgetoolError(f"Cannot write {output}: {error.strerror}. Change -o.") from error
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    return path.stat().st_dev, path.stat().st_ino
+def identity_of(path: Path) -> tuple[int, int]:
+    return (status := path.stat()).st_dev, status.st_ino
 
 
 def file_digest(path: Path) -> str | None:

@@ -17,10 +17,11 @@ def tune(is_worker: bool = False) -> None:
     os.environ.setdefault("SVT_LOG", "1")  # the AV1 encoder prints its settings otherwise
     if is_worker:
         import cv2
-        import torch
 
         cv2.setNumThreads(1)
-        torch.set_num_threads(1)
+        os.environ["OMP_NUM_THREADS"] = "1"  # for torch, should it be loaded
+        if torch := sys.modules.get("torch"):
+            torch.set_num_threads(1)
     else:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":

@@ -45,16 +45,18 @@ class Window:
     def size(self) -> Size:
         return self.values.shape[1], self.values.shape[0]
 
-    def spread(self, grid_to_frame: np.ndarray, *grids: np.ndarray) -> list[Array]:
-        """Resample coarse maps to this window's pixels."""
-        matrix, (width, height) = self.frame_to_window @ grid_to_frame, self.size
+    def spread(self, grid_to_frame: np.ndarray, *grids: np.ndarray, grain: int = 1) -> list[Array]:
+        """Resample coarse maps to this window's pixels. They hold no detail under `grain` cells."""
         # Turning a map while it is small, and enlarging it after, is several times faster.
-        step = ALIGN if (zoom := scale_of(matrix)) > 3.4 else 2 if zoom > 1.7 else 1
-        size, device = (-(-width // step), -(-height // step)), device_of(self.values)
-        matrix = scaling(size[0] / width, size[1] / height) @ matrix
-        return [
-            resize(turned(placed(grid, device), matrix, size), (width, height)) for grid in grids
-        ]
+        zoom = grain * scale_of(self.frame_to_window @ grid_to_frame)
+        size, to_small = self._smaller(ALIGN if zoom > 3.4 else 2 if zoom > 1.7 else 1)
+        matrix, device = to_small @ grid_to_frame, device_of(self.values)
+        return [self.fitted(turned(placed(grid, device), matrix, size)) for grid in grids]
+
+    def _smaller(self, step: int) -> tuple[Size, np.ndarray]:
+        width, height = self.size
+        size = -(-width // step), -(-height // step)
+        return size, scaling(size[0] / width, size[1] / height) @ self.frame_to_window
 
     def fitted(self, values: Array) -> Array:
         """Resize a map that covers the same area as this window."""
@@ -62,9 +64,7 @@ class Window:
 
     def reduced(self, step: int) -> "Window":
         """Return a copy with pixels `step` times as wide."""
-        width, height = self.size
-        size = -(-width // step), -(-height // step)
-        matrix = scaling(size[0] / width, size[1] / height) @ self.frame_to_window
+        size, matrix = self._smaller(step)
         return Window(resize(self.values, size, True) if step > 1 else 1 * self.values, matrix)
 
 

@@ -9,13 +9,14 @@ from PIL import Image
 
 import agetool
 from agetool.faces.detect import IN_PHOTOS
-from agetool.faces.framings import EMBEDDING
 from agetool.faces.landmarks import Placement
-from agetool.faces.likeness import Marks, accuracy, weighted_cosine
+from agetool.faces.likeness import Marks, weighted_cosine
 from agetool.faces.mesh import fit_mesh
+from agetool.networks.contracts import EMBEDDING
 from agetool.networks.runtime import Network
 from agetool.networks.store import built_in
 from agetool.picture import Picture
+from agetool.training.embedding import accuracy
 
 HELD_OUT_FOLDS = ("09", "10")  # CFP's people 401 to 500
 Pair = tuple[Path, Path, bool]

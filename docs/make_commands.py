@@ -17,7 +17,9 @@ def sections(command: Any, name: str) -> Iterator[str]:
 
 
 def page() -> str:
-    heading = "# Command reference\n\n`python docs/make_commands.py` writes this page from `--help`.\n"
+    heading = (
+        "# Command reference\n\n`python docs/make_commands.py` writes this page from `--help`.\n"
+    )
     return "\n".join([heading, *sections(get_command(app), "agetool")])
 
 

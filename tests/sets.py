@@ -10,10 +10,10 @@ from PIL import Image
 from safetensors.torch import save_file
 from skimage import data as samples
 
-from agetool.faces.framings import RACES, SEXES
 from agetool.faces.landmarks import OVAL, filled
 from agetool.geometry import blur, grid
 from agetool.jobs.analyse import analyse_pictures
+from agetool.networks.contracts import RACES, SEXES
 from agetool.picture import Picture
 
 BAND = [50, 101, 4, 330, 280, 347, 197, 118]

@@ -13,13 +13,17 @@ from PIL import Image
 
 import agetool
 from agetool.cast.sheet import Sheet
-from agetool.training.models import TASKS
 from agetool.training.photos.labels import by_folders, by_name, label_table
 from agetool.training.recipe import Recipe
+from agetool.training.run import TASKS
 
 reusing = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 EDITS = st.lists(
-    st.tuples(st.floats(0, 1), st.integers(0, 6), st.binary(max_size=3) | st.text('"[]{}=,.:;-+\n0 9e', max_size=6).map(str.encode)),
+    st.tuples(
+        st.floats(0, 1),
+        st.integers(0, 6),
+        st.binary(max_size=3) | st.text('"[]{}=,.:;-+\n0 9e', max_size=6).map(str.encode),
+    ),
     min_size=1,
     max_size=3,
 )
@@ -67,7 +71,9 @@ def test_a_photos_name(name):
 @reusing
 @given(st.sampled_from(sorted(TASKS)), EDITS)
 def test_a_recipe(tmp_path, model, edits):
-    (path := tmp_path / "recipe.toml").write_bytes(mangled(Recipe.read(model).text().encode(), edits))
+    (path := tmp_path / "recipe.toml").write_bytes(
+        mangled(Recipe.read(model).text().encode(), edits)
+    )
     with pytest.raises(agetool.AgetoolError, match=r"recipe|does not exist"):
         agetool.train(model, tmp_path / "absent", tmp_path / "run", path)
 
@@ -86,7 +92,10 @@ def archive(tmp_path, wall, models):
 
 
 @reusing
-@given(st.sampled_from(["source", "source_mark", "digest", "settings", "output_mark", "summary"]), EDITS | st.none() | st.integers(0, 9))
+@given(
+    st.sampled_from(["source", "source_mark", "digest", "settings", "output_mark", "summary"]),
+    EDITS | st.none() | st.integers(0, 9),
+)
 def test_a_manifests_row(archive, column, edits):
     run, manifest, whole = archive
     shutil.copy(whole, manifest)

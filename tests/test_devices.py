@@ -15,13 +15,13 @@ from PIL import Image
 
 import agetool
 from agetool.ageing.artist import load_editor
-from agetool.faces.framings import PARSER_PIXELS
 from agetool.faces.detect import IN_CLIPS, Detector
-from agetool.picture import Picture
 from agetool.media.clip import Clip
 from agetool.media.codecs import choices
 from agetool.networks import devices, runtime
+from agetool.networks.contracts import PARSER_PIXELS
 from agetool.networks.store import built_in
+from agetool.picture import Picture
 
 DEVICES = [
     "cpu",
@@ -174,9 +174,13 @@ def test_a_missing_libgl_is_explained(tmp_path, command):
     assert "apt install libgl1" in result.stdout + result.stderr
 
 
-def test_the_detector_finds_the_same_through_a_session_for_each_shape(portrait, models, monkeypatch):
+def test_the_detector_finds_the_same_through_a_session_for_each_shape(
+    portrait, models, monkeypatch
+):
     picture, made, real = Picture.of_rgb(portrait), [], runtime.session_of
-    monkeypatch.setattr(runtime, "session_of", lambda model, *_: made.append(1) or real(model, "cpu"))
+    monkeypatch.setattr(
+        runtime, "session_of", lambda model, *_: made.append(1) or real(model, "cpu")
+    )
     detector = Detector(built_in("detector"), "cuda")
     assert detector.find(picture, IN_CLIPS) == models.senses.detector.find(picture, IN_CLIPS)
     count = len(made)

@@ -54,7 +54,9 @@ def read(page):
     return (ROOT / page).read_text("utf-8")
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if COMMAND.search(read(p))], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if COMMAND.search(read(p))], ids=lambda p: p.stem
+)
 def test_the_commands_on_a_page_run(page, desk, cli):
     for command in COMMAND.findall(read(page)):
         words = shlex.split(command)
@@ -84,7 +86,9 @@ def test_the_command_reference_is_up_to_date():
     assert read("docs/commands.md").split() == page.split(), "Run python docs/make_commands.py"
 
 
-@pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("weights/*.md"), ROOT / "CHANGELOG.md"], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [*PAGES, *ROOT.glob("weights/*.md"), ROOT / "CHANGELOG.md"], ids=lambda p: p.stem
+)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", read(page)):
         assert (target := page.parent / name if name else page).exists()

@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import cv2
 import numpy as np
 import pytest
 import torch
@@ -14,7 +13,6 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 import agetool
-from agetool.geometry import blur, grid
 from agetool.networks.runtime import Network
 from agetool.networks.store import built_in
 from agetool.progress import silent

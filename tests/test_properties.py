@@ -10,9 +10,10 @@ from agetool.ageing.plan import ADULT, plan_for
 from agetool.ageing.raster import Raster
 from agetool.cli.options import ages_in
 from agetool.faces.estimate import Reading
-from agetool.faces.landmarks import Framing, Placement
+from agetool.faces.landmarks import Placement
 from agetool.faces.smooth import smoothed
 from agetool.geometry import grid, transform, warp
+from agetool.networks.contracts import Framing
 from agetool.picture import TURNS, orient
 from agetool.times import Clock, Moment, Timeline, seconds_in
 

@@ -5,36 +5,33 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
-import cv2
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from scipy.stats import entropy
 from sets import BAND
-from skimage import data as samples
 
 import agetool
 from agetool.ageing.artist import load_editor
 from agetool.faces.estimate import read_faces
-from agetool.faces.framings import ESTIMATOR, RACES, SEXES
-from agetool.faces.landmarks import OVAL, filled
+from agetool.faces.landmarks import filled
 from agetool.faces.likeness import Marks, likeness
-from agetool.geometry import blur
 from agetool.jobs.analyse import analyse_pictures
+from agetool.networks.contracts import ESTIMATOR
 from agetool.networks.embedding import MatcherNetwork
 from agetool.networks.runtime import Network
 from agetool.networks.store import FILES, built_in
 from agetool.picture import Picture
 from agetool.training import loop
-from agetool.training import models as models_module
+from agetool.training import run as run_module
 from agetool.training.dssae import class_sparsity, divergence
 from agetool.training.estimator import EstimatorTask
 from agetool.training.matcher import MatcherTask
-from agetool.training.models import TASKS, train
 from agetool.training.packs import Pack
 from agetool.training.recipe import Recipe, built_in_recipes
+from agetool.training.run import TASKS, train
 
 TRUNK = "widths = [4, 8, 8, 8, 8]\ndepths = [0, 0, 0, 0, 1]\n"
 REFINING = 'steps = 3\nbatch_size = 4\n[packs]\nfaces = 1\n[options]\nstart = "built-in"\nfaces = 8'
@@ -182,7 +179,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_weights(tmp_path, packs, 
 def test_a_time_budget_ends_the_run_with_its_rate_run_down(tmp_path, packs, monkeypatch):
     ticks = itertools.count()
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
-    monkeypatch.setattr(models_module, "time", loop.time)
+    monkeypatch.setattr(run_module, "time", loop.time)
     train("estimator", packs, tmp_path, recipe_for("estimator", tmp_path, 10_000), minutes=0.5)
     state = torch.load(tmp_path / "checkpoint.pt")
     assert 20 < state["step"] <= 30
@@ -288,6 +285,6 @@ def test_built_in_recipes_share_out_their_packs_and_print_as_they_read(tmp_path,
 
 
 def test_training_needs_neither_pyav_nor_insightface():
-    code = "import sys, agetool.cli, agetool.training.models, agetool.training.evaluation\n"
+    code = "import sys, agetool.cli, agetool.training.run, agetool.training.evaluation\n"
     code += "print({'av', 'insightface'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

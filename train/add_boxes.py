@@ -42,7 +42,10 @@ def main() -> None:
         teacher = SCRFD(session=onnxruntime.InferenceSession(args.teacher, options))
     for path in args.packs:
         pack = Pack.read(path)
-        boxes = [find_boxes(teacher, pack.image(index), args.side) if teacher else box_of(mesh) for index, mesh in enumerate(pack.meshes)]
+        boxes = [
+            find_boxes(teacher, pack.image(index), args.side) if teacher else box_of(mesh)
+            for index, mesh in enumerate(pack.meshes)
+        ]
         added = {"boxes": np.concatenate(boxes), "box_offsets": np.cumsum([0, *map(len, boxes)])}
         add_to_pack(path, **added)
         print(f"{path}: {len(added['boxes'])} boxes in {len(pack)} pictures")

@@ -15,14 +15,14 @@ from agetool.ageing.plan import Plan
 from agetool.ageing.render import Renderer
 from agetool.ageing.skin import Skin
 from agetool.ageing.watch import Watcher, watch
-from agetool.faces.framings import HEAD
-from agetool.faces.landmarks import Framing, Placement
+from agetool.faces.landmarks import Placement
 from agetool.faces.parse import parse_heads
 from agetool.faces.track import Sighting
 from agetool.faces.views import View
 from agetool.geometry import transform
+from agetool.networks.caae_file import Facts, damaged, read_tensors
+from agetool.networks.contracts import HEAD, Framing
 from agetool.networks.runtime import Network, check_memory, in_parts
-from agetool.networks.tensors import Facts, damaged, read_tensors
 from agetool.picture import Picture
 
 if TYPE_CHECKING:

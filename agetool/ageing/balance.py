@@ -10,10 +10,10 @@ from agetool.ageing.plan import ADULT, Plan
 from agetool.ageing.render import Renderer
 from agetool.ageing.watch import Watcher, watch
 from agetool.faces.estimate import read_faces
-from agetool.faces.framings import ESTIMATOR
 from agetool.faces.landmarks import Placement
 from agetool.faces.track import Sighting
 from agetool.faces.views import View
+from agetool.networks.contracts import ESTIMATOR
 from agetool.networks.runtime import Network
 from agetool.picture import Picture
 

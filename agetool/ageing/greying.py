@@ -7,8 +7,8 @@ import numpy as np
 from agetool.ageing.head import Head, once_a_parse
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import BLACK
-from agetool.faces.framings import Part
 from agetool.geometry import ramp
+from agetool.networks.contracts import Part
 
 
 def usual_grey(age: float) -> float:

@@ -9,8 +9,8 @@ from agetool.ageing.head import Area, Box, Head, once_a_parse
 from agetool.ageing.matte import Matte
 from agetool.ageing.strands import strands
 from agetool.arrays import filtered, gaussian, least, positive
-from agetool.faces.framings import HEAD, Part
 from agetool.geometry import blur, grid, mean_under, ramp
+from agetool.networks.contracts import HEAD, Part
 from agetool.windows import Window
 
 _PLACES = np.abs((grid((HEAD.pixels,) * 2) + 0.5) / HEAD.pixels * 2 - 1)
@@ -89,7 +89,7 @@ def _shading(head: Head) -> tuple[np.ndarray, ...]:
 
 def _greyed(luma: Window, head: Head, cover: np.ndarray, gained: float) -> tuple[np.ndarray, ...]:
     """Return the luma to add, the contrast to add to finer detail, and the colour to take out."""
-    own, level, apart = luma.spread(head.to_frame, *_shading(head))
+    own, level, apart = luma.spread(head.to_frame, *_shading(head), grain=2)
     locks = gaussian(luma.values, max(0.4 * head.cell(luma), 0.7))
     relief = locks - own
     relief /= 0.8 * own + abs(relief) + 0.024

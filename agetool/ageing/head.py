@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from agetool.ageing.light import Light
-from agetool.faces.framings import HEAD, Part
 from agetool.faces.parse import Parts
 from agetool.geometry import blur, ramp, scale_of, shift
+from agetool.networks.contracts import HEAD, Part
 from agetool.windows import Patch, Window
 
 Box = tuple[slice, slice] | None  # rows and columns of a grid

@@ -11,7 +11,8 @@ import numpy as np
 
 from agetool.ageing.raster import Raster
 from agetool.faces import landmarks
-from agetool.faces.landmarks import OVAL, POINTS, Placement, head_axes
+from agetool.faces.landmarks import OVAL, Placement, head_axes
+from agetool.networks.contracts import POINTS
 
 TONE_SIZE = (144, 192)  # width and height of the maps that averages of faces can fill
 DETAIL_SIZE = (576, 768)

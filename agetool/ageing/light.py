@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from agetool.ageing.skin import BLACK
-from agetool.faces.landmarks import LEFT_EYE, RIGHT_EYE, Framing, Placement
+from agetool.faces.landmarks import LEFT_EYE, RIGHT_EYE, Placement
 from agetool.geometry import blur, ramp, shift, transform
+from agetool.networks.contracts import Framing
 from agetool.picture import Picture
 
 EYES = Framing(pixels=300, span=1.0)
@@ -33,6 +34,12 @@ class Light:
     @property
     def tint(self) -> np.ndarray:
         return np.array([self.tint_blue, self.tint_red])
+
+    def gap_to(self, other: "Light") -> float:
+        """Return the largest difference, on scales on which 0.1 about shows."""
+        blurs = self.blur_across + self.blur_down - other.blur_across - other.blur_down
+        colours = self.white - other.white, self.colour - other.colour, *(self.tint - other.tint)
+        return float(np.abs([10 * blurs, self.contrast - other.contrast, *colours]).max())
 
     def toward(self, other: "Light", share: float) -> "Light":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)

@@ -53,7 +53,9 @@ class Matte:
 
     def over(self, windows: list[Window], to_frame: np.ndarray) -> np.ndarray:
         """Return the share of each pixel of the first window that the mask really covers."""
-        share, *slopes = windows[0].spread(to_frame, self._base, *self._slopes[: len(windows)])
+        share, *slopes = windows[0].spread(
+            to_frame, self._base, *self._slopes[: len(windows)], grain=2
+        )
         for window, slope in zip(windows, slopes, strict=True):
             share += slope * windows[0].fitted(window.values)
         return share.clip(0, 1)

@@ -10,10 +10,10 @@ from agetool.ageing.greying import Greying
 from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout, sample
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import levelled, tone_of
-from agetool.faces.framings import PORTRAIT
-from agetool.faces.landmarks import POINTS, Placement
+from agetool.faces.landmarks import Placement
 from agetool.geometry import blur, ramp, transform, warp
 from agetool.networks.blocks import from_bytes
+from agetool.networks.contracts import POINTS, PORTRAIT
 from agetool.networks.paper_caae import PaperCaae, soft_groups
 
 SIZE = (PORTRAIT.pixels, PORTRAIT.pixels)

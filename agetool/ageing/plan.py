@@ -8,7 +8,7 @@ import numpy as np
 
 from agetool.errors import AgetoolError
 from agetool.faces.estimate import Reading
-from agetool.faces.framings import OLDEST, RACES, SEXES
+from agetool.networks.contracts import OLDEST, RACES, SEXES
 
 ADULT = 18
 MAYBE_MINOR = 0.25  # from this chance of being under 18, a face counts as a minor's

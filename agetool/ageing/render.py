@@ -17,10 +17,10 @@ from agetool.ageing.skin import BARE, BLACK
 from agetool.ageing.surface import STRETCH, Surface
 from agetool.ageing.whiskers import recolour_whiskers, whiskers_box
 from agetool.arrays import Array, displaced, exp, least, looked_up, placed, positive, resize
-from agetool.faces.framings import HEAD, Part
 from agetool.faces.landmarks import CHIN, TOP, turn_of
 from agetool.faces.track import Sighting
 from agetool.geometry import blur, mean_under, ramp
+from agetool.networks.contracts import HEAD, Part
 from agetool.picture import Picture
 from agetool.windows import Window, within
 
@@ -147,7 +147,7 @@ class Renderer:
         gain += luma.fitted(lines * source.spread(to_frame, own)[0])
 
         # Brightening lifts what is darker than the skin around, and so never burns a highlight.
-        (ceiling,) = small.spread(to_frame, _ceiling(head, self._edit.headroom))
+        (ceiling,) = small.spread(to_frame, _ceiling(head, self._edit.headroom), grain=4)
         room = -least(small.values - ceiling, 0.05 * small.values - 0.05)
         easing = positive(gain)
         easing *= luma.fitted((abs(small.values) + BLACK) / room.clip(1e-3, np.inf))

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from agetool.ageing.layout import TONE_SIZE, Layout, sample
-from agetool.faces.framings import HEAD, Part
 from agetool.faces.landmarks import Placement
 from agetool.faces.parse import Parts
 from agetool.geometry import ramp, transform
+from agetool.networks.contracts import HEAD, Part
 from agetool.picture import rgb_to_ycc
 
 BLACK = 0.06  # added to luma before dividing by it, so that noise in shadows stays small

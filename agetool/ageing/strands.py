@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from agetool.ageing.head import Head, once_a_parse
-from agetool.faces.framings import HEAD, Part
 from agetool.geometry import blur, scaling
+from agetool.networks.contracts import HEAD, Part
 from agetool.windows import Window
 
 ANGLES = np.arange(6) * np.pi / 6

@@ -9,9 +9,9 @@ from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, Layout, extend
 from agetool.ageing.raster import Raster
 from agetool.arrays import displaced
 from agetool.faces import landmarks
-from agetool.faces.framings import HEAD
-from agetool.faces.landmarks import POINTS, Placement
+from agetool.faces.landmarks import Placement
 from agetool.geometry import blur, cross, ramp
+from agetool.networks.contracts import HEAD, POINTS
 
 MARGIN = 7  # cells around the skin, in which its movement dies away
 STRETCH = 2  # cells that a point may move before a surface is drawn again

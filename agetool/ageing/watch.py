@@ -12,11 +12,12 @@ import numpy as np
 from agetool.ageing.head import Head
 from agetool.ageing.light import measure_light
 from agetool.ageing.surface import STRETCH
-from agetool.faces.framings import HEAD, Part
 from agetool.faces.landmarks import Placement
-from agetool.faces.parse import Parts, Steadier, parse_heads
+from agetool.faces.lens import magnify_glance
+from agetool.faces.parse import Parts, parse_heads
 from agetool.faces.track import Sighting
-from agetool.geometry import scale_of, scaling, transform
+from agetool.geometry import blur, ramp, scale_of, scaling, transform
+from agetool.networks.contracts import HEAD, Part
 from agetool.networks.runtime import Network
 from agetool.picture import Picture
 
@@ -24,6 +25,38 @@ LIGHT_FOLLOWS = 0.45  # of a change in the measured light, each time
 LIGHT_EVERY = 3  # parses, but for a sudden change
 NEIGHBOURLY = 2.2  # face sizes; a face further off is outside the head crop
 GLANCE = (HEAD.pixels // 2, HEAD.pixels // 2)
+STILL = 9  # levels of 255; a smaller change moves no edge by much
+MOVED = 400, 120, 60, 30, 12  # changed outputs that call for a parse, by the frames since the last
+SHARP_CELL = 2.5  # pixels
+UNSETTLED = 0.06  # a gap between the light in use and the measured one that is worth closing
+
+
+class Steadier:
+    """Says when one head has to be parsed again, and keeps its masks from flickering."""
+
+    def __init__(self) -> None:
+        self._last: tuple[np.ndarray, Parts] | None = None
+        self._waited, self.was_sudden = 0, False
+
+    def holds(self, glance: np.ndarray, cell: float) -> bool:
+        """`glance` is the grey head crop at half size, and `cell` a cell's width in pixels."""
+        self._seen = magnify_glance(glance)
+        if not self._last:
+            return False
+        self._change = blur(cv2.absdiff(self._seen, self._last[0]).astype(np.float32), 1.2)
+        moved = int(np.count_nonzero((self._change > STILL) & self._last[1].near))
+        # Large movements are followed in each frame, and small ones later, the more so if tiny.
+        needed = MOVED[min(self._waited, len(MOVED) - 1)] * min(max(SHARP_CELL / cell, 1), 2)
+        self._waited, self.was_sudden = self._waited + 1, moved > 2 * MOVED[0]
+        return moved < needed
+
+    def steadied(self, parts: Parts) -> Parts:
+        """Hold the masks where the picture holds still, and follow at once where it moves."""
+        if self._last:
+            fresh, last = 0.3 + 0.7 * ramp(self._change[..., None], 2, 20), self._last[1].chances
+            parts = Parts(last + fresh * (parts.chances - last))
+        self._last, self._waited = (self._seen, parts), 0
+        return parts
 
 
 class Watcher:
@@ -32,12 +65,14 @@ class Watcher:
     def __init__(self) -> None:
         self._steadier, self._parses = Steadier(), 0
         self._head: Head | None = None
+        self._is_settled = True
 
     def glance(self, picture: Picture, sighting: Sighting) -> np.ndarray | None:
         """Return the head crop, if it has to be parsed for `look`."""
         self._place = Placement.of(sighting.mesh)
         self._to_frame = to_frame = self._place.crop_to_frame(HEAD)
-        if self._steadier.holds(picture.grey(to_frame @ scaling(2, 2), GLANCE), scale_of(to_frame)):
+        glance = picture.grey(to_frame @ scaling(2, 2), GLANCE)
+        if self._steadier.holds(glance, scale_of(to_frame)) and self._is_settled:
             return None
         return picture.rgb(to_frame, (HEAD.pixels, HEAD.pixels))
 
@@ -54,11 +89,17 @@ class Watcher:
         if near := [other for other in sighting.others if other.distance(place) < NEIGHBOURLY]:
             parts = parts.without(near, place)
         ycc = cv2.transform(parsed[0].astype(np.float32), picture.to_ycc / 255)
-        if last and self._parses % LIGHT_EVERY and not self._steadier.was_sudden:
+        if (
+            last
+            and self._parses % LIGHT_EVERY
+            and self._is_settled
+            and not self._steadier.was_sudden
+        ):
             light = last.light
         else:
-            light = measure_light(picture, sighting.mesh, ycc, parts[Part.SKIN])
-            light = last.light.toward(light, LIGHT_FOLLOWS) if last else light
+            seen = measure_light(picture, sighting.mesh, ycc, parts[Part.SKIN])
+            light = last.light.toward(seen, LIGHT_FOLLOWS) if last else seen
+            self._is_settled = light.gap_to(seen) < UNSETTLED
         self._head = Head(ycc, parts, light, self._to_frame, mesh, pose)
         self._parses += 1
         return self._head

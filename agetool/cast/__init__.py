@@ -1,1 +1,1 @@
-"""Who is to be aged, and how: cast sheets, saved people and references."""
+"""Who is to be aged, and how: cast sheets and saved people."""

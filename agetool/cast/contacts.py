@@ -8,7 +8,7 @@ from agetool.cast.draft import screen_time
 from agetool.cast.role import Role
 from agetool.faces.analysis import Analysis
 from agetool.faces.track import Track, views_of
-from agetool.sheets import BACKDROP, labelled, strip
+from agetool.montage import BACKDROP, labelled, strip
 
 ACROSS, ROWS_A_PAGE = 8, 60
 TILE = 152

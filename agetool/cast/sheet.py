@@ -17,9 +17,9 @@ from agetool.cast.saved import SavedPerson
 from agetool.cast.table import Table
 from agetool.errors import AgetoolError, nearest
 from agetool.faces.analysis import Analysis
-from agetool.faces.framings import OLDEST, RACES, SEXES
 from agetool.faces.landmarks import Placement
 from agetool.faces.track import Track
+from agetool.networks.contracts import OLDEST, RACES, SEXES
 from agetool.times import Moment
 
 SHEET_VERSION = 1

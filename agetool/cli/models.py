@@ -7,7 +7,8 @@ import typer
 from agetool.cli import options
 from agetool.cli.bars import shown
 from agetool.errors import AgetoolError
-from agetool.networks import insightface_pack, store
+from agetool.jobs.fetch import TERMS, URL, fetch_pack
+from agetool.networks import store
 
 app = typer.Typer(help="See the models in use, or fetch InsightFace's.", no_args_is_help=True)
 
@@ -23,13 +24,8 @@ def list_models(
 
     Example: agetool models list --weights open
     """
-    for model in store.FILES:
-        given = {"detector": detector, "embedding": recogniser}.get(model)
-        name, path = insightface_pack.chosen_model(model, given, weights)
-        if model == "estimator" and estimator:
-            name = str(path := store.chosen_estimator(estimator, weights))
-        is_shipped = path.parent == store.built_in(model).parent
-        origin = "built-in" if is_shipped else "yours" if name == str(path) else name
+    for model, path in store.chosen_files(weights, detector, recogniser, estimator).items():
+        origin = store.origin_of(model, path) or "yours"
         if not path.is_file():
             raise AgetoolError(f"{path} does not exist. Check the path.")
         print(f"{model:<10} {origin:<9} {path}")
@@ -38,13 +34,13 @@ def list_models(
 @app.command()
 def fetch(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept the terms unasked.")] = False,
-    url: Annotated[str, typer.Option(help="The pack, or a mirror of it.")] = insightface_pack.URL,
+    url: Annotated[str, typer.Option(help="The pack, or a mirror of it.")] = URL,
 ) -> None:
     """Download InsightFace's pack, and use its detector and recognition model from then on."""
-    typer.echo(insightface_pack.TERMS, err=True)
+    typer.echo(TERMS, err=True)
     if not yes:
         typer.confirm("Accept these terms and download?", abort=True, err=True)
     with shown(quiet=False) as progress:
-        paths = insightface_pack.fetch_pack(url, progress)
+        paths = fetch_pack(url, progress)
     for path in paths:
         typer.echo(f"Installed {path}. Delete it to go back to the built-in one.", err=True)

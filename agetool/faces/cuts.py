@@ -1,19 +1,16 @@
 """Noticing cuts between shots."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from agetool.faces.landmarks import Placement
 from agetool.geometry import blur, scaling
 from agetool.picture import Picture
 
 SIZE = (48, 27)
 PAN = 4  # the most that a thumbnail is taken to move between frames, in its pixels
 STIR = 0.12  # of the picture's contrast; a small face that comes in changes a pixel by more
-HEAD = 0.9  # face sizes
 
 
 def _likeness(now: np.ndarray, last: np.ndarray) -> float:
@@ -29,15 +26,9 @@ class CutFinder:
     last: np.ndarray | None = None
     marked: np.ndarray | None = None  # an earlier thumbnail, to compare with
 
-    def has_changed_beside(self, faces: Sequence[Placement], picture: Picture) -> bool:
-        """Say whether the last frame differs from the marked one, other than at these heads."""
-        if self.last is None or self.marked is None:
-            return True
-        changed = np.argwhere(np.abs(self.last - self.marked) > STIR)[:, ::-1] + 0.5
-        places = changed * picture.size / SIZE
-        for face in faces:
-            places = places[face.reach(places) > HEAD]
-        return len(places) > 0
+    def has_changed(self) -> bool:
+        """Say whether the last frame differs anywhere from the marked one."""
+        return self.last is None or bool(np.abs(self.last - self.marked).max() > STIR)
 
     def is_cut(self, picture: Picture) -> bool:
         """Say whether a new shot starts with this frame, given each frame in turn."""

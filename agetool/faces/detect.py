@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import logit
 
 from agetool.errors import AgetoolError
-from agetool.faces.landmarks import Framing, Placement, roll_of
+from agetool.faces.landmarks import Placement, roll_of
 from agetool.faces.mesh import Fit
 from agetool.geometry import scale_of, scaling, transform
+from agetool.networks.contracts import Framing
 from agetool.networks.runtime import open_session
 from agetool.picture import Picture, orient
 

@@ -5,8 +5,8 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from agetool.faces.framings import OLDEST
 from agetool.faces.views import View
+from agetool.networks.contracts import OLDEST
 from agetool.networks.runtime import Network
 
 

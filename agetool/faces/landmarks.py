@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 
 from agetool.geometry import cross
+from agetool.networks.contracts import POINTS, Framing
 
-POINTS = 468
 TOP, CHIN, LEFT, RIGHT, NOSE = 10, 152, 234, 454, 4
 # fmt: off
 OVAL = [10, 338, 297, 332, 284, 251, 389, 356, 454, 323, 361, 288, 397, 365, 379, 378, 400, 377,
@@ -29,15 +29,6 @@ HEIGHT_OVER_WIDTH = 1.18
 _MEASURES = np.zeros((3, POINTS))  # from a mesh to its centre, its width and its height
 _MEASURES[0] = (1 / POINTS + np.isin(range(POINTS), OVAL) / len(OVAL)) / 2
 _MEASURES[1, [RIGHT, LEFT]] = _MEASURES[2, [CHIN, TOP]] = 1, -1
-
-
-@dataclass(frozen=True)
-class Framing:
-    """How a network wants a face cropped."""
-
-    pixels: int
-    span: float  # the crop's side, in face sizes
-    drop: float = 0.0  # how far below the face's centre the crop's centre lies, in face sizes
 
 
 @dataclass(frozen=True)

@@ -73,11 +73,3 @@ def likeness(first: Marks, second: Marks) -> np.ndarray:
     rows = zip(first.vectors, first.weights, strict=True)
     cosines = [weighted_cosine(v, second.vectors, np.minimum(w, second.weights)) for v, w in rows]
     return cosines - (first.commonness + second.commonness.T) / 2
-
-
-def accuracy(scores: np.ndarray, same: np.ndarray) -> tuple[float, float]:
-    """Return the best mean of the shares of true and of false pairs told right, and its bar."""
-    order = np.argsort(scores)
-    refused, missed = (np.cumsum(kind[order]) / kind.sum() for kind in (~same, same))
-    best = int(np.argmax(refused - missed))
-    return float(refused[best] + 1 - missed[best]) / 2, float(scores[order[best]])

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agetool.faces.framings import MESH
 from agetool.faces.landmarks import Placement
 from agetool.geometry import transform
+from agetool.networks.contracts import MESH
 from agetool.networks.runtime import Network
 from agetool.picture import Picture
 

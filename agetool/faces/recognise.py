@@ -6,10 +6,10 @@ from typing import Protocol
 import numpy as np
 
 from agetool.faces.arcface import ArcFace
-from agetool.faces.framings import EMBEDDING
 from agetool.faces.landmarks import Placement, turn_of
 from agetool.faces.likeness import Marks
 from agetool.geometry import ramp
+from agetool.networks.contracts import EMBEDDING
 from agetool.networks.runtime import Network
 from agetool.picture import Picture
 

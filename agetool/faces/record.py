@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from agetool.faces.landmarks import POINTS, Placement
+from agetool.faces.landmarks import Placement
 from agetool.faces.likeness import Marks, Pool
 from agetool.faces.views import View
 from agetool.files import read_only_uri
+from agetool.networks.contracts import POINTS
 
 ANALYSIS_VERSION = 1
 UNIT = 8192  # stored points count in this part of a face's size

@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 from scipy.linalg import solveh_banded
 
-from agetool.faces.landmarks import OVAL, POINTS, Framing, Placement
+from agetool.faces.landmarks import OVAL, Placement
 from agetool.geometry import transform
+from agetool.networks.contracts import POINTS, Framing
 from agetool.picture import Picture
 
 FLOW = Framing(pixels=224, span=1.3)

@@ -16,6 +16,7 @@ from agetool.geometry import ramp
 FADE = 5  # frames
 WINDOW, MARGIN = 200, 30  # frames smoothed at a time, and the context on each side
 VIEWS = 9  # that a person's look is drawn from
+TRIMMED = -9  # a piece that follows no other, so that what was cut from it is not healed
 ENOUGH = 10  # clear frames; a longer take says no more of who someone is
 
 
@@ -55,6 +56,7 @@ class Track:
             end=min(self.end, frames.stop),
             opens_shot=self.opens_shot and frames.start <= self.first,
             closes_shot=self.closes_shot and frames.stop >= self.end,
+            piece=self.piece if frames.start <= self.first and self.end <= frames.stop else TRIMMED,
         )
 
     def place_at(self, frame: int) -> Placement:

@@ -59,7 +59,7 @@ class Tracker:
             self._carry_on(before, picture)
         self._follow(picture)
         # A face that is suddenly gone may mean a cut that was not seen.
-        if self._is_due(picture) or any(trail.end == self._frame for trail in self._trails):
+        if self._is_due() or any(trail.end == self._frame for trail in self._trails):
             self._look_for_faces(picture)
         for trail in [trail for trail in self._trails if trail.end <= self._frame]:
             # Bridging a gap in which someone else passes would put the edit on them.
@@ -70,17 +70,14 @@ class Tracker:
         self._frame += 1
         return is_cut
 
-    def _is_due(self, picture: Picture) -> bool:
+    def _is_due(self) -> bool:
         waited = self._frame - self._searched
         if not self._rounds or waited >= DETECT_ANYWAY:
             return True
         if any(trail.hits < SETTLED or trail.end <= self._frame for trail in self._trails):
             return waited >= DETECT_SOON
-        places = [trail.place for trail in self._trails]
         is_searched = self._rounds > 3  # each way up, in more than the shot's first frame
-        return waited >= DETECT_EVERY and (
-            not is_searched or self._cuts.has_changed_beside(places, picture)
-        )
+        return waited >= DETECT_EVERY and (not is_searched or self._cuts.has_changed())
 
     def finish(self) -> list[Track]:
         self._end_shot()

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from agetool.faces.landmarks import POINTS, Placement, turn_of
+from agetool.faces.landmarks import Placement, turn_of
 from agetool.faces.likeness import Marks, Pool
 from agetool.faces.mesh import Fit
 from agetool.faces.recognise import Recogniser
 from agetool.faces.record import Record, Sample
 from agetool.faces.smooth import Glimpse, slip_between
 from agetool.faces.views import View
+from agetool.networks.contracts import POINTS
 from agetool.picture import Picture
 
 VIEW_EVERY, SAMPLE_EVERY, FIT_EVERY = 12, 6, 3  # frames

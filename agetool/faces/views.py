@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from agetool.faces.framings import ESTIMATOR, HEAD
-from agetool.faces.landmarks import POINTS, Placement
+from agetool.faces.landmarks import Placement
 from agetool.geometry import transform
+from agetool.networks.contracts import ESTIMATOR, HEAD, POINTS
 from agetool.picture import Picture
 
 JPEG = (

@@ -1,6 +1,5 @@
 """Rendering a film's acts, each into a folder of its own: in this process, or over a cluster."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -110,6 +109,7 @@ class Shoot:
     analysis: Path
     kept: Path  # named for all that decides the frames
     scratch: Path
+    ways: dict[str, object]  # how each output is encoded
 
     def __hash__(self) -> int:
         return hash(self.kept)
@@ -137,9 +137,10 @@ def _set_up(shoot: Shoot) -> tuple[Production, Outputs]:
     shoot.brief.models.load()
     footage, brief = open_footage(shoot.source, shoot.brief.colorspace), shoot.brief
     analysis = brief.sheet.analysis if brief.sheet else Analysis.load(shoot.analysis)
-    outputs = rehearsed(
-        footage, shoot.target.output, brief, new_folder(shoot.scratch)
-    )
+    outputs = rehearsed(footage, shoot.target.output, brief, new_folder(shoot.scratch))
+    if any(outputs[kind].way != way for kind, way in shoot.ways.items()):
+        raise AgetoolError("A worker has other encoders. Install the same PyAV everywhere.")
+    outputs = {kind: outputs[kind] for kind in shoot.ways}
     return Production(footage, analysis, brief, shoot.target.change, Record()), outputs
 
 

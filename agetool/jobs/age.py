@@ -21,15 +21,13 @@ from agetool.jobs.paths import Paths, as_paths, targets_for
 from agetool.jobs.photo import Sitting
 from agetool.jobs.pools import pool_for
 from agetool.jobs.production import Brief
-from agetool.jobs.request import Request, Target
+from agetool.jobs.request import MOST_AGES, Request, Target
 from agetool.jobs.summary import FileSummary, Summary
 from agetool.jobs.wardrobe import Wardrobe
 from agetool.media.codecs import Encoding
 from agetool.media.photos.photo import Photo
 from agetool.progress import Progress, silent
 from agetool.times import Moment
-
-MOST_AGES = 30
 
 
 def age(

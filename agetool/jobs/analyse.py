@@ -41,6 +41,11 @@ def _holds_photo(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and format_of(path) is not None
 
 
+def longest_gap(footage: Footage) -> int:
+    """Return the frames for which a face may be hidden or turned away."""
+    return max(round(LONGEST_GAP * footage.clock.rate), 1)
+
+
 def conditions_of(footage: Footage) -> tuple:
     """Return all of the footage that work on it depends on."""
     grade = footage.frame_at(0).grade
@@ -75,9 +80,7 @@ def analysed(
 
 def _follow(footage: Footage, record: Record, models: Models, progress: Progress) -> Tracker:
     search = IN_PHOTOS if (is_paged := isinstance(footage, Photo)) else IN_CLIPS
-    tracker = Tracker(
-        models.senses, search, record, max(round(LONGEST_GAP * footage.clock.rate), 1)
-    )
+    tracker = Tracker(models.senses, search, record, longest_gap(footage))
     saved, stamps = record.fact("tracker"), record.stamps()
     done = saved["frame"] if saved else 0
     frames = footage.frames(max(done - DETECT_EVERY, 0), stamps)

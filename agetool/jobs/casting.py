@@ -17,7 +17,7 @@ from agetool.faces.likeness import Pool, pooled
 from agetool.faces.people import RIVAL, Group, grouped, matched, scores, second_matches
 from agetool.faces.record import Record
 from agetool.faces.track import Track, views_of
-from agetool.jobs.analyse import LONGEST_GAP, analyse_pictures
+from agetool.jobs.analyse import analyse_pictures, longest_gap
 from agetool.jobs.models import Models
 from agetool.jobs.paths import check_input, is_photo
 from agetool.media.footage import Footage
@@ -77,6 +77,7 @@ def with_match(
     """Return the person in the references, if they are there, and everyone else."""
     pools, bars = [reference.pool for reference in references], models.senses.recognise.bars
     sure, doubts = matched(groups, pools, bars, lambda group: age_of(group.tracks, models))
+    sure = {track for role in roles for track in role.tracks if track in sure}  # and not yet taken
     others = [
         replace(role, tracks=rest, doubts=role.doubts | {t: doubts[t] for t in rest if t in doubts})
         for role in roles
@@ -156,7 +157,7 @@ def sheet_roles(sheet: Sheet, footage: Footage, record: Record, models: Models) 
             footage.frames(face.frames.start, analysis.timeline.stamps), len(face.frames)
         )
         pictures = zip(face.frames, (frame.picture().fields()[0] for frame in frames), strict=True)
-        gap = round(LONGEST_GAP * footage.clock.rate)
+        gap = longest_gap(footage)
         known = analysis.record, record
         if not (
             trail := followed(face.place, pictures, -number, record, known, models.senses, gap)

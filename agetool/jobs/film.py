@@ -1,6 +1,5 @@
 """Ageing a clip or a sequence: a pass to follow the faces, and one to render for each age."""
 
-import tempfile
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -115,7 +114,8 @@ class _Finisher:
     ) -> None:
         _check_space(self.work, [outputs], sum(map(len, acts)), len(production.part))
         scratch = new_folder(self.work.scratch)
-        shoot = Shoot(production.footage.path, target, self.brief, self.analysis, kept, scratch)
+        ways, source = {kind: o.way for kind, o in outputs.items()}, production.footage.path
+        shoot = Shoot(source, target, self.brief, self.analysis, kept, scratch, ways)
         may_share = self.jobs not in (None, 1) and not self.brief.models.gpu and len(acts) > 1
         if self.pool:
             render_on(self.pool, shoot, acts, production.part, self.progress)

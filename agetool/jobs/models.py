@@ -12,9 +12,8 @@ from agetool.faces.recognise import BuiltIn, InsightFace, Recogniser
 from agetool.faces.tracker import Senses
 from agetool.files import file_digest
 from agetool.networks.devices import gpu_for
-from agetool.networks.insightface_pack import chosen_model
 from agetool.networks.runtime import Network, onnx_device
-from agetool.networks.store import FILES, chosen, chosen_estimator
+from agetool.networks.store import chosen, chosen_files, origin_of
 
 
 class Models:
@@ -35,10 +34,8 @@ class Models:
         self.device = mixed if gpu and small != gpu else small
         self.batch_size = batch_size
         self._arguments = weights, detector, device, batch_size, recogniser, estimator
-        self._files = files = {model: chosen(model, weights) for model in FILES}
-        self.detector_name, files["detector"] = chosen_model("detector", detector, weights)
-        _, files["embedding"] = chosen_model("embedding", recogniser, weights)
-        files["estimator"] = chosen_estimator(estimator, weights)
+        self._files = files = chosen_files(weights, detector, recogniser, estimator)
+        self.detector_name = origin_of("detector", files["detector"]) or str(files["detector"])
         mesh, self.estimator, self.parser = (
             Network(model, files[model], small) for model in ("mesh", "estimator", "parser")
         )

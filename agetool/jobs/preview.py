@@ -9,18 +9,18 @@ import numpy as np
 from agetool.ageing.plan import Change, plan_without_floor
 from agetool.errors import AgetoolError
 from agetool.faces.estimate import read_person
-from agetool.faces.framings import AGE_GROUPS
-from agetool.faces.landmarks import Framing
 from agetool.faces.track import views_of
 from agetool.files import check_free, staged
 from agetool.jobs.analyse import analyse_pictures, open_footage
 from agetool.jobs.models import Models
 from agetool.jobs.paths import check_input, check_suffix, inputs_of
+from agetool.jobs.request import MOST_AGES
 from agetool.media.photos.photo import save_sheet
-from agetool.sheets import labelled
+from agetool.montage import labelled
+from agetool.networks.contracts import AGE_GROUPS, Framing
 
 TILE = Framing(pixels=320, span=1.3, drop=-0.04)  # the face alone, which is why no floor applies
-MOST_AGES, MOST_PEOPLE = 30, 40
+MOST_PEOPLE = 40
 
 
 def preview(

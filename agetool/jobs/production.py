@@ -12,8 +12,8 @@ from agetool.faces.analysis import Analysis
 from agetool.faces.record import Record
 from agetool.files import file_digest
 from agetool.jobs.casting import Reference, chosen_roles, sheet_roles
+from agetool.jobs.findings import people_in, ranges_in
 from agetool.jobs.models import Models
-from agetool.jobs.report import people_in, ranges_in
 from agetool.jobs.request import Request
 from agetool.jobs.stage import Stage, faces_on
 from agetool.jobs.summary import FileSummary, Outcome

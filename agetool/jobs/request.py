@@ -10,6 +10,8 @@ from agetool.jobs.unchanged import WAYS
 from agetool.media.codecs import Encoding
 from agetool.times import Moment
 
+MOST_AGES = 30  # from one run
+
 
 @dataclass(frozen=True)
 class Target:

@@ -1,6 +1,6 @@
 """Laying each person's edit on their frames.
 
-Frames fall into acts of equal length. An act depends only on its own frames and a few before it,
+Frames fall into acts, on a fixed grid. An act depends only on its own frames and a few before it,
 so it comes out the same whether a run reaches it, resumes at it, or renders nothing else.
 """
 

@@ -40,7 +40,8 @@ class Costume:
                 role.saved.applied(change),
             )
             reading = Reading(reading.years, known.sex, known.race)
-            change = replace(change, source_age=change.source_age or known.age)
+            if change.source_age is None:
+                change = replace(change, source_age=known.age)
         plan = plan_for(change, reading)
         plans = {plan.target_age: plan}
         if ages := [age for _, age in role.ages]:

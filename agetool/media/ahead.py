@@ -8,7 +8,7 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 
-def ahead(items: Iterator[Item], depth: int = 4) -> Generator[Item, None, None]:
+def ahead(items: Iterator[Item], depth: int) -> Generator[Item, None, None]:
     """Yield `items`, none of which is None. The worker's exceptions are raised here."""
     worker = ThreadPoolExecutor(1)
     try:

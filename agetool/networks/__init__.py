@@ -1,1 +1,1 @@
-"""The torch modules, and storing and loading their weights."""
+"""The networks, their files, and running them on a device."""

@@ -6,9 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from agetool.faces.framings import OLDEST, RACES, SEXES
-
-SIZES = [OLDEST + 1, len(SEXES), len(RACES)]
+from agetool.networks.contracts import ESTIMATES
 
 
 class Dssae(nn.Module):
@@ -16,7 +14,9 @@ class Dssae(nn.Module):
 
     centre: Tensor
     spread: Tensor
-    meanings: Tensor  # (classes, sum of SIZES): each class's shares of the years, sexes and races
+    meanings: (
+        Tensor  # (classes, sum of ESTIMATES): each class's shares of the years, sexes and races
+    )
 
     def __init__(self, inputs: Tensor, meanings: Tensor, layers: Sequence[int]) -> None:
         """`inputs` sets the scale, which puts most values in 0..1. `meanings` may have no rows."""
@@ -27,7 +27,7 @@ class Dssae(nn.Module):
         sizes = list(pairwise([inputs.shape[1], *layers]))
         self.encoders = nn.ModuleList(nn.Linear(before, after) for before, after in sizes)
         self.decoders = nn.ModuleList(nn.Linear(after, before) for before, after in sizes)
-        self.head = nn.Linear(layers[-1], len(meanings) or sum(SIZES))
+        self.head = nn.Linear(layers[-1], len(meanings) or sum(ESTIMATES))
 
     def scaled(self, inputs: Tensor) -> Tensor:
         return (inputs - self.centre) / self.spread + 0.5
@@ -43,7 +43,7 @@ class Dssae(nn.Module):
         logits = self.logits(inputs)
         if len(self.meanings):
             logits = torch.log(logits.softmax(1) @ self.meanings + 1e-9)
-        return tuple(part.log_softmax(1) for part in logits.split(SIZES, 1))
+        return tuple(part.log_softmax(1) for part in logits.split(ESTIMATES, 1))
 
 
 class Pixels(nn.Module):

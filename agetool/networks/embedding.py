@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from agetool.faces.framings import EMBEDDING
 from agetool.networks.blocks import Trunk, from_bytes
+from agetool.networks.contracts import EMBEDDING
 
 
 class EmbeddingNetwork(nn.Module):

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from agetool.faces.framings import OLDEST, RACES, SEXES
 from agetool.networks.blocks import Trunk, from_bytes
+from agetool.networks.contracts import ESTIMATES
 
 
 class EstimatorNetwork(nn.Module):
     def __init__(self, widths: Sequence[int], depths: Sequence[int]) -> None:
         super().__init__()
         self.trunk = Trunk(widths, depths)
-        self.sizes = [OLDEST + 1, len(SEXES), len(RACES)]
-        self.head = nn.Linear(widths[-1], sum(self.sizes))
+        self.head = nn.Linear(widths[-1], sum(ESTIMATES))
 
     def forward(self, crops: Tensor) -> tuple[Tensor, ...]:
         """Take uint8 RGB crops to log probabilities of each year of age, each sex and each race."""
         features = self.trunk(from_bytes(crops))[-1].mean((2, 3))
-        return tuple(logits.log_softmax(1) for logits in self.head(features).split(self.sizes, 1))
+        return tuple(logits.log_softmax(1) for logits in self.head(features).split(ESTIMATES, 1))

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from agetool.faces.framings import MESH
-from agetool.faces.landmarks import POINTS
 from agetool.networks.blocks import Trunk, from_bytes
+from agetool.networks.contracts import MESH, POINTS
 
 
 class MeshNetwork(nn.Module):

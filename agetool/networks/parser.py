@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from agetool.faces.framings import Part
 from agetool.networks.blocks import Trunk, convolution, doubled, from_bytes
+from agetool.networks.contracts import Part
 
 
 class ParserNetwork(nn.Module):

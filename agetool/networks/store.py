@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from agetool.errors import AgetoolError
-from agetool.files import shipped
+from agetool.files import home, shipped
 
 WEIGHTS_VERSION = 1
 FILES = {
@@ -58,3 +58,30 @@ def chosen_estimator(given: str | Path | None, weights: str | Path | None) -> Pa
     if isinstance(given, str) and given in ESTIMATORS:
         return shipped("weights") / ESTIMATORS[given]
     return path / FILES["estimator"] if (path := Path(given)).is_dir() else path
+
+
+def fetched(model: str) -> Path:
+    return home() / "insightface" / FILES[model]
+
+
+def chosen_files(
+    weights: str | Path | None,
+    detector: str | Path | None,
+    recogniser: str | Path | None,
+    estimator: str | Path | None,
+) -> dict[str, Path]:
+    """Return the file that these options give for each model. A fetched one beats a built-in."""
+    files = {model: chosen(model, weights) for model in FILES}
+    for model, given in (("detector", detector), ("embedding", recogniser)):
+        if given:
+            files[model] = built_in(model) if given == "built-in" else Path(given)
+        elif files[model] == built_in(model) and fetched(model).exists():
+            files[model] = fetched(model)
+    return files | {"estimator": chosen_estimator(estimator, weights)}
+
+
+def origin_of(model: str, path: Path) -> str | None:
+    """Name where a file came from, unless it is the user's own."""
+    if path.parent == shipped("weights"):
+        return "built-in"
+    return "InsightFace's (non-commercial)" if path == fetched(model) else None

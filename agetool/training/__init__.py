@@ -1,1 +1,1 @@
-"""Data, losses and the loop that build each shipped weight. Imports neither av nor insightface."""
+"""Data, losses, the loop and evaluation. Only `photos` imports av and insightface."""

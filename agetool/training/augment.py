@@ -4,8 +4,12 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
+from agetool.faces import landmarks
 from agetool.faces.landmarks import Placement
+from agetool.networks.contracts import Framing
 
 BORDERS = (cv2.BORDER_REPLICATE, cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT, cv2.BORDER_CONSTANT)
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -23,8 +27,13 @@ def jittered(place: Placement, rng: np.random.Generator, amount: float) -> Place
     )
 
 
-def mirror(pixels: int) -> np.ndarray:
-    return np.array([[-1, 0, pixels - 1], [0, 1, 0], [0, 0, 1]], float)
+def framed(
+    mesh: np.ndarray, framing: Framing, rng: np.random.Generator, amount: float
+) -> np.ndarray:
+    """Return a crop's matrix, jittered by `amount`, and mirrored half of the time."""
+    matrix = jittered(Placement.of(mesh), rng, amount).crop_to_frame(framing)
+    mirror = np.array([[-1, 0, framing.pixels - 1], [0, 1, 0], [0, 0, 1]])
+    return matrix @ mirror if rng.random() < 0.5 else matrix
 
 
 def coloured_light(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -56,3 +65,9 @@ def degraded(rgb: np.ndarray, rng: np.random.Generator, amount: float = 1.0) -> 
         noise = rng.integers(0, rng.integers(4, 24), rgb.shape, np.uint8)
         rgb = cv2.add(rgb, noise)
     return rgb
+
+
+def mirror_order(meshes: np.ndarray) -> np.ndarray:
+    """Return each point's twin on the other side of the face, found on the mean of `meshes`."""
+    mean = landmarks.frontal(meshes).mean(0)
+    return linear_sum_assignment(cdist(mean, mean * (-1, 1, 1), "sqeuclidean"))[1]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from agetool.faces.framings import AGE_GROUP_ENDS, AGE_GROUPS, RACES, SEXES
+from agetool.networks.contracts import AGE_GROUP_ENDS, AGE_GROUPS, RACES, SEXES
 from agetool.training.packs import Pack
 
 THIN = 30  # faces

@@ -11,9 +11,10 @@ import numpy as np
 
 from agetool.files import file_digest
 from agetool.networks.runtime import Network
-from agetool.networks.store import built_in, chosen
+from agetool.networks.store import FILES, built_in, chosen
 from agetool.progress import Progress, silent
 from agetool.training.packs import Pack
+from agetool.training.recipe import Recipe
 
 UNLISTED = "?"  # among marks: there were other pictures too
 
@@ -60,12 +61,14 @@ class Data:
         )
         return f"Faces are read by {' and '.join(whose)}, whose labels are model-labelled."
 
-    @cached_property
-    def digest(self) -> str:
+    def digest(self, recipe: Recipe) -> str:
+        """Changes with the pictures, their labels, and every other file that a run may read."""
         parts = [array for p in self.packs for array in (p.ages, p.sexes, p.races, p.held_out)]
         marks = b"".join([*sorted(self.seen), *(part.tobytes() for part in parts)])
-        start = str(file_digest(self.file("caae"))) if self.init else ""
-        return hashlib.sha256(marks + start.encode()).hexdigest()
+        files = [self.file(model) for model in FILES]
+        files += [self.folder / name for name in recipe.options.values() if isinstance(name, str)]
+        others = repr((self.init, list(map(file_digest, files))))
+        return hashlib.sha256(marks + others.encode()).hexdigest()
 
 
 def marks_as_text(marks: set[bytes]) -> str:

@@ -130,6 +130,8 @@ class DetectorTask(Task):
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
+        if not self.unseen_scenery:
+            return {}
         rng, figures = np.random.default_rng(0), {}
         for pack in self.packs:
             found = []

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from agetool.errors import AgetoolError
-from agetool.faces.framings import ESTIMATOR, RACES, SEXES
-from agetool.networks.dssae import SIZES, Dssae, Pixels
+from agetool.networks.contracts import ESTIMATES, ESTIMATOR, RACES, SEXES
+from agetool.networks.dssae import Dssae, Pixels
 from agetool.networks.runtime import session_of
 from agetool.training.data import Data, lineage
 from agetool.training.estimator import (
@@ -107,7 +107,7 @@ class DssaeTask(Task):
         self.packs = {p: n for p, n in data.packs.items() if p.name not in options.unlabelled_packs}
         self._examples = self._drawn(data, np.random.default_rng(recipe.seed))
         inputs, classes, ages, sexes, races = map(torch.from_numpy, self._examples)
-        meanings = torch.zeros(0, sum(SIZES))
+        meanings = torch.zeros(0, sum(ESTIMATES))
         if self._is_paper:
             parts = ages, one_hot(sexes.clamp(0), len(SEXES)), one_hot(races.clamp(0), len(RACES))
             members = one_hot(classes + 1, JOINT_CLASSES + 1)[:, 1:].float()

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agetool.faces.framings import EMBEDDING
-from agetool.faces.landmarks import Placement, turn_of
-from agetool.faces.likeness import Marks, accuracy, likeness
+from agetool.faces.landmarks import turn_of
+from agetool.faces.likeness import Marks, likeness
 from agetool.geometry import transform, warp
+from agetool.networks.contracts import EMBEDDING
 from agetool.networks.embedding import EmbeddingNetwork
-from agetool.training.augment import coloured_light, degraded, jittered, mirror
+from agetool.training.augment import coloured_light, degraded, framed
 from agetool.training.data import Data
 from agetool.training.export import export_onnx
 from agetool.training.occluders import Scenery, masked, occlude
@@ -27,9 +27,7 @@ def troubled_crop(
     pack: Pack, index: int, scenery: Scenery, rng: np.random.Generator, hidden: float
 ) -> np.ndarray:
     """Return a face as footage might show it. `hidden` is the chance of something in front."""
-    matrix = jittered(Placement.of(pack.meshes[index]), rng, 0.018).crop_to_frame(EMBEDDING)
-    if rng.random() < 0.5:
-        matrix = matrix @ mirror(EMBEDDING.pixels)
+    matrix = framed(pack.meshes[index], EMBEDDING, rng, 0.018)
     crop = warp(pack.image(index), matrix, SIZE)
     if rng.random() < hidden:
         mesh = transform(np.linalg.inv(matrix), pack.meshes[index])
@@ -37,6 +35,14 @@ def troubled_crop(
             masked(crop, mesh, rng) if rng.random() < 0.5 else occlude(crop, mesh, scenery, rng)[0]
         )
     return degraded(coloured_light(crop, rng) if rng.random() < 0.08 else crop, rng, 0.6)
+
+
+def accuracy(scores: np.ndarray, same: np.ndarray) -> tuple[float, float]:
+    """Return the best mean of the shares of true and of false pairs told right, and its bar."""
+    order = np.argsort(scores)
+    refused, missed = (np.cumsum(kind[order]) / kind.sum() for kind in (~same, same))
+    best = int(np.argmax(refused - missed))
+    return float(refused[best] + 1 - missed[best]) / 2, float(scores[order[best]])
 
 
 def pair_figures(packs: Iterable[Pack], mark: Callable[[np.ndarray], Marks]) -> dict[str, float]:

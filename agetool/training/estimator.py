@@ -7,11 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agetool.faces.framings import ESTIMATOR, OLDEST
-from agetool.faces.landmarks import Placement
 from agetool.geometry import warp
+from agetool.networks.contracts import ESTIMATOR, OLDEST
 from agetool.networks.estimator import EstimatorNetwork
-from agetool.training.augment import degraded, jittered, mirror
+from agetool.training.augment import degraded, framed
 from agetool.training.data import Data
 from agetool.training.export import export_onnx
 from agetool.training.packs import Pack, Sampler
@@ -49,10 +48,7 @@ def estimator_losses(
 
 
 def varied_crop(pack: Pack, index: int, rng: np.random.Generator, amount: float = 1) -> np.ndarray:
-    place = jittered(Placement.of(pack.meshes[index]), rng, 0.025 * amount)
-    matrix = place.crop_to_frame(ESTIMATOR)
-    if rng.random() < 0.5:
-        matrix = matrix @ mirror(ESTIMATOR.pixels)
+    matrix = framed(pack.meshes[index], ESTIMATOR, rng, 0.025 * amount)
     return degraded(warp(pack.image(index), matrix, SIZE), rng, 0.6 * amount)
 
 

@@ -16,18 +16,26 @@ from agetool.ageing.edit import Editor
 from agetool.ageing.plan import Change, plan_without_floor
 from agetool.errors import AgetoolError
 from agetool.faces.estimate import read_faces
-from agetool.faces.framings import AGE_GROUPS, EMBEDDING, ESTIMATOR, PORTRAIT, RACES, SEXES
-from agetool.faces.landmarks import Framing, Placement
+from agetool.faces.landmarks import Placement
 from agetool.faces.likeness import weighted_cosine
 from agetool.files import check_free, staged
 from agetool.geometry import warp
+from agetool.montage import save_png
+from agetool.networks.caae_file import Facts
+from agetool.networks.contracts import (
+    AGE_GROUPS,
+    EMBEDDING,
+    ESTIMATOR,
+    PORTRAIT,
+    RACES,
+    SEXES,
+    Framing,
+)
 from agetool.networks.devices import gpu_for
 from agetool.networks.runtime import Network
 from agetool.networks.store import built_in, chosen, chosen_estimator
-from agetool.networks.tensors import Facts
 from agetool.picture import Picture
 from agetool.progress import Progress, silent
-from agetool.sheets import save_png
 from agetool.training.data import UNLISTED, labellers_of, lineage, marks_in
 from agetool.training.packs import Pack
 from agetool.training.samples import sheet_of
@@ -116,10 +124,9 @@ def _unseen(packs: Sequence[Pack], facts: Facts, count: int) -> list[tuple[Pack,
     seen, kinds = marks_in(facts.get("seen", "")), defaultdict(list)
     for pack in packs:
         # The shipped weights held out the same part of each public set as a folder of it does.
-        fair = (
-            pack.held_out | ~pack.of_a_public_set | (_lists_its_pictures(facts) and pack.is_album)
-        )
-        for row in np.flatnonzero(pack.frontal & fair).tolist():
+        is_known = _lists_its_pictures(facts) and pack.is_album
+        fair = pack.held_out | ~pack.of_a_public_set | is_known
+        for row in np.flatnonzero(pack.frontal & fair & ~pack.copied).tolist():
             if (mark := pack.mark(row)) not in seen:
                 kinds[pack.races[row], pack.sexes[row]].append((mark[::-1], pack, row))
     labelled = [rows for kind, rows in kinds.items() if min(kind) >= 0]

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from agetool.files import staged
-from agetool.sheets import BACKDROP, labelled, save_png, strip
+from agetool.montage import BACKDROP, labelled, save_png, strip
 
 PANEL, MARGIN, COLUMNS = (360, 160), 10, 3
 INK = (255, 190, 80)

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from agetool.errors import AgetoolError
-from agetool.faces.framings import EMBEDDING
 from agetool.faces.likeness import Marks, weighted_cosine
 from agetool.files import file_digest
+from agetool.networks.contracts import EMBEDDING
 from agetool.networks.embedding import MatcherNetwork
 from agetool.networks.runtime import Network
 from agetool.networks.store import built_in

@@ -5,17 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from agetool.faces import landmarks
-from agetool.faces.framings import MESH
 from agetool.faces.landmarks import Placement
 from agetool.geometry import transform, warp
+from agetool.networks.contracts import MESH, POINTS
 from agetool.networks.mesh import MeshNetwork
-from agetool.training.augment import BORDERS, degraded, jittered, mirror
+from agetool.training.augment import BORDERS, degraded, framed, jittered, mirror_order
 from agetool.training.data import Data
 from agetool.training.export import export_onnx
 from agetool.training.occluders import Scenery, occlude
@@ -25,12 +23,6 @@ from agetool.training.task import Task, stacked
 
 SIZE = (MESH.pixels, MESH.pixels)
 EYE_CORNERS = landmarks.LEFT_EYE[0], landmarks.RIGHT_EYE[0]
-
-
-def mirror_order(meshes: np.ndarray) -> np.ndarray:
-    """Return each point's twin on the other side of the face, found on the mean of `meshes`."""
-    mean = landmarks.frontal(meshes).mean(0)
-    return linear_sum_assignment(cdist(mean, mean * (-1, 1, 1), "sqeuclidean"))[1]
 
 
 class MeshTask(Task):
@@ -47,7 +39,7 @@ class MeshTask(Task):
         self.twins = mirror_order(np.concatenate([p.meshes[p.meshed][:999] for p in self.packs]))
         self.network: MeshNetwork = MeshNetwork(**recipe.network)
         self._fit_shapes(np.random.default_rng(recipe.seed))
-        self.emphasis = torch.ones(landmarks.POINTS)
+        self.emphasis = torch.ones(POINTS)
         self.emphasis[landmarks.LEFT_EYE + landmarks.RIGHT_EYE + landmarks.MOUTH] = 3
 
     def _fit_shapes(self, rng: np.random.Generator) -> None:
@@ -61,10 +53,8 @@ class MeshTask(Task):
     def _framed(self, pack: Pack, index: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Return a crop's matrix and the mesh in it: close as in tracking, or loose as detected."""
         mesh = pack.meshes[index]
-        place = jittered(Placement.of(mesh), rng, 0.03 if rng.random() < 0.65 else 0.09)
-        crop_to_image = place.crop_to_frame(MESH)
-        if rng.random() < 0.5:
-            crop_to_image, mesh = crop_to_image @ mirror(MESH.pixels), mesh[self.twins]
+        crop_to_image = framed(mesh, MESH, rng, 0.03 if rng.random() < 0.65 else 0.09)
+        mesh = mesh[self.twins] if np.linalg.det(crop_to_image) < 0 else mesh
         return crop_to_image, transform(np.linalg.inv(crop_to_image), mesh)
 
     def _no_face(self, pack: Pack, index: int, rng: np.random.Generator) -> np.ndarray:
@@ -110,6 +100,8 @@ class MeshTask(Task):
                 errors = (predicted - meshes)[..., :2].norm(dim=2).mean(1) / span
                 figures[f"{pack.name}: median error, % of eye span"] = 100 * errors.median().item()
                 accepted.append(logits > 0)
+        if not (accepted and self.unseen_scenery):
+            return figures
         views = stacked([(self.unseen_scenery.view(rng, MESH.pixels),) for _ in range(500)])
         figures["faces accepted, %"] = 100 * torch.cat(accepted).float().mean().item()
         figures["scenery accepted, %"] = 100 * (self.network(*views)[1] > 0).float().mean().item()

@@ -35,6 +35,9 @@ class Scenery:
         pictures = (p.image(n) for p in packs for n in np.flatnonzero(~p.held_out)[:CORNERS])
         return cls([rgb[-len(rgb) // 4 :, : rgb.shape[1] // 4 + 1].copy() for rgb in pictures])
 
+    def __len__(self) -> int:
+        return len(self._pictures)
+
     def view(self, rng: np.random.Generator, pixels: int, least: float = 0.15) -> np.ndarray:
         picture = self._pictures[rng.integers(len(self._pictures))]
         height, width = picture.shape[:2]

@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 
 from agetool.errors import AgetoolError
-from agetool.faces.framings import ESTIMATOR, RACES, SEXES
-from agetool.faces.landmarks import Framing, Placement, turn_of
+from agetool.faces.landmarks import Placement, turn_of
 from agetool.files import staged
 from agetool.geometry import warp
+from agetool.networks.contracts import ESTIMATOR, RACES, SEXES, Framing
 from agetool.training.copies import fingerprint, originals
 
 PACK_VERSION = 1
@@ -55,10 +55,11 @@ class Pack:
 
     def unseen(self, wanted: np.ndarray) -> np.ndarray:
         """Return the held-out rows among `wanted`, less any that copy a training picture."""
-        return np.flatnonzero(wanted & self.held_out & self.meshed & ~self._copied)
+        return np.flatnonzero(wanted & self.held_out & self.meshed & ~self.copied)
 
     @cached_property
-    def _copied(self) -> np.ndarray:
+    def copied(self) -> np.ndarray:
+        """Which faces are, or are copies of, those that are trained on."""
         copied, rows = np.zeros(len(self), bool), np.flatnonzero(self.meshed).tolist()
         if not self.is_album and len(rows):
             numbers = originals(np.stack([fingerprint(self.crop(row, ESTIMATOR)) for row in rows]))

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from agetool.faces.framings import ESTIMATOR, HEAD, PARSER_PIXELS, Part, magnify, magnify_labels
 from agetool.faces.landmarks import CHIN, Placement
+from agetool.faces.lens import magnify, magnify_labels
 from agetool.geometry import grid, scaling, shift, transform, warp
+from agetool.networks.contracts import ESTIMATOR, HEAD, PARSER_PIXELS, Part
 from agetool.networks.parser import ParserNetwork
 from agetool.training import part_labels
-from agetool.training.augment import coloured_light, degraded, jittered, mirror
+from agetool.training.augment import coloured_light, degraded, framed
 from agetool.training.data import Data
 from agetool.training.export import export_onnx
 from agetool.training.occluders import Scenery, occlude
@@ -142,9 +143,7 @@ class ParserTask(Task):
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         head = self.head(*self.sampler.draw(rng))
-        matrix = jittered(Placement.of(head.mesh), rng, 0.05).crop_to_frame(HEAD)
-        if rng.random() < 0.5:
-            matrix = matrix @ mirror(HEAD.pixels)
+        matrix = framed(head.mesh, HEAD, rng, 0.05)
         mesh = transform(np.linalg.inv(matrix), head.mesh)
         rgb, labels = head.enlarged(matrix, rng) if head.is_masked else head.cut(matrix)
         if head.is_masked:

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from agetool.faces import landmarks
-from agetool.faces.framings import Part
 from agetool.faces.landmarks import Placement
 from agetool.geometry import blur
+from agetool.networks.contracts import Part
 
 # fmt: off
 MASK_COLOURS = {  # CelebAMask-HQ's, as RGB. Hats, clothes and jewellery count as background.

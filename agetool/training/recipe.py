@@ -13,6 +13,7 @@ from agetool.errors import AgetoolError, nearest
 from agetool.files import shipped
 
 LARGEST = 2**20  # bytes
+DEEPEST = 8  # recipes that are based on one another
 RANGES = {
     "steps": (int, 0, 10**9),
     "batch_size": (int, 2, 10**5),
@@ -67,8 +68,10 @@ class Recipe:
         try:
             table = _table(name)
             is_whole = "network" in table or "start" in table.get("options", ())
-            if base := table.pop("based_on", "" if is_whole else base):
-                table = _merged(_table(base), table)
+            table.setdefault("based_on", "" if is_whole else base)
+            for _ in range(DEEPEST):
+                if base := table.pop("based_on", ""):
+                    table = _merged(_table(base), table)
             for setting in settings:
                 table = _merged(table, tomllib.loads(setting))
             keys = [key.name for key in fields(cls)]

@@ -7,10 +7,9 @@ import numpy as np
 from agetool.ageing.artist import Artist
 from agetool.ageing.plan import Change, plan_without_floor
 from agetool.faces.estimate import read_faces
-from agetool.faces.framings import ESTIMATOR
-from agetool.faces.landmarks import Framing
+from agetool.montage import labelled
+from agetool.networks.contracts import ESTIMATOR, Framing
 from agetool.picture import Picture
-from agetool.sheets import labelled
 from agetool.training.packs import Pack
 
 TILE = Framing(pixels=224, span=1.3, drop=-0.04)

@@ -31,6 +31,8 @@ class Source:
         """`shares` names the packs to take from a folder of them; by default, all."""
         if not self.path.exists():
             raise AgetoolError(f"{self.path} does not exist. Check the path.")
+        if self.labels and (self.path.is_file() or any(self.path.glob("*.npz"))):
+            raise AgetoolError(f"{self.path} has its own labels. Leave out --labels.")
         if self.path.suffix.lower() == ".npz":
             packs = {Pack.read(self.path): 1.0}
         elif (present := sorted(self.path.glob("*.npz"))) or (shares and not takes_photos):

@@ -62,7 +62,9 @@ def as_json(summary: FileSummary) -> str:
 
 
 def damaged(output: Path) -> AgetoolError:
-    return AgetoolError(f"{output / FOLDER / FILE} is damaged. Delete it, and run with --overwrite.")
+    return AgetoolError(
+        f"{output / FOLDER / FILE} is damaged. Delete it, and run with --overwrite."
+    )
 
 
 class Manifest:

@@ -11,8 +11,15 @@ from pathlib import Path
 from agetool.ageing.plan import Change
 from agetool.errors import AgetoolError, UnsupportedFileError
 from agetool.files import locked, unwritable
-from agetool.jobs.archive.manifest import FOLDER, Entry, Manifest, as_json, mark_of, write_listing
-from agetool.jobs.archive.manifest import damaged
+from agetool.jobs.archive.manifest import (
+    FOLDER,
+    Entry,
+    Manifest,
+    as_json,
+    damaged,
+    mark_of,
+    write_listing,
+)
 from agetool.jobs.archive.plan import Archive, Planner
 from agetool.jobs.archive.report import write_report
 from agetool.jobs.archive.tasks import Done, Job, age_group

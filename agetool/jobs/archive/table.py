@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agetool.ageing.plan import Change
-from agetool.faces.framings import OLDEST
+from agetool.networks.contracts import OLDEST
 from agetool.tables import FileTable, plain
 
 HEADINGS = {

@@ -9,6 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from agetool.errors import AgetoolError
+from agetool.files import identity_of
 from agetool.jobs.archive.manifest import FOLDER
 from agetool.media import clip
 from agetool.media.photos import photo
@@ -44,7 +45,7 @@ def walk(inputs: Sequence[Path], avoid: Sequence[Path]) -> Iterator[Found]:
 
     `avoid` holds the folders that this run writes to.
     """
-    seen, siblings = {_identity(path) for path in avoid if path.is_dir()}, _Siblings()
+    seen, siblings = {identity_of(path) for path in avoid if path.is_dir()}, _Siblings()
     for given in inputs:
         if os.path.isdir(given):  # noqa: PTH112 - Path's own raises where it may not look
             place = Path(given.resolve().name if len(inputs) > 1 else "")
@@ -55,10 +56,6 @@ def walk(inputs: Sequence[Path], avoid: Sequence[Path]) -> Iterator[Found]:
             raise AgetoolError(f"{given} is a numbered sequence. Give it a run of its own.")
         else:
             yield Found(given, Path(given.name), siblings.sidecars(given))
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    return (status := path.stat()).st_dev, status.st_ino
 
 
 def _matches(
@@ -74,7 +71,7 @@ def _matches(
             continue
         if path.is_dir():
             yield from _folder(path, Path(name), seen)
-        elif path.suffix.lower() in MEDIA and _identity(path.parent) not in seen:
+        elif path.suffix.lower() in MEDIA and identity_of(path.parent) not in seen:
             yield Found(path, Path(name), siblings.sidecars(path))
 
 
@@ -84,7 +81,7 @@ def _folder(top: Path, top_place: Path, seen: set[tuple[int, int]]) -> Iterator[
     while waiting:
         folder, place = waiting.pop()
         try:
-            if (identity := _identity(folder)) in seen:
+            if (identity := identity_of(folder)) in seen:
                 continue
             seen.add(identity)
             with os.scandir(folder) as entries:

@@ -6,8 +6,8 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from agetool.faces.framings import SEXES
 from agetool.geometry import ramp
+from agetool.networks.contracts import SEXES
 from agetool.training.caae import lines
 from agetool.training.caae.cohorts import Cohorts, condition_of
 from agetool.training.caae.fit import Design, atoms_from, factored_looks, fit_looks

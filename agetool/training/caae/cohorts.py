@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from agetool.faces import landmarks
-from agetool.faces.framings import RACES, SEXES
 from agetool.networks.caae import Condition, hats
+from agetool.networks.contracts import RACES, SEXES
 from agetool.training.caae.survey import Face, smile_of
 
 KNOTS = torch.tensor([1.0, 4, 8, 13, 18, 25, 35, 47, 60, 74, 100])

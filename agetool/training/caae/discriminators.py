@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy, softplus
 
-from agetool.faces.framings import AGE_GROUP_ENDS, AGE_GROUPS, RACES, SEXES
+from agetool.networks.contracts import AGE_GROUP_ENDS, AGE_GROUPS, RACES, SEXES
 from agetool.training.caae.vgg import BLOCKS, standardised, vgg_scales
 
 GROUPS = len(AGE_GROUPS)

@@ -16,12 +16,12 @@ from agetool.faces import landmarks
 from agetool.faces.landmarks import Placement
 from agetool.geometry import blur, ramp
 from agetool.networks.caae import Caae, mirrored
+from agetool.training.augment import mirror_order
 from agetool.training.caae import lines
 from agetool.training.caae.cohorts import KNOTS, OLD, YOUNG, Cohorts, condition_of
 from agetool.training.caae.gains import Gains, restored_shapes, restored_tones
 from agetool.training.caae.survey import HALF, Face, Surveyor, folded, halved
 from agetool.training.caae.trainable import TrainableCaae
-from agetool.training.mesh import mirror_order
 from agetool.training.packs import Pack
 
 CHROMA_WEIGHT = torch.tensor([1.0, 3, 3])[:, None, None]  # chroma varies less, and shows as much
@@ -108,9 +108,9 @@ def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> 
     lined = np.maximum(lined, 0.6 * ramp(blur(eyes, 4), 0.01, 0.06))
     # Few pictures show the top of the forehead, the foot of the neck or a bare upper lip.
     regions = lines.region_maps(surveyor.layout)
-    unseen = sum(regions[list(lines.REGIONS).index(name)] for name in ("forehead", "mouth", "neck"))
+    unseen = sum(regions[lines.region_number(name)] for name in ("forehead", "mouth", "neck"))
     lined = np.maximum(blur(lined, 1), 0.7 * unseen) * clear
-    neck = regions[list(lines.REGIONS).index("neck")]
+    neck = regions[lines.region_number("neck")]
     lined *= 1 - neck * (1 - 0.5 * _necks_shown(faces, neck))  # necks align poorly
     weights = torch.tensor(np.stack([halved(folded(r * (lined + 0.02))).ravel() for r in regions]))
     rise = (curves - curves[:, :, YOUNG : YOUNG + 1]) @ (weights * seen.mean(0)).T
@@ -146,7 +146,7 @@ def fit_looks(
     # Where few faces show skin, such as under the brows, the curves are noise: borrow from around.
     seen = ramp(visible.mean(0, dtype=torch.float32).view(-1, HALF).numpy(), 0.05, 0.5)
     plain = _filled(curves.mT.unflatten(-1, (-1, HALF)), seen)
-    neck = regions[list(lines.REGIONS).index("neck")].numpy()
+    neck = regions[lines.region_number("neck")].numpy()
     kept = torch.from_numpy(1 - folded(neck) * (1 - _necks_shown(faces, neck)))
     plain = plain[:, :, YOUNG, None] + (plain - plain[:, :, YOUNG, None]) * kept
     shapes = restored_shapes(cohorts.fit(_shapes(faces))[0], gains)

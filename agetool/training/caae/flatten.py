@@ -8,8 +8,8 @@ from scipy.spatial import Delaunay
 from agetool.ageing.layout import DETAIL_SIZE, NECK, Layout, extended
 from agetool.ageing.raster import signed_areas
 from agetool.faces import landmarks
+from agetool.training.augment import mirror_order
 from agetool.training.caae.survey import choose_rows
-from agetool.training.mesh import mirror_order
 from agetool.training.packs import Pack
 
 LIP_GAP = 13, 14

@@ -9,8 +9,8 @@ import torch
 from scipy.spatial.distance import cdist
 from torch import Tensor
 
-from agetool.faces.framings import SEXES
 from agetool.geometry import blur, ramp
+from agetool.networks.contracts import SEXES
 from agetool.training.caae import lines
 from agetool.training.caae.cohorts import YOUNG
 from agetool.training.caae.survey import HALF
@@ -26,7 +26,7 @@ class Gains:
 
 def restored_tones(curves: Tensor, regions: Tensor, lined: np.ndarray, gains: Gains) -> Tensor:
     # Few pictures show a neck, so its average is mostly noise, and is not sharpened.
-    neck = regions[list(lines.REGIONS).index("neck")].numpy()
+    neck = regions[lines.region_number("neck")].numpy()
     restore = partial(_restored_tone, lined=lined, neck=neck, gains=gains)
     return _from_youth(_shaven(curves, regions), gains.growth, restore)
 
@@ -52,7 +52,7 @@ def _from_youth(
 
 def _shaven(curves: Tensor, regions: Tensor) -> Tensor:
     """Where men have stubble, let them age mostly as women do, or its greying marks bare skin."""
-    jaw = regions[[list(lines.REGIONS).index(name) for name in ("mouth", "chin")]].sum(0)[:, :HALF]
+    jaw = regions[[lines.region_number(name) for name in ("mouth", "chin")]].sum(0)[:, :HALF]
     changes = curves[:, :, YOUNG:] - curves[:, :, YOUNG : YOUNG + 1]
     shaven = curves.clone()
     shaven[:, :, YOUNG:] += 0.7 * jaw * (changes[SEXES.index("female")] - changes)

@@ -33,6 +33,10 @@ NOSTRILS = [129, 49, 220, 1, 440, 279, 358, 327, 326, 2, 97, 98]
 # fmt: on
 
 
+def region_number(name: str) -> int:
+    return list(REGIONS).index(name)
+
+
 def region_maps(layout: Layout) -> np.ndarray:
     """Return (regions, height, width) soft, symmetric maps that add up to 1."""
     x, y = np.meshgrid(*map(np.arange, TONE_SIZE))

@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, mse_loss, one_hot
 
 from agetool.ageing.paper_edit import PaperEditor
-from agetool.faces.framings import AGE_GROUPS, PORTRAIT, RACES
 from agetool.networks.blocks import from_bytes
+from agetool.networks.caae_file import write_tensors
+from agetool.networks.contracts import AGE_GROUPS, PORTRAIT, RACES
 from agetool.networks.paper_caae import SMALLEST, PaperCaae
-from agetool.networks.tensors import write_tensors
 from agetool.training.caae import discriminators as judges
 from agetool.training.caae.flatten import layout_for
 from agetool.training.caae.survey import Labeller

@@ -9,10 +9,10 @@ from agetool.ageing.layout import TONE_SIZE, Layout
 from agetool.ageing.skin import Skin
 from agetool.faces import landmarks
 from agetool.faces.estimate import read_faces
-from agetool.faces.framings import ESTIMATOR, HEAD, RACES, SEXES, Part
 from agetool.faces.landmarks import Placement
 from agetool.faces.parse import parse_heads
 from agetool.geometry import blur, warp
+from agetool.networks.contracts import ESTIMATOR, HEAD, RACES, SEXES, Part
 from agetool.networks.runtime import Network
 from agetool.training.packs import Pack
 

@@ -17,7 +17,7 @@ from agetool.ageing.edit import Editor
 from agetool.arrays import fetched
 from agetool.errors import AgetoolError
 from agetool.networks.caae import Caae, Condition
-from agetool.networks.tensors import write_tensors
+from agetool.networks.caae_file import write_tensors
 from agetool.picture import rgb_to_ycc
 from agetool.training.caae import discriminators as judges
 from agetool.training.caae.adapt import adapted, trust_in

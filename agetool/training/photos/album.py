@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -80,10 +81,10 @@ def _labelled(
             tables.append(labels.label_table(path))
         except NoHeadingsError as error:
             findings.notes.append(f"Not used: {error}")
-    photos, runs = {}, dict[Path, bool]()
+    photos, holds_sheets = {}, cache(_holds_sheets)
     for found in walk([folder], [output] if output else []):
-        name, above = found.place.as_posix(), found.source.parents[:2]
-        if any(runs.setdefault(f, f != folder and _holds_sheets(f)) for f in above):
+        name = found.place.as_posix()
+        if any(holds_sheets(folder / inner) for inner in found.place.parents[:-1]):
             continue
         rows = [row.value for own in tables if (row := own.row_for(found.source))]
         label = labels.by_name(found.place).over(labels.by_folders(found.place, people))
@@ -114,7 +115,9 @@ def _labelled(
 
 def _holds_sheets(folder: Path) -> bool:
     """The samples of `train` and `evaluate` are full of faces that must not be learned from."""
-    is_run = (folder / "data.json").exists() and any((folder / name).exists() for name in ("samples", "curves.png"))
+    is_run = (folder / "data.json").exists() and any(
+        (folder / name).exists() for name in ("samples", "curves.png")
+    )
     return is_run or (folder / "evaluation.json").exists()
 
 
@@ -160,7 +163,7 @@ def _without_copies(sitters: Sequence[Sitter], findings: Findings) -> list[Sitte
 
 
 def _held_out(sitters: Sequence[Sitter]) -> list[bool]:
-    """A photo's side depends only on its content, and a person's on their name."""
+    """A photo's side depends on its content. People are shuffled by their names."""
     people = sorted(
         {sitter.label.person for sitter in sitters} - {""},
         key=lambda person: hashlib.sha256(person.encode(errors="replace")).digest(),

@@ -11,8 +11,7 @@ import numpy as np
 
 from agetool.errors import AgetoolError
 from agetool.faces.estimate import Reading, read_faces
-from agetool.faces.framings import ESTIMATOR, HEAD
-from agetool.faces.landmarks import POINTS, Placement
+from agetool.faces.landmarks import Placement
 from agetool.faces.views import JPEG
 from agetool.files import file_digest, home, staged
 from agetool.geometry import scaling, shift, transform
@@ -21,6 +20,7 @@ from agetool.jobs.models import Models
 from agetool.jobs.paths import check_input
 from agetool.jobs.pools import alive
 from agetool.media.photos.photo import Photo
+from agetool.networks.contracts import ESTIMATOR, HEAD, POINTS
 from agetool.picture import Picture
 from agetool.training.copies import fingerprint
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from agetool.faces.framings import OLDEST, RACES
+from agetool.networks.contracts import OLDEST, RACES
 from agetool.tables import FileTable, plain
 
 LONGEST_LIFE = 122

@@ -9,8 +9,8 @@ from http.client import HTTPException
 from pathlib import Path
 
 from agetool.errors import AgetoolError
-from agetool.files import home, staged
-from agetool.networks.store import FILES, built_in, chosen
+from agetool.files import staged
+from agetool.networks.store import fetched
 from agetool.progress import Progress, silent
 
 URL = "https://github.com/deepinsight/insightface/releases/download/model-zoo/buffalo_sc.zip"
@@ -18,27 +18,8 @@ TERMS = (
     "InsightFace's pretrained models are for non-commercial research only. "
     "See https://github.com/deepinsight/insightface#license"
 )
-BUILT_IN = "built-in"
 LARGEST = 2**30  # bytes; InsightFace's largest pack is about a third of this
 MEMBERS = {"detector": ("det_*.onnx",), "embedding": ("w600k_*.onnx", "glintr*.onnx")}
-
-
-def fetched(model: str) -> Path:
-    return home() / "insightface" / FILES[model]
-
-
-def chosen_model(
-    model: str, given: str | Path | None, weights: str | Path | None
-) -> tuple[str, Path]:
-    """Return a name for the model to use, and its file. `given` is a path, or `built-in`."""
-    if str(given) == BUILT_IN:
-        return BUILT_IN, built_in(model)
-    path = Path(given) if given else chosen(model, weights)
-    if path != built_in(model):
-        return str(path), path
-    if model in MEMBERS and fetched(model).exists():
-        return "InsightFace's (non-commercial)", fetched(model)
-    return BUILT_IN, path
 
 
 def fetch_pack(url: str = URL, progress: Progress = silent) -> list[Path]:

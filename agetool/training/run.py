@@ -13,6 +13,7 @@ import torch
 from agetool.errors import AgetoolError
 from agetool.files import locked, staged
 from agetool.networks.devices import gpu_for
+from agetool.networks.runtime import check_memory
 from agetool.networks.store import FILES
 from agetool.progress import Progress, silent
 from agetool.training import cards
@@ -47,7 +48,7 @@ TASKS: dict[str, type[Task]] = {
 
 @dataclass(frozen=True)
 class Trained:
-    weights: Path | None  # none from a dry run
+    weights: Path | None  # none from a dry run, or from any but torchrun's first process
     figures: dict[str, float]  # measured on held-out pictures
 
 
@@ -110,7 +111,7 @@ def train(
             stack.enter_context(locked(output / ".lock", output))
             with staged(output / "data.json") as draft:
                 draft.write_text(json.dumps(census.as_json(), indent=2))
-        checkpoints = Checkpoints(output / "checkpoint.pt", plan, found.digest, overwrite)
+        checkpoints = Checkpoints(output / "checkpoint.pt", plan, found.digest(plan), overwrite)
         checkpoints.read()  # so that another run's is refused before the long work
         torch.manual_seed(plan.seed)
         progress("Preparing", 0, None)
@@ -156,7 +157,8 @@ def _blaming(recipe: str | Path, model: str) -> Iterator[None]:
     try:
         yield
     except (TypeError, LookupError, ValueError, RuntimeError) as error:
+        check_memory(error)
         raise AgetoolError(
-            f"The recipe {recipe} does not suit the {model} ({error}). "
+            f"The recipe {recipe} does not suit the {model} or this data ({error}). "
             "Compare it with the built-in one, which --dry-run prints."
         ) from error

@@ -1,0 +1,47 @@
+"""What each network sees and says: the contract between its training and its use."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import pairwise
+
+
+@dataclass(frozen=True)
+class Framing:
+    """How a network wants a face cropped."""
+
+    pixels: int
+    span: float  # the crop's side, in face sizes
+    drop: float = 0.0  # how far below the face's centre the crop's centre lies, in face sizes
+
+
+POINTS = 468  # of a mesh
+MESH = Framing(pixels=112, span=1.4)
+ESTIMATOR = Framing(pixels=96, span=1.0, drop=0.02)  # as tight as UTKFace's crops
+EMBEDDING = Framing(pixels=64, span=1.1, drop=-0.02)
+PORTRAIT = Framing(pixels=224, span=1.1)  # for the paper's CAAE
+HEAD = Framing(pixels=256, span=2.7, drop=0.15)
+PARSER_PIXELS = 160
+
+OLDEST = 100
+AGE_GROUP_ENDS = (5, 10, 15, 20, 30, 40, 50, 60, 70)  # of the CAAE paper's ten groups
+AGE_GROUPS = {  # each with an age in its middle
+    **{f"{low + 1}-{high}": (low + 1 + high) / 2 for low, high in pairwise((-1, *AGE_GROUP_ENDS))},
+    f"{AGE_GROUP_ENDS[-1]}+": AGE_GROUP_ENDS[-1] + 8,
+}
+SEXES = ("male", "female")
+RACES = ("african", "asian-latino", "european-mena", "indian")
+ESTIMATES = [OLDEST + 1, len(SEXES), len(RACES)]  # the lengths of an estimator's outputs
+
+
+class Part(IntEnum):
+    """The parser's classes."""
+
+    BACKGROUND = 0
+    SKIN = 1
+    NECK = 2
+    HAIR = 3
+    BROWS = 4
+    BEARD = 5
+    GLASSES = 6
+    EYES_AND_MOUTH = 7
+    OCCLUDER = 8  # something in front of the head
