@@ -54,6 +54,9 @@ def packs(tmp_path_factory, portrait, models):
         (face * (1 - band * age / 400) + rng.normal(0, 2, face.shape)).clip(0, 255).astype("u1")
         for age in ages
     ]
+    for n in range(0, 40, 10):  # held out, so they must not be copies of the rest
+        mottle = 1 + 3 * blur(rng.normal(size=(260, 260)).astype("f4"), 4)[..., None]
+        pictures[n] = (pictures[n] * mottle).clip(0, 255).astype("u1")
     mask = (filled((260, 260), mesh[OVAL]).round()[..., None] * (204, 0, 0)).astype("u1")
     box = np.r_[1, mesh[:, :2].min(0), mesh[:, :2].max(0), mesh[[33, 263, 1, 61, 291], :2].ravel()]
     meshes = mesh + rng.normal(0, 0.2, (40, *mesh.shape))

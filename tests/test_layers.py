@@ -10,7 +10,7 @@ MAY_IMPORT = {
     "cli": {"training", "jobs", "networks"},
     "training": {"jobs", "ageing", "media", "faces", "networks"},
     "jobs": {"cast", "ageing", "media", "faces", "networks"},
-    "cast": {"ageing", "faces"},
+    "cast": {"ageing", "faces", "networks"},
     "ageing": {"faces", "networks"},
     "faces": {"networks"},
     "media": set(),

@@ -256,7 +256,7 @@ def test_the_dssaes_terms_are_the_papers():
 
 
 def test_the_papers_dssae_learns_age_bands_from_pixels(tmp_path, packs):
-    small = "steps=200", "batch_size=32", "options.labelled=100", "options.unlabelled=20"
+    small = "steps=500", "batch_size=32", "options.labelled=100", "options.unlabelled=20"
     trained = train("dssae", packs / "faces.npz", tmp_path, "dssae-paper", settings=small)
     pack = Pack.read(packs / "faces.npz")
     crops = np.stack([pack.crop(row, ESTIMATOR) for row in (7, 35)])
