@@ -137,12 +137,12 @@ def test_a_16_bit_tiff_keeps_its_layout(tmp_path, portrait, run, options):
     assert output.stat().st_size < 1.05 * source.stat().st_size
 
 
-def test_every_page_is_edited_and_so_is_its_preview(tmp_path, portrait, other, wall, run):
+def test_every_page_is_edited_and_so_is_its_preview(tmp_path, portrait, wall, run):
     with tifffile.TiffWriter(source := tmp_path / "in.tif") as file:
         file.write(portrait, subifds=1)
         file.write(cv2.resize(portrait, (240, 180), interpolation=cv2.INTER_AREA), subfiletype=1)
         file.write(wall[..., 0] > 100)
-        file.write(other, compression="jpeg")
+        file.write(portrait, compression="jpeg")
     with tifffile.TiffFile(source) as old, tifffile.TiffFile(run(source)[0]) as new:
         (first, text, last), before = ([page.asarray() for page in f.pages] for f in (new, old))
         preview = new.pages.first.pages[0].asarray().astype(int)
