@@ -16,6 +16,7 @@ from agetool.errors import AgetoolError
 LARGEST = 2**26  # bytes; about a million rows
 FILE_HEADINGS = ("file", "filename", "path", "filepath", "photo", "image", "input")
 BLANKS = ("", "-", "?", "n/a", "na", "nan", "#n/a", "none", "null", "unknown", "auto")
+WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how .xlsx and .ods start, and .xls
 Value = TypeVar("Value")
 
 
@@ -90,6 +91,8 @@ class FileTable(Generic[Value]):
             raise AgetoolError(
                 f"Cannot read {self.path}: {error.strerror}. Check the path."
             ) from error
+        if data.startswith(WORKBOOKS):
+            raise AgetoolError(f"{self.path} is a workbook. Save it as CSV.")
         return str(
             from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or ""
         )
@@ -127,6 +130,13 @@ class FileTable(Generic[Value]):
             return []
         if twice := next((column for column in known if known.count(column) > 1), None):
             raise AgetoolError(f"{self.path} has two columns that could be {twice}. Rename one.")
+        for cell, column in zip(cells, columns, strict=True):
+            is_missed = not column and not {self._headings["age"], "band"} & {*known}
+            if is_missed and re.search(r"(?<![a-z])ages?(?![a-z])", cell.lower()):
+                raise AgetoolError(
+                    f"{self.path} has a column {cell!r}, which is not understood. If it is the age "
+                    "in the photo, call it age. If not, give it a name without that word."
+                )
         return columns
 
     def _row(self, line: int, cells: list[str], columns: list[str | None]) -> Row[Value] | None:

@@ -376,3 +376,20 @@ def test_any_table_is_read_or_refused(tmp_path, rows):
         assert all(0 <= row.value["to"] <= 100 and row.name for row in AgeTable(path).unused())
     except AgetoolError as error:
         assert "ages.csv" in str(error)
+
+
+def test_a_photo_without_a_suffix_is_not_passed_over(tmp_path, photo, cli):
+    (folder := tmp_path / "scans").mkdir()
+    photo.rename(folder / "SCAN0007")
+    (folder / "README").write_text("Notes")
+    result = cli("age", folder, "-o", tmp_path / "out", "--to", 70, "--jobs", 1, "-q")
+    assert "SCAN0007 is a PNG photo without a suffix" in result.err and "README" not in result.err
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [(b"file,Age when taken,to\na.png,24,70", "'Age when taken'"), (b"PK\x03\x04", "workbook")],
+)
+def test_ages_that_would_be_missed_are_refused(tmp_path, photo, cli, data, words):
+    (table := tmp_path / "ages.csv").write_bytes(data)
+    cli("age", photo, "-o", tmp_path / "out", "--table", table).refused(words)

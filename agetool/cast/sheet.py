@@ -222,8 +222,8 @@ def _read(path: Path) -> Table:
         raise AgetoolError(f"{path} is not UTF-8 text. Save the sheet as plain UTF-8.") from error
     except (ValueError, RecursionError) as error:
         raise AgetoolError(
-            f"{path} is not valid TOML: {error}. Words and times need straight quotes, "
-            "and a key may be given once."
+            f"{path} is not valid TOML: {error}. Words, times and names with spaces need "
+            "straight quotes, and a key may be given once."
         ) from error
     if isinstance(version := content.get("version"), int) and version > SHEET_VERSION:
         raise AgetoolError(f"{path} is from a newer agetool. Upgrade to use it.")

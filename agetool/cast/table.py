@@ -18,8 +18,9 @@ class Table:
         for typed, value in content.items() if keys else ():
             key = typed.strip().lower().replace("-", "_").replace(" ", "_")
             if key not in keys:
+                meant = "to" if key == "age" and "to" in keys else nearest(key, keys)
                 raise AgetoolError(
-                    f"{self.where(typed)} is not a key. Did you mean {nearest(key, keys)}? "
+                    f"{self.where(typed)} is not a key. Did you mean {meant}? "
                     f"The keys here are {', '.join(keys)}."
                 )
             if key in self.content:

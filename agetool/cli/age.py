@@ -167,6 +167,8 @@ def run(
     if len(summary.files) > 1 and (tally.failed or not quiet):
         print(tally, file=sys.stderr)
     if not quiet and not dry_run:
+        if report:
+            print(f"Open {report} to see before and after.", file=sys.stderr)
         print(f"Device: {summary.device}. Detector: {summary.detector}.", file=sys.stderr)
     if tally.failed:
         raise Exit(PARTLY_DONE if tally.failed < len(summary.files) else 1)

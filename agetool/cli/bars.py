@@ -40,6 +40,9 @@ def shown(quiet: bool) -> Iterator[Progress]:
 
     try:
         yield silent if quiet else update
+    except KeyboardInterrupt:
+        display.console.print("Stopped. The same command carries on, or starts again.")
+        raise
     finally:
         if tasks:
             display.stop()

@@ -54,6 +54,9 @@ def _people(file: FileSummary, quiet: bool) -> Iterator[str]:
             "Only faces too small to edit were" if file.outcome == "too small" else "No face was"
         )
         yield f"{found} found in {file.input}." + f" {file.output} is unedited." * bool(file.output)
+    elif file.outcome == "no match":
+        whom = counted(len(people), "person")
+        yield f"Of {whom} in {file.input}, nobody surely matches --match. Try another reference."
     elif not quiet or not edited or any(face.floored for face in file.people):
         frames = f", in {file.frames_edited} of {file.frames} frames" if file.frames > 1 else ""
         everyone = counted(len(people), "person")

@@ -40,10 +40,12 @@ class Reference:
             saved = SavedPerson.read(path)
             seen = (models.senses.recognise(Picture.of_rgb(v.head), v.mesh) for v in saved.views)
             return cls(path, pooled(Pool.of(*each) for each in seen), saved)
-        check_input(path)
+        if path.suffix:
+            check_input(path)
         if not is_photo(path):
             raise AgetoolError(
-                f"{path} cannot be a reference. Give a photo, or a saved {SUFFIX} file."
+                f"{path} cannot be a reference. Give a photo, or a saved {SUFFIX} file. To choose "
+                "people by name, use `agetool scan`."
             )
         tracks = analyse_pictures([Photo(path).frame_at(0)], models).tracks
         if not tracks:

@@ -62,7 +62,12 @@ def check_suffix(output: Path, as_photo: bool) -> None:
     suffixes = photo.FORMATS if as_photo else mux.FORMATS
     if output.suffix.lower() not in suffixes:
         kind = "photo" if as_photo else "clip"
-        raise AgetoolError(f"Cannot write a {kind} as {output}. End it in {', '.join(suffixes)}.")
+        more = (
+            "" if as_photo else " A matte or a comparison may also be frames, such as m.####.png."
+        )
+        raise AgetoolError(
+            f"Cannot write a {kind} as {output}. End it in {', '.join(suffixes)}.{more}"
+        )
 
 
 def _check_pair(

@@ -59,7 +59,10 @@ def age_archive(
             files = FileSummaries(manifest.summaries())
             write_listing(iter(files), archive.output)
             if archive.report:
-                write_report(files, archive.report, pool, progress)
+                try:
+                    write_report(files, archive.report, pool, progress)
+                except OSError as error:
+                    raise unwritable(archive.report, error) from error
             return files
     except (OSError, sqlite3.OperationalError) as error:
         raise unwritable(archive.output, error) from error

@@ -9,7 +9,10 @@ from agetool.networks.contracts import OLDEST
 from agetool.tables import FileTable, plain
 
 HEADINGS = {
-    **dict.fromkeys(("from", "fromage", "sourceage", "age", "currentage", "agenow"), "from"),
+    **dict.fromkeys(
+        ("from", "fromage", "sourceage", "age", "currentage", "agenow", "agethen", "ageinphoto"),
+        "from",
+    ),
     **dict.fromkeys(("to", "toage", "target", "targetage"), "to"),
     **dict.fromkeys(("by", "offset"), "by"),
 }

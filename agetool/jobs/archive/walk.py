@@ -4,6 +4,7 @@ import glob
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -96,6 +97,11 @@ def _folder(top: Path, top_place: Path, seen: set[tuple[int, int]]) -> Iterator[
         sidecars = _by_owner(names)
         for name in (name for name in names if not kinds[name] and _suffix(name) in MEDIA):
             yield Found(folder / name, place / name, _sidecars_of(name, sidecars))
+        for path in (folder / name for name in names if not kinds[name] and not _suffix(name)):
+            with suppress(OSError):
+                if path.is_file() and (kind := photo.format_of(path)):
+                    problem = f"{path} is a {kind} photo without a suffix. Give it one."
+                    yield Found(path, place / path.name, problem=problem)
         inner = [(folder / name, place / name) for name in names if kinds[name]]
         waiting += sorted(inner, key=lambda pair: (pair[0].is_symlink(), pair[0]), reverse=True)
 
