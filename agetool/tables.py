@@ -16,6 +16,7 @@ from agetool.errors import AgetoolError
 LARGEST = 2**26  # bytes; about a million rows
 FILE_HEADINGS = ("file", "filename", "path", "filepath", "photo", "image", "input")
 BLANKS = ("", "-", "?", "n/a", "na", "nan", "#n/a", "none", "null", "unknown", "auto")
+NAMED = 8  # mistakes
 WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how .xlsx and .ods start, and .xls
 Value = TypeVar("Value")
 
@@ -57,12 +58,16 @@ class FileTable(Generic[Value]):
         self._headings = dict.fromkeys(FILE_HEADINGS, "file") | dict(headings)
         self.rows: dict[tuple[str, ...], Row[Value]] = {}
         self._users: dict[int, Path] = {}
+        self._mistakes: list[str] = []
         for row in self._read():
             if (first := self.rows.setdefault(_key(row.name), row)).value != row.value:
                 raise AgetoolError(
                     f"{path}: lines {first.line} and {row.line} give {row.name} different {what}. "
                     "Keep one."
                 )
+        if self._mistakes:
+            more = f" And {len(self._mistakes) - NAMED} more." * (len(self._mistakes) > NAMED)
+            raise AgetoolError(f"{path}, {' Also '.join(self._mistakes[:NAMED])}{more}")
         if not self.rows:
             raise AgetoolError(f"{path} lists no files under its headings. Add a row for each.")
 
@@ -151,4 +156,5 @@ class FileTable(Generic[Value]):
         try:
             return Row(line, name, self._parse(given)) if given else None
         except ValueError as error:
-            raise AgetoolError(f"{where}: {error}") from error
+            self._mistakes.append(f"line {line}: {error}")
+            return None

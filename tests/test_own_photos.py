@@ -45,7 +45,9 @@ def test_a_folder_of_photos_gives_weights_that_work(tmp_path, mine, photo, portr
     card = safe_open(mine, "pt").metadata()["card"]
     assert card == mine.with_suffix(".md").read_text()
     assert "Model-labelled, by the estimator: sex for 30, race for 30" in card
-    assert "photo.jpg" not in card and str(mine.parent.parent) not in card
+    assert (
+        "fairface" not in card and "photo.jpg" not in card and str(mine.parent.parent) not in card
+    )
     assert Image.open(mine.parent / "samples/000000.png").width > 1000
 
 
@@ -247,3 +249,13 @@ def test_any_setting_is_a_recipe_or_a_clear_error(setting):
         assert Recipe.read("caae", [setting]).steps >= 0
     except agetool.AgetoolError as error:
         assert "Cannot read the recipe" in str(error)
+
+
+def test_age_folders_are_not_taken_for_people(tmp_path, album, cli):
+    cli("train", "caae", album, "-o", tmp_path, "--init", "--people", "-q").refused("like ages")
+
+
+def test_every_mistake_in_a_table_is_named_at_once(tmp_path):
+    (path := tmp_path / "labels.csv").write_text("file,age\na.jpg,4O\nb.jpg,0s\nc.jpg,old\n")
+    with pytest.raises(agetool.AgetoolError, match=r"line 2: .*'4O'.* line 4: .*'old'"):
+        label_table(path)

@@ -17,6 +17,7 @@ from agetool.networks.contracts import POINTS, PORTRAIT
 from agetool.networks.paper_caae import PaperCaae, soft_groups
 
 SIZE = (PORTRAIT.pixels, PORTRAIT.pixels)
+LIMITS = np.array([0.25, 0.02, 0.02], np.float32)  # of a change in tone
 
 
 class PaperEditor:
@@ -65,6 +66,8 @@ class PaperEditor:
         places = self.layout.locate(transform(np.linalg.inv(to_head), subject.view.mesh), TONE_SIZE)
         inside = ramp(np.minimum(places, PORTRAIT.pixels - places).min(2), 0, 12)
         tone = tone_of(sample(after, places)) - tone_of(sample(before, places))
+        # Ageing is symmetric and bounded, and a briefly trained network's stains are neither.
+        tone = LIMITS * np.tanh((tone + tone[:, ::-1]) / 2 / LIMITS)
         # Levelled, so that the network's habits cannot change the colour of anyone's skin.
         tone = levelled(tone, subject.skin.visible, self.layout)
         tone *= (inside * blur(subject.skin.visible.astype(np.float32), 3))[..., None]

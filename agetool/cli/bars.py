@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from rich import progress as bars
 from rich.console import Console
+from rich.table import Column
 from rich.text import Text
 
 from agetool.progress import Progress, silent
@@ -21,11 +22,13 @@ def shown(quiet: bool) -> Iterator[Progress]:
     """Yield a callback that draws a bar for each stage, from the first time that it is called."""
     columns = (
         bars.TextColumn("{task.description}"),
-        bars.BarColumn(),
+        bars.BarColumn(12),
         bars.MofNCompleteColumn(),
         _Speed(),
         bars.TimeRemainingColumn(elapsed_when_finished=True),
-        bars.TextColumn("{task.fields[detail]}", markup=False),
+        bars.TextColumn(
+            "{task.fields[detail]}", markup=False, table_column=Column(overflow="fold")
+        ),
     )
     display, tasks = bars.Progress(*columns, console=Console(stderr=True)), {}
 

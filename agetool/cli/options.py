@@ -58,7 +58,7 @@ Labels = Annotated[
     Path | None, Option(metavar="FILE", help="A CSV of the photos' ages. By default, any in DATA.")
 ]
 People = Annotated[
-    bool, Option("--people", help="Each folder in DATA holds one person, as does DATA itself.")
+    bool, Option("--people", help="Each folder at the top of DATA holds one person.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON on standard output.")]
 Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the networks run.")]

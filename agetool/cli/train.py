@@ -79,3 +79,5 @@ def run(
         print(f"{name}: {value:g}")
     if trained.weights:
         print(f"Wrote {trained.weights}")
+        if model.lower() == "caae":
+            say(f"Look in {output / 'samples'}, and score it with `agetool evaluate`.")

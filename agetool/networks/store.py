@@ -47,7 +47,7 @@ def chosen(model: str, weights: str | Path | None) -> Path:
             raise AgetoolError(f"{path} does not exist. Check the path given to --weights.")
         return path if model == "caae" else built_in(model)
     if not any((path / name).exists() for name in FILES.values()):
-        raise AgetoolError(f"{path} holds no weights. Name a folder that `agetool train` wrote.")
+        raise AgetoolError(f"{path} holds no weights. Name a folder that `agetool train` finished.")
     return path / FILES[model] if (path / FILES[model]).exists() else built_in(model)
 
 

@@ -79,7 +79,7 @@ class Census:
             lines.append(f"  By {kind}: {tally}")
         if estimated := [f"{kind} for {n:,}" for kind, n in self.estimated.items() if n]:
             lines.append(f"Model-labelled, by the estimator: {', '.join(estimated)}.")
-        if thin := self.thin():
+        if self.people != 1 and (thin := self.thin()):
             lines.append(f"Thin groups, with under {THIN} faces: {', '.join(thin)}.")
         return "\n".join(lines)
 

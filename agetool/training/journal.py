@@ -47,5 +47,5 @@ def _curve(name: str, points: Sequence[tuple[int, float]]) -> np.ndarray:
     panel[:, [0, -1]] = BACKDROP
     cv2.polylines(panel, [places], False, INK, 1, cv2.LINE_AA)
     cv2.circle(panel, places[-1].tolist(), 3, INK, cv2.FILLED)
-    axes = f"from {values.min():.3g} to {values.max():.3g}, over {steps[-1]:,.0f} steps"
+    axes = f"between {values.min():.3g} and {values.max():.3g}, over {steps[-1]:,.0f} steps"
     return np.vstack([labelled(panel, f"{name}: {values[-1]:.3g}"), strip(axes, PANEL[0], 14)])

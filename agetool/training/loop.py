@@ -122,4 +122,4 @@ def _batch(task: Task, recipe: Recipe, step: int, team: Team) -> list[Tensor]:
 
 
 def _shown(history: Iterable[tuple[str, list[float]]]) -> str:
-    return ", ".join(f"{name} {np.mean(seen[-20:]):.3g}" for name, seen in list(history)[:3])
+    return ", ".join(f"{name} {np.mean(seen[-20:]):.3g}" for name, seen in list(history)[:2])

@@ -75,9 +75,10 @@ class Recipe:
             for setting in settings:
                 table = _merged(table, tomllib.loads(setting))
             keys = [key.name for key in fields(cls)]
+            inner = [f"{t}.{key}" for t in ("network", "options") for key in table.get(t, ())]
             if unknown := next((key for key in table if key not in keys), None):
                 raise ValueError(
-                    f"it has no key {unknown!r}; the nearest is {nearest(unknown, keys)}"
+                    f"it has no key {unknown!r}; the nearest is {nearest(unknown, keys + inner)}"
                 )
             return cls(**table)
         except (OSError, ValueError, TypeError, RecursionError) as error:
@@ -91,6 +92,13 @@ class Recipe:
         return "".join(
             _lines(asdict(self) | {"minutes": {} if self.minutes == math.inf else self.minutes})
         )
+
+    def for_packs(self, shares: dict[str, float]) -> "Recipe":
+        """Name only the data that a run really has, so that its card does too."""
+        if shares == self.packs or "donors" not in self.network:
+            return replace(self, packs=shares)
+        donors = {name: n for name, n in self.network["donors"].items() if name in shares}
+        return replace(self, packs=shares, network=self.network | {"donors": donors or shares})
 
     def changed(self, **values: float | None) -> "Recipe":
         try:

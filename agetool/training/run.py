@@ -87,7 +87,10 @@ def train(
         raise AgetoolError(f"{path} exists. Choose another folder, or pass --overwrite.")
     with _blaming(name, model):
         kind.check_recipe(plan)
-    source = Source(Path(data), Path(labels) if labels else None, people or model == "matcher")
+    is_matcher = model == "matcher"
+    source = Source(
+        Path(data), Path(labels) if labels else None, people or is_matcher, not is_matcher
+    )
     with joined(device) as team, ExitStack() as stack:
         if team.size > plan.batch_size // 2:
             raise AgetoolError(
@@ -99,7 +102,7 @@ def train(
         if team.leads:
             team.wait()
             say(census.text())
-        began = time.monotonic()
+        plan, began = plan.for_packs({pack.name: n for pack, n in packs.items()}), time.monotonic()
         allowed = 60 * plan.minutes * (0.3 if plan.steps else 0.7)
         found = Data(packs, source.folder, weights, init, began + allowed, progress)
         with _blaming(name, model):
@@ -112,7 +115,8 @@ def train(
             with staged(output / "data.json") as draft:
                 draft.write_text(json.dumps(census.as_json(), indent=2))
         checkpoints = Checkpoints(output / "checkpoint.pt", plan, found.digest(plan), overwrite)
-        checkpoints.read()  # so that another run's is refused before the long work
+        if state := checkpoints.read():  # another run's is refused before the long work
+            say(f"Carrying on from step {state['step']:,}.")
         torch.manual_seed(plan.seed)
         progress("Preparing", 0, None)
         with _blaming(name, model):

@@ -7,23 +7,27 @@ import numpy as np
 from agetool.ageing.artist import Artist
 from agetool.ageing.plan import Change, plan_without_floor
 from agetool.faces.estimate import read_faces
+from agetool.faces.landmarks import Placement
 from agetool.montage import labelled
 from agetool.networks.contracts import ESTIMATOR, Framing
 from agetool.picture import Picture
 from agetool.training.packs import Pack
 
-TILE = Framing(pixels=224, span=1.3, drop=-0.04)
+TILE = Framing(pixels=320, span=1.3, drop=-0.04)
 AGES = (8, 25, 45, 60, 78)
 PEOPLE = 6
 
 
 def sitters(packs: Iterable[Pack]) -> list[tuple[Pack, int]]:
-    """Choose a few faces across the ages, held out if any are."""
+    """Choose a few of the larger faces across the ages, held out if any are."""
     packs = list(packs)
     has_unseen = any((pack.held_out & pack.frontal).any() for pack in packs)
     rows = [
         (p, int(n)) for p in packs for n in np.flatnonzero(p.frontal & (p.held_out == has_unseen))
     ]
+    sizes = [Placement.of(p.meshes[n]).size for p, n in rows]
+    middling = np.median(sizes)
+    rows = [row for row, size in zip(rows, sizes, strict=True) if size >= middling]
     rows.sort(key=lambda row: np.nan_to_num(row[0].ages[row[1], 0], nan=35))
     return [
         rows[n] for n in np.unique(np.linspace(0.15, 0.95, PEOPLE) * len(rows) // 1).astype(int)

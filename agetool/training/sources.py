@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from agetool.errors import AgetoolError
 from agetool.progress import Progress
 from agetool.training.census import Census
@@ -15,6 +17,7 @@ class Source:
     path: Path  # a folder of photos or of packs, one pack, or a table of labels
     labels: Path | None = None
     people: bool = False  # whether each folder at the top holds one person
+    needs_ages: bool = True
 
     @property
     def folder(self) -> Path:
@@ -40,8 +43,14 @@ class Source:
             packs = {Pack.read(self.path / f"{name}.npz"): n for name, n in shares.items()}
         else:
             from agetool.training.photos.album import read_album  # which needs InsightFace
+            from agetool.training.photos.labels import ages_in
 
             table = self.labels if self.path.is_dir() else self.path
             pack, census = read_album(self.folder, table, self.people, weights, output, progress)
+            if self.needs_ages and np.isnan(pack.ages).all() and all(map(ages_in, pack.people)):
+                raise AgetoolError(
+                    f"The folders in {self.path} are named like ages, and --people takes them for "
+                    "people. Put them inside a folder for the person, or leave it out."
+                )
             return {pack: 1.0}, census
         return packs, Census.of(packs)

@@ -1,7 +1,7 @@
 """The CAAE's first stage: weights by regression and reconstruction, in minutes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -24,6 +24,7 @@ from agetool.training.caae.survey import HALF, Face, Surveyor, folded, halved
 from agetool.training.caae.trainable import TrainableCaae
 from agetool.training.packs import Pack
 
+PLENTY = 1400  # faces
 CHROMA_WEIGHT = torch.tensor([1.0, 3, 3])[:, None, None]  # chroma varies less, and shows as much
 
 
@@ -182,6 +183,9 @@ def fit_caae(faces: Sequence[Face], surveyor: Surveyor, design: Design) -> Train
     donors = donors or dict.fromkeys(old, 1.0)
     usable = [f.age for f in faces if f.pack in donors or f.age < lines.YOUNGEST_DONOR]
     check_ages(np.array(usable), design)
+    # The gain that restores folds raises the noise of a small set's averages too.
+    caution = min(max((len(faces) / PLENTY) ** 0.35, 0.5), 1)
+    design = replace(design, gains=design.gains | {"folds": caution * design.gains["folds"]})
     cohorts = Cohorts(faces, design.by_race)
     roughening = _roughening(cohorts, faces, surveyor)
     looks = fit_looks(cohorts, faces, roughening["regions"], roughening["lined"], design)

@@ -18,6 +18,7 @@ from agetool.arrays import fetched
 from agetool.errors import AgetoolError
 from agetool.networks.caae import Caae, Condition
 from agetool.networks.caae_file import write_tensors
+from agetool.networks.store import origin_of
 from agetool.picture import rgb_to_ycc
 from agetool.training.caae import discriminators as judges
 from agetool.training.caae.adapt import adapted, trust_in
@@ -32,6 +33,7 @@ from agetool.training.recipe import Recipe
 from agetool.training.samples import ladders, sitters
 from agetool.training.task import FEWEST, Task
 
+ENOUGH = 1000  # faces, to train from nothing
 LEAST_SURVEYED = 500  # faces, whatever the budget
 USUAL_SKIN = (-0.55, -0.1, 0.13)  # the tone that the discriminator's faces are given
 
@@ -115,11 +117,20 @@ class CaaeTask(Task):
                 f"without glasses. Add photos, until there are {FEWEST}."
             )
         self.facts = data.caae_facts(earlier)
-        self.notes = [
+        self.notes: list[str] = [
             f"{len(self.faces):,} faces were used: near frontal, and without glasses.",
             data.labellers(),
         ]
-        if earlier is None:
+        if earlier is not None:
+            whose = (
+                f"the shipped weights {path.stem}" if origin_of("caae", path) else "other weights"
+            )
+            self.notes.append(f"It starts from {whose}, and inherits their terms.")
+        else:
+            if len(self.faces) < ENOUGH:
+                self.notes.append(
+                    f"Under {ENOUGH:,} faces give weak, blotchy ageing. --init would do better."
+                )
             self.caae = fit_caae(self.faces, self.surveyor, Design(**recipe.network))
         if not data.init:
             return None

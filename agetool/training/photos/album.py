@@ -81,6 +81,9 @@ def _labelled(
             tables.append(labels.label_table(path))
         except NoHeadingsError as error:
             findings.notes.append(f"Not used: {error}")
+    for path in [] if tables else sorted(folder.glob("*.xls*")):
+        findings.notes.append(f"Not used: {path} is a workbook. Save it as CSV.")
+    findings.notes += [f"Labels are read from {own.path}." for own in tables]
     photos, holds_sheets = {}, cache(_holds_sheets)
     for found in walk([folder], [output] if output else []):
         name = found.place.as_posix()

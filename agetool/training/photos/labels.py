@@ -42,7 +42,7 @@ _NUMBER = r"(\d{1,9}(?:[.,]\d+)?(?:e\+?\d)?)"
 AGE_FORMS: dict[str, Callable[..., tuple[float, float]]] = {
     rf"(-?{_NUMBER[1:]}": lambda age: (age, age),
     rf"{_NUMBER} ?(?:-|_|to|,|\.\.) ?{_NUMBER}": lambda low, high: (low, high),
-    r"(\d0)'?s": lambda decade: (decade, decade + 9),
+    r"(\d?0)'?s": lambda decade: (decade, decade + 9),
     rf"{_NUMBER} ?(?:\+|plus|and over|or more)": lambda low: (low, low + OPEN_BAND),
     rf"(?:>=?|over|above|more than) ?{_NUMBER}": lambda low: (low, low + OPEN_BAND),
     rf"(?:<=?|under|below|less than) ?{_NUMBER}": lambda high: (max(high - OPEN_BAND, 0), high),
