@@ -50,7 +50,7 @@ def pair_figures(packs: Iterable[Pack], mark: Callable[[np.ndarray], Marks]) -> 
     figures = {}
     for pack in packs:
         rows = np.flatnonzero(pack.held_out & pack.meshed & (pack.people != ""))[:1500]
-        if len(set(pack.people[rows])) > 1:
+        if 1 < len(set(pack.people[rows])) < len(rows):
             marks = mark(np.stack([pack.crop(row, EMBEDDING) for row in rows]))
             pairs = np.triu_indices(len(rows), 1)
             same = (pack.people[rows, None] == pack.people[rows])[pairs]

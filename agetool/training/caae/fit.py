@@ -89,10 +89,12 @@ def _people(
     }
 
 
-def _necks_shown(faces: Sequence[Face], neck: np.ndarray) -> float:
-    """Return 0 for tight crops, whose edge under the chin would be learned as a crease."""
+def _cropped_off(faces: Sequence[Face], regions: np.ndarray) -> np.ndarray:
+    """Map what lies under the chin in tight crops, whose edge would be learned as a crease."""
     shown = np.mean([face.visible for face in faces], 0, np.float32)
-    return float(ramp(np.average(shown, weights=folded(neck)).item(), 0.02, 0.04))
+    neck, chin = (regions[lines.region_number(name)] for name in ("neck", "chin"))
+    is_tight = ramp(np.average(shown, weights=folded(neck)).item(), 0.04, 0.02)
+    return is_tight * (neck + chin * ramp(blur(mirrored(shown), 1.5), 0.75, 0.5))
 
 
 def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> dict[str, Tensor]:
@@ -112,7 +114,7 @@ def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> 
     unseen = sum(regions[lines.region_number(name)] for name in ("forehead", "mouth", "neck"))
     lined = np.maximum(blur(lined, 1), 0.7 * unseen) * clear
     neck = regions[lines.region_number("neck")]
-    lined *= 1 - neck * (1 - 0.5 * _necks_shown(faces, neck))  # necks align poorly
+    lined *= (1 - 0.5 * neck) * (1 - _cropped_off(faces, regions))  # necks align poorly
     weights = torch.tensor(np.stack([halved(folded(r * (lined + 0.02))).ravel() for r in regions]))
     rise = (curves - curves[:, :, YOUNG : YOUNG + 1]) @ (weights * seen.mean(0)).T
     depth = (rise / rise[:, :, OLD].mean((0, 1))).clamp(0)
@@ -147,8 +149,7 @@ def fit_looks(
     # Where few faces show skin, such as under the brows, the curves are noise: borrow from around.
     seen = ramp(visible.mean(0, dtype=torch.float32).view(-1, HALF).numpy(), 0.05, 0.5)
     plain = _filled(curves.mT.unflatten(-1, (-1, HALF)), seen)
-    neck = regions[lines.region_number("neck")].numpy()
-    kept = torch.from_numpy(1 - folded(neck) * (1 - _necks_shown(faces, neck)))
+    kept = torch.from_numpy(1 - folded(_cropped_off(faces, regions.numpy())))
     plain = plain[:, :, YOUNG, None] + (plain - plain[:, :, YOUNG, None]) * kept
     shapes = restored_shapes(cohorts.fit(_shapes(faces))[0], gains)
     return Looks(plain, restored_tones(plain, regions, lined.numpy(), gains), shapes, coefficients)
