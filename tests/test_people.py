@@ -153,6 +153,12 @@ def test_no_match_is_said_even_when_quiet(tmp_path, photo, other, cli):
     result = cli(
         "age", source, "-o", tmp_path / "out.png", "--to", 90, "--match", photo, "-q", "--json"
     )
-    assert "edited 0 of 1 person" in result.err
+    assert "nobody surely matches --match" in result.err
     assert json.loads(result.out)["files"][0]["frames_edited"] == 0
     assert (tmp_path / "out.png").read_bytes() == source.read_bytes()
+
+
+def test_two_references_to_one_person_do_not_share_a_track(tmp_path, clip, photo, models):
+    (again := tmp_path / "again.png").write_bytes(photo.read_bytes())
+    found = agetool.scan(clip, tmp_path / "cast.toml", match=[photo, again], models=models)
+    assert [person.tracks for person in found.people] == [["1a"]]
