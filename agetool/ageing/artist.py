@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from agetool.ageing.paper_edit import PaperEditor
 
 SKIN_VIEWS = 3
+TILE = Framing(pixels=320, span=1.3, drop=-0.04)  # the face alone, which is why no floor applies
 
 
 def load_editor(path: Path, device: str | None = None) -> tuple["Editor | PaperEditor", Facts]:
@@ -68,7 +69,7 @@ class Artist:
         ]
 
     def ladder(
-        self, picture: Picture, mesh: np.ndarray, plans: Sequence[Plan], tile: Framing
+        self, picture: Picture, mesh: np.ndarray, plans: Sequence[Plan], tile: Framing = TILE
     ) -> list[np.ndarray]:
         """Return uint8 RGB tiles of one face: as it is, and then by each plan."""
         views, work = [View.of(picture, mesh)], round(tile.pixels / tile.span * HEAD.span)

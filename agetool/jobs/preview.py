@@ -17,9 +17,8 @@ from agetool.jobs.paths import check_input, check_suffix, inputs_of
 from agetool.jobs.request import MOST_AGES
 from agetool.media.photos.photo import save_sheet
 from agetool.montage import labelled
-from agetool.networks.contracts import AGE_GROUPS, Framing
+from agetool.networks.contracts import AGE_GROUPS
 
-TILE = Framing(pixels=320, span=1.3, drop=-0.04)  # the face alone, which is why no floor applies
 MOST_PEOPLE = 40
 
 
@@ -60,7 +59,7 @@ def preview(
         reading = read_person(models.estimator, views_of([track]))
         plans = [plan_without_floor(change, reading) for change in changes]
         labels = [f"Person {number}, about {plans[0].source_age:.0f}", *rungs]
-        tiles = models.artist.ladder(picture, next(track.sightings()).mesh, plans, TILE)
+        tiles = models.artist.ladder(picture, next(track.sightings()).mesh, plans)
         rows.append(np.hstack([labelled(*pair) for pair in zip(tiles, labels, strict=True)]))
     with staged(output) as draft:
         save_sheet(np.vstack(rows), draft)

@@ -99,8 +99,9 @@ def evaluate(
         trials.append(Trial(race, sex, critic.scores(tiles)))
         ladders += [tiles] * (len(ladders) < SHOWN)
         progress("Scoring", len(trials), len(rows))
-    trained_them = lineage(judging) in labellers_of(facts)
-    steers_them = lineage(judging) == lineage(own) and not raw
+    kin = lineage(judging)
+    trained_them = kin in labellers_of(facts)
+    steers_them = kin == lineage(own) and not raw
     estimated = sum(min(pack.sexes[row], pack.races[row]) < 0 for pack, row in rows)
     report = {
         "weights": str(path),

@@ -9,11 +9,10 @@ from agetool.ageing.plan import Change, plan_without_floor
 from agetool.faces.estimate import read_faces
 from agetool.faces.landmarks import Placement
 from agetool.montage import labelled
-from agetool.networks.contracts import ESTIMATOR, Framing
+from agetool.networks.contracts import ESTIMATOR
 from agetool.picture import Picture
 from agetool.training.packs import Pack
 
-TILE = Framing(pixels=320, span=1.3, drop=-0.04)
 AGES = (8, 25, 45, 60, 78)
 PEOPLE = 6
 
@@ -39,7 +38,7 @@ def ladders(artist: Artist, rows: Iterable[tuple[Pack, int]]) -> np.ndarray:
     for pack, row in rows:
         (reading,) = read_faces(artist.estimator, pack.crop(row, ESTIMATOR)[None])
         plans = [plan_without_floor(Change(to=age), reading) for age in AGES]
-        tiles.append(artist.ladder(Picture.of_rgb(pack.image(row)), pack.meshes[row], plans, TILE))
+        tiles.append(artist.ladder(Picture.of_rgb(pack.image(row)), pack.meshes[row], plans))
     return sheet_of(tiles, ["Before", *map(str, AGES)])
 
 

@@ -14,7 +14,7 @@ from agetool.media.photos.page import Page
 Tag = ExifTags.Base
 EXIF = b"Exif\0\0"
 NO_TAGS = b"II*\0\x08\0\0\0" + bytes(6)
-START, SCAN, END = b"\xff\xd8\xff", 0xDA, 0xD9
+START, END = b"\xff\xd8\xff", 0xD9
 MARKER = re.compile(rb"\xff[^\0\xd0-\xd8\xff]")
 XMP_THUMBNAIL = re.compile(rb'(?<=GImg:image>)[^<]+|(?<=GImg:image=")[^"]+')
 SIGNATURE = "Its Content Credentials (C2PA) were left out, since the edit voids their signature."

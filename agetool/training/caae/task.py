@@ -136,7 +136,7 @@ class CaaeTask(Task):
             return None
         design = Design(**(recipe.network or Recipe.read("caae").network))
         self.caae, notes = adapted(self.caae, self.faces, self.surveyor, design)
-        self.notes = [*self.notes, *notes]
+        self.notes += notes
         spans = pad(trust_in(self.faces, self.caae.knots), (1, 1), value=1.0)
         return torch.minimum(spans[..., :-1], spans[..., 1:])[..., None]
 
