@@ -88,11 +88,15 @@ def test_a_run_stopped_again_and_again_ends_as_an_unbroken_one(tmp_path, take, m
 
 
 KILLED = """
-import os, signal, sys, agetool
+import os, pathlib, signal, sys, time, agetool
 from agetool.jobs import stage
 stage.LONGEST_ACT = 12
 def progress(name, done, total):
     if (name, done) == ("Rendering", 32):
+        for _ in range(600):  # rendering runs ahead of the encoder, which may not have kept act 12
+            if any(pathlib.Path(sys.argv[3]).glob("*/render0*/12")):
+                break
+            time.sleep(0.05)
         os.kill(os.getpid(), signal.SIGKILL)
 agetool.age(*sys.argv[1:3], agetool.Change(to=75), work_dir=sys.argv[3], progress=progress)
 """
@@ -229,3 +233,13 @@ def test_a_damaged_frame_is_reported_and_keeps_its_place(tmp_path, take, models,
     assert all(r.first_frame >= 10 and r.last_frame < 20 for r in damaged)
     assert facts(file.output)["times"] == facts(take)["times"]
     assert packets(file.output, "audio") == packets(source, "audio")
+
+
+def test_workers_render_a_cast_sheet_as_one_process_does(tmp_path, clip, models, monkeypatch):
+    monkeypatch.setattr("agetool.jobs.stage.Stage.acts", lambda self, part: [part[:3], part[3:]])
+    monkeypatch.setattr("agetool.jobs.stage.Stage.would_idle", lambda *_: True)
+    agetool.scan(clip, sheet := tmp_path / "cast.toml", models=models)
+    sheet.write_text(sheet.read_text().replace("\n# to = ", "\nto = "))
+    for jobs in (1, 2):
+        agetool.age(clip, tmp_path / f"{jobs}.mp4", cast=sheet, jobs=jobs, models=models)
+    assert (tmp_path / "1.mp4").read_bytes() == (tmp_path / "2.mp4").read_bytes()
