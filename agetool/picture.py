@@ -52,13 +52,13 @@ class Plane:
     span: float = 1  # and how far above it 1 is
     highest: float = np.inf
 
-    def part(self, box: Span, to_plane: np.ndarray) -> "Plane":
+    def part(self, box: Span, to_plane: np.ndarray) -> Plane:
         """Return a view of a box whose corners lie on those of pixels."""
         rows, columns = slices(box, to_plane, self.samples.shape)
         to_part = shift(-columns.start, -rows.start) @ self.frame_to_plane
         return Plane(self.samples[rows, columns], to_part, self.zero, self.span, self.highest)
 
-    def field(self, row: int) -> "Plane":
+    def field(self, row: int) -> Plane:
         """Return a view of every second row, from row 0 or 1."""
         to_field = np.diag([1, 0.5, 1]) @ shift(0, -row) @ self.frame_to_plane
         return replace(self, samples=self.samples[row::2], frame_to_plane=to_field)
@@ -82,19 +82,19 @@ class Picture:
     field_rows: tuple[int, ...] = ()  # if interlaced: each field's first row, in the order shown
 
     @classmethod
-    def of_rgb(cls, rgb: np.ndarray) -> "Picture":
+    def of_rgb(cls, rgb: np.ndarray) -> Picture:
         """Copy a (height, width, 3) uint8 array."""
         planes = [Plane(channel, np.eye(3), 0, 255, 255) for channel in cv2.split(rgb)]
         return cls(planes, (rgb.shape[1], rgb.shape[0]), rgb_to_ycc(), is_rgb=True)
 
-    def fields(self) -> list["Picture"]:
+    def fields(self) -> list[Picture]:
         """Return a view of each moment in the picture: two if it is interlaced, or else itself."""
         return [
             replace(self, planes=[plane.field(row) for plane in self.planes], field_rows=())
             for row in self.field_rows
         ] or [self]
 
-    def blank(self) -> "Picture":
+    def blank(self) -> Picture:
         """Return a black, grey-scale picture that is stored as this one is."""
         to_luma = self.planes[0].frame_to_plane
         ends = transform(to_luma, np.array([(0, 0), self.size]) - 0.5)  # a plane may hold only part
@@ -132,7 +132,7 @@ class Picture:
         return cv2.convertScaleAbs(crop, alpha=255 / plane.highest)
 
     @contextmanager
-    def graded(self, area: Patch) -> Iterator["Picture"]:
+    def graded(self, area: Patch) -> Iterator[Picture]:
         """Yield the area as a screen should show it, to be edited.
 
         Only the change is carried back, so a sample that is not edited keeps its exact value.

@@ -7,7 +7,6 @@ import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Generic, TypeVar
 
 from charset_normalizer import from_bytes
 
@@ -18,7 +17,6 @@ FILE_HEADINGS = ("file", "filename", "path", "filepath", "photo", "image", "inpu
 BLANKS = ("", "-", "?", "n/a", "na", "nan", "#n/a", "none", "null", "unknown", "auto")
 NAMED = 8  # mistakes
 WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how .xlsx and .ods start, and .xls
-Value = TypeVar("Value")
 
 
 class NoHeadingsError(AgetoolError):
@@ -26,7 +24,7 @@ class NoHeadingsError(AgetoolError):
 
 
 @dataclass(frozen=True)
-class Row(Generic[Value]):
+class Row[Value]:
     line: int
     name: str
     value: Value
@@ -42,7 +40,7 @@ def plain(cell: str) -> str:
     return re.sub("[\N{MINUS SIGN}\N{HYPHEN}-\N{EM DASH}]", "-", text)
 
 
-class FileTable(Generic[Value]):
+class FileTable[Value]:
     def __init__(
         self,
         path: Path,

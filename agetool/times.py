@@ -30,7 +30,7 @@ class Moment:
     where: str  # the option or key, for errors
 
     @classmethod
-    def of(cls, typed: str | float, where: str) -> "Moment":
+    def of(cls, typed: str | float, where: str) -> Moment:
         text = (
             typed.strip().lower()
             if isinstance(typed, str)

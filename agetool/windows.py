@@ -62,7 +62,7 @@ class Window:
         """Resize a map that covers the same area as this window."""
         return resize(values, self.size)
 
-    def reduced(self, step: int) -> "Window":
+    def reduced(self, step: int) -> Window:
         """Return a copy with pixels `step` times as wide."""
         size, matrix = self._smaller(step)
         return Window(resize(self.values, size, True) if step > 1 else 1 * self.values, matrix)

@@ -1,7 +1,7 @@
 """Pack a public face set, with its labels and MediaPipe's meshes, for `agetool train`.
 
-MediaPipe pins an old NumPy, so this runs in an environment of its own and imports nothing from
-agetool. docs/training.md describes the pack format.
+MediaPipe pins an old NumPy and has no build past Python 3.12. So this runs in a Python 3.12
+environment of its own, and imports nothing from agetool. docs/training.md describes the format.
 """
 
 import argparse

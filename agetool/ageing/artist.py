@@ -32,7 +32,7 @@ SKIN_VIEWS = 3
 TILE = Framing(pixels=320, span=1.3, drop=-0.04)  # the face alone, which is why no floor applies
 
 
-def load_editor(path: Path, device: str | None = None) -> tuple["Editor | PaperEditor", Facts]:
+def load_editor(path: Path, device: str | None = None) -> tuple[Editor | PaperEditor, Facts]:
     arrays, facts = read_tensors(path)
     try:
         if "paper" not in facts:
@@ -47,7 +47,7 @@ def load_editor(path: Path, device: str | None = None) -> tuple["Editor | PaperE
 
 @dataclass(frozen=True)
 class Artist:
-    editor: "Editor | PaperEditor"
+    editor: Editor | PaperEditor
     parser: Network
     estimator: Network
     batch_size: int = 8

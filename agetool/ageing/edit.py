@@ -43,7 +43,7 @@ class Edit:
     def headroom_for(plan: Plan) -> float:
         return 1.28 if plan.target_age > plan.source_age else 1.06  # a fold is filled, not lit
 
-    def toward(self, other: "Edit", share: float) -> "Edit":
+    def toward(self, other: Edit, share: float) -> Edit:
         """Mix in `share` of the same person's edit for another age."""
 
         def mixed(mine: Any, theirs: Any) -> Any:
@@ -55,7 +55,8 @@ class Edit:
                 )
             return mine + share * (theirs - mine)
 
-        return Edit(*map(mixed, vars(self).values(), vars(other).values()))
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Edit(*(mixed(*pair) for pair in pairs))
 
 
 def _emphasis(deepening: Array) -> Array:

@@ -24,7 +24,7 @@ class Greying:
     strength: float = 1
 
     @classmethod
-    def of(cls, plan: Plan) -> "Greying":
+    def of(cls, plan: Plan) -> Greying:
         strength = min(plan.strength, 1)
         if plan.hair == "keep":
             return cls()
@@ -33,12 +33,12 @@ class Greying:
         return cls._between(usual_grey(plan.source_age), usual_grey(plan.target_age), strength)
 
     @classmethod
-    def _between(cls, before: float, after: float, strength: float) -> "Greying":
+    def _between(cls, before: float, after: float, strength: float) -> Greying:
         if after >= before:
             return cls(gained=strength * (after - before) / max(1 - before, 1e-6))
         return cls(lost=strength * (1 - after / before))
 
-    def settled(self, head: Head) -> "Greying":
+    def settled(self, head: Head) -> Greying:
         if self.wanted is None:
             return self
         return self._between(grey_now(head), self.wanted, self.strength)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 import cv2
 import numpy as np
@@ -16,8 +16,6 @@ from agetool.windows import Patch, Window
 
 Box = tuple[slice, slice] | None  # rows and columns of a grid
 Area = tuple[tuple[slice, slice], np.ndarray]  # a box of the head crop, and an edit's strength
-Options = ParamSpec("Options")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Head:
     box: tuple[slice, slice] = (slice(0, HEAD.pixels), slice(0, HEAD.pixels))
     memo: dict[tuple, Any] = field(default_factory=dict)
 
-    def within(self, box: tuple[slice, slice]) -> "Head":
+    def within(self, box: tuple[slice, slice]) -> Head:
         to_frame = self.to_frame @ shift(box[1].start, box[0].start)
         return Head(
             self.ycc[box], self.parts, self.light, to_frame, self.mesh, self.pose, box, self.memo
@@ -70,7 +68,7 @@ class Head:
         return np.ascontiguousarray(self.ycc[..., 0])
 
 
-def once_a_parse(
+def once_a_parse[**Options, Result](
     work: Callable[Concatenate[Head, Options], Result],
 ) -> Callable[Concatenate[Head, Options], Result]:
     """Remember work on a head's grids, which stay the same while the head only moves."""

@@ -35,13 +35,13 @@ class Light:
     def tint(self) -> np.ndarray:
         return np.array([self.tint_blue, self.tint_red])
 
-    def gap_to(self, other: "Light") -> float:
+    def gap_to(self, other: Light) -> float:
         """Return the largest difference, on scales on which 0.1 about shows."""
         blurs = self.blur_across + self.blur_down - other.blur_across - other.blur_down
         colours = self.white - other.white, self.colour - other.colour, *(self.tint - other.tint)
         return float(np.abs([10 * blurs, self.contrast - other.contrast, *colours]).max())
 
-    def toward(self, other: "Light", share: float) -> "Light":
+    def toward(self, other: Light, share: float) -> Light:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Light(*(mine + share * (theirs - mine) for mine, theirs in pairs))
 
@@ -75,8 +75,8 @@ def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np
         small[..., 3].ravel() + 1e-4,
     )
     level = np.average(luma, weights=weights)
-    across = np.tile(np.arange(64), 64)
-    across = across - np.average(across, weights=weights)
+    columns = np.tile(np.arange(64), 64)
+    across = columns - np.average(columns, weights=weights)
     side = np.average(across * luma, weights=weights) / (level + BLACK) / 1.2
     # In a toned print, chroma is a function of luma alone.
     powers = np.vander(luma, 3)

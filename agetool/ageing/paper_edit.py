@@ -26,7 +26,7 @@ class PaperEditor:
         self._caae, self._device = caae.to(device), device
 
     @classmethod
-    def of(cls, arrays: dict[str, np.ndarray], sizes: dict, device: str) -> "PaperEditor":
+    def of(cls, arrays: dict[str, np.ndarray], sizes: dict, device: str) -> PaperEditor:
         tensors = {name: torch.tensor(array) for name, array in arrays.items()}
         if sizes["width"] != len(tensors["encoder.0.0.weight"]):  # before memory is spent on it
             raise ValueError("the sizes are not the tensors'")

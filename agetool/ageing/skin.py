@@ -29,7 +29,7 @@ class Skin:
         parts: Parts,
         layout: Layout,
         size: tuple[int, int] = TONE_SIZE,
-    ) -> "Skin":
+    ) -> Skin:
         """Unwrap the face in uint8 `rgb`, whose head crop was parsed into `parts`."""
         places = layout.locate(mesh, size)
         to_head = np.linalg.inv(Placement.of(mesh).crop_to_frame(HEAD))

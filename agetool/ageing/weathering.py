@@ -33,7 +33,7 @@ def _combed(noise: np.ndarray, angle: np.ndarray, steps: int, stride: float) -> 
         displaced(noise, n * x, n * y, False) * (steps + 1 - abs(n))
         for n in range(-steps, steps + 1)
     )
-    return total / np.std(total)
+    return np.asarray(total / np.std(total))
 
 
 def _creases(shading: np.ndarray, sigma: float, width: float) -> np.ndarray:
@@ -87,7 +87,7 @@ class Weather:
         creases = _creases(tone + 0.8 * lines, 4.5, 1.5) + _creases(lines, 1.6, 0.8)
         creases = DEEPEST_CREASE * np.tanh(creases * np.square(lined) * (CREASING / DEEPEST_CREASE))
 
-        places = rng.integers(-12, 13, 2)
+        places = rng.integers(-12, 13, 2).tolist()
         crepe, pores = (np.roll(sheet, places, (0, 1)) for sheet in (self._crepe, self._pores))
         crepe = crepe * ramp(_noise(rng, 4), -1.2, 1.5)
         crepe = blur(crepe, 0.5) - blur(crepe, 2.5)

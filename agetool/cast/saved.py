@@ -43,7 +43,7 @@ class SavedPerson:
             draft.write_bytes(save(arrays, header))
 
     @classmethod
-    def read(cls, path: Path) -> "SavedPerson":
+    def read(cls, path: Path) -> SavedPerson:
         try:
             with safe_open(path, "np") as stored:
                 header = stored.metadata()

@@ -41,10 +41,10 @@ class Table:
         what = f"cannot be {self.content[key]!r}" if key in self else "is missing"
         return AgetoolError(f"{self.where(key)} {what}. {remedy}")
 
-    def table(self, key: str, keys: Collection[str] = ()) -> "Table":
+    def table(self, key: str, keys: Collection[str] = ()) -> Table:
         return Table(self.content.get(key, {}), self.file, self._path_of(key), keys)
 
-    def inner(self, key: str, content: Any, keys: Collection[str]) -> "Table":
+    def inner(self, key: str, content: Any, keys: Collection[str]) -> Table:
         """Read one entry of the list under `key`."""
         return Table(content, self.file, self._path_of(key), keys)
 

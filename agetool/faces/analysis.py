@@ -46,7 +46,7 @@ class Analysis:
         record.commit()
 
     @classmethod
-    def load(cls, path: Path) -> "Analysis":
+    def load(cls, path: Path) -> Analysis:
         try:
             record = Record(path, read_only=True)
             if record.version > ANALYSIS_VERSION:

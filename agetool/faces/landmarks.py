@@ -41,7 +41,7 @@ class Placement:
     roll: float  # radians, clockwise on the screen
 
     @classmethod
-    def of(cls, mesh: np.ndarray) -> "Placement":
+    def of(cls, mesh: np.ndarray) -> Placement:
         (x, y, _), across, down = (_MEASURES @ mesh).tolist()
         size = (math.hypot(*across) * HEIGHT_OVER_WIDTH + math.hypot(*down)) / 2
         return cls(x, y, size, roll_of(across, down))
@@ -61,10 +61,10 @@ class Placement:
         cos, sin = np.cos(self.roll), np.sin(self.roll)
         return np.hypot((x * cos + y * sin) * HEIGHT_OVER_WIDTH, y * cos - x * sin)
 
-    def is_sized_as(self, other: "Placement") -> bool:
+    def is_sized_as(self, other: Placement) -> bool:
         return 0.7 < self.size / other.size < 1.4
 
-    def distance(self, other: "Placement") -> float:
+    def distance(self, other: Placement) -> float:
         """Return how far apart two faces are, in sizes of the larger."""
         return math.hypot(self.x - other.x, self.y - other.y) / max(self.size, other.size)
 

@@ -18,11 +18,11 @@ class Marks:
     commonness: np.ndarray  # (faces, 1): how much more like strangers they are than most faces
 
     @classmethod
-    def plain(cls, vectors: np.ndarray) -> "Marks":
+    def plain(cls, vectors: np.ndarray) -> Marks:
         return cls(vectors, np.ones_like(vectors), np.zeros_like(vectors[:, :1]))
 
     @classmethod
-    def of_table(cls, table: np.ndarray) -> "Marks":
+    def of_table(cls, table: np.ndarray) -> Marks:
         length = table.shape[1] // 2
         return cls(table[:, :length], table[:, length:-1], table[:, -1:])
 
@@ -31,7 +31,7 @@ class Marks:
         """The three parts side by side, for storing and averaging."""
         return np.hstack([self.vectors, self.weights, self.commonness])
 
-    def like(self, other: "Marks") -> float:
+    def like(self, other: Marks) -> float:
         """Return the likeness of one face to another."""
         return float(likeness(self, other)[0, 0])
 
@@ -45,15 +45,15 @@ class Pool:
     clarity: float  # of the clearest
 
     @classmethod
-    def of(cls, marks: Marks, clarity: float, frames: int = 1) -> "Pool":
+    def of(cls, marks: Marks, clarity: float, frames: int = 1) -> Pool:
         return cls(marks, frames * (clarity**2 + 1e-3), clarity)
 
-    def __add__(self, other: "Pool") -> "Pool":
+    def __add__(self, other: Pool) -> Pool:
         share = other.weight / (self.weight + other.weight)
         marks = Marks.of_table(self.marks.table + share * (other.marks.table - self.marks.table))
         return Pool(marks, self.weight + other.weight, max(self.clarity, other.clarity))
 
-    def capped(self, weight: float) -> "Pool":
+    def capped(self, weight: float) -> Pool:
         return Pool(self.marks, min(self.weight, weight), self.clarity)
 
 

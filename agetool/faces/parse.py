@@ -33,7 +33,7 @@ class Parts:
             self._maps[parts] = restore((self._rows @ chosen).reshape(self.chances.shape[:2]))
         return self._maps[parts]
 
-    def without(self, others: Sequence[Placement], own: Placement) -> "Parts":
+    def without(self, others: Sequence[Placement], own: Placement) -> Parts:
         """Leave other people's faces out, and the hair that is nearer to them than to `own`."""
         places = transform(own.crop_to_frame(HEAD), PARSED_PLACES)
         mine = own.reach(places)

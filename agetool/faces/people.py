@@ -25,7 +25,7 @@ class Group:
     def tracks(self) -> list[Track]:
         return sorted(self.members, key=lambda track: track.first)
 
-    def __add__(self, other: "Group") -> "Group":
+    def __add__(self, other: Group) -> Group:
         return Group(self.members | other.members, self.pool + other.pool)
 
     def meets(self, tracks: Sequence[Track]) -> bool:

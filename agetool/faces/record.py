@@ -6,6 +6,7 @@ not yet committed. A path is one face as the tracker followed it.
 
 import json
 import sqlite3
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -60,6 +61,8 @@ class Record:
         """Without a path, the record is in memory. Raises `sqlite3.Error`."""
         name = f"{read_only_uri(path)}&immutable=1" if path and read_only else path or ":memory:"
         self._base = sqlite3.connect(name, uri=read_only, check_same_thread=False)
+        # A photo's record has no one owner: it lasts as long as any of its tracks does.
+        weakref.finalize(self, self._base.close)
         self._base.execute("PRAGMA trusted_schema = OFF")
         if not read_only:
             self._base.executescript(SCHEMA)

@@ -31,7 +31,7 @@ class Glimpse:
     @classmethod
     def of(
         cls, picture: Picture, mesh: np.ndarray, crop_to_frame: np.ndarray | None = None
-    ) -> "Glimpse":
+    ) -> Glimpse:
         if crop_to_frame is None:
             crop_to_frame = Placement.of(mesh).crop_to_frame(FLOW)
         grey = picture.grey(crop_to_frame, (FLOW.pixels, FLOW.pixels))

@@ -48,7 +48,7 @@ class Track:
     def overlaps(self, frames: range) -> bool:
         return self.first < frames.stop and frames.start < self.end
 
-    def part(self, frames: range) -> "Track":
+    def part(self, frames: range) -> Track:
         """Return what lies in `frames`, which it must overlap. It fades where it is cut."""
         return replace(
             self,

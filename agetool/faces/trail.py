@@ -127,7 +127,7 @@ class Trail:
         }
 
     @classmethod
-    def restored(cls, saved: dict[str, Any], last_picture: Picture) -> "Trail":
+    def restored(cls, saved: dict[str, Any], last_picture: Picture) -> Trail:
         trail, (table, weight, clarity) = cls(**saved), saved["pool"]
         trail.pool = Pool(Marks.of_table(np.array(table, np.float32)), weight, clarity)
         trail.glimpse = Glimpse.of(last_picture, trail.mesh, np.array(saved["glimpse"]))

@@ -25,7 +25,7 @@ class View:
     mesh_bytes: bytes
 
     @classmethod
-    def of(cls, picture: Picture, mesh: np.ndarray) -> "View":
+    def of(cls, picture: Picture, mesh: np.ndarray) -> View:
         place = Placement.of(mesh)
         crops = (picture.rgb(place.crop_to_frame(f), (f.pixels,) * 2) for f in (HEAD, ESTIMATOR))
         head, face = (cv2.imencode(".jpg", crop[..., ::-1], JPEG)[1].tobytes() for crop in crops)

@@ -35,7 +35,7 @@ class Reference:
     saved: SavedPerson | None = None
 
     @classmethod
-    def read(cls, path: Path, models: Models) -> "Reference":
+    def read(cls, path: Path, models: Models) -> Reference:
         if path.suffix.lower() == SUFFIX:
             saved = SavedPerson.read(path)
             seen = (models.senses.recognise(Picture.of_rgb(v.head), v.mesh) for v in saved.views)

@@ -82,6 +82,6 @@ def _has_nvenc() -> bool:
         context.width, context.height, context.pix_fmt = 640, 360, "yuv420p"
         context.time_base = Fraction(1, 25)
         context.open()
-    except (ValueError, av.FFmpegError):
+    except ValueError, av.FFmpegError:
         return False
     return True

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import psutil
 
@@ -20,7 +20,6 @@ from agetool.errors import AgetoolError
 
 WORKER_BYTES = 1.5e9  # the models, and a batch of ordinary photos
 PATIENCE = 120.0  # seconds without progress, after which a worker is taken to hang
-Item = TypeVar("Item")
 
 
 class Pool(Protocol):
@@ -33,7 +32,7 @@ class Pool(Protocol):
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def free_memory() -> float:
@@ -184,7 +183,7 @@ def pool_for(jobs: int | str | None, ray: str | None) -> Iterator[Pool]:
         pool.close()
 
 
-def results(
+def results[Item](
     pool: Pool,
     function: Callable,
     groups: Iterable[Sequence[Item]],

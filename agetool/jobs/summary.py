@@ -55,11 +55,11 @@ class FileSummary:
     done_before: bool = False  # by an earlier run, whose result still stands
 
     @classmethod
-    def failure(cls, source: Path, error: str, is_unsupported: bool = False) -> "FileSummary":
+    def failure(cls, source: Path, error: str, is_unsupported: bool = False) -> FileSummary:
         return cls(source, None, error=error, outcome="unsupported" if is_unsupported else "failed")
 
     @classmethod
-    def parsed(cls, text: str | bytes) -> "FileSummary":
+    def parsed(cls, text: str | bytes) -> FileSummary:
         """Read its JSON. Raises ValueError, TypeError or LookupError for anything else."""
         fields = json.loads(text)
         fields["input"] = Path(fields["input"])

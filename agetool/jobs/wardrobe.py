@@ -30,7 +30,7 @@ class Costume:
     minors: Sequence[Track] = ()  # what is not, for the floor's sake
 
     @classmethod
-    def of(cls, role: Role, models: Models) -> "Costume":
+    def of(cls, role: Role, models: Models) -> Costume:
         reading, change = read_person(models.estimator, views_of(role.tracks)), role.change
         if not change:
             return cls(role, reading.age, {})

@@ -3,12 +3,9 @@
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def ahead(items: Iterator[Item], depth: int) -> Generator[Item, None, None]:
+def ahead[Item](items: Iterator[Item], depth: int) -> Generator[Item]:
     """Yield `items`, none of which is None. The worker's exceptions are raised here."""
     worker = ThreadPoolExecutor(1)
     try:

@@ -69,7 +69,7 @@ class Video:
 
 
 class ClipFrame:
-    def __init__(self, clip: "Clip", decoded: Decoded) -> None:
+    def __init__(self, clip: Clip, decoded: Decoded) -> None:
         self._clip, self.frame, self.packet = clip, decoded.frame, decoded.packet
         self.stamp, self.duration = decoded.stamp, decoded.duration
         self.is_damaged, self.is_edited = decoded.is_damaged, False

@@ -20,7 +20,7 @@ class Decoded:
     is_damaged: bool = False
     is_timed: bool = True  # False where the file's timestamp was missing or out of order
 
-    def standing_in(self, stamp: int) -> "Decoded":
+    def standing_in(self, stamp: int) -> Decoded:
         return Decoded(planes.copied(self.frame), stamp, self.duration, is_damaged=True)
 
 

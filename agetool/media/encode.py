@@ -107,7 +107,7 @@ class Encoder:
             return container.streams.video[0].codec_context
 
     @contextmanager
-    def segment(self, folder: Path) -> Iterator["Segment"]:
+    def segment(self, folder: Path) -> Iterator[Segment]:
         folder.mkdir(parents=True)
         with (folder / "packets").open("wb") as file, ExitStack() as stack:
             context: VideoCodecContext | PipedEncoder

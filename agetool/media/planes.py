@@ -53,7 +53,7 @@ def _layout(
 
 def _samples(frame: VideoFrame, plane: int) -> np.ndarray:
     data, kind = frame.planes[plane], "u1" if depth(frame.format) == 8 else "<u2"
-    samples = np.frombuffer(data, kind)  # type: ignore[call-overload]
+    samples = np.frombuffer(data, kind)
     return samples.reshape(data.height, -1)[:, : data.width]
 
 

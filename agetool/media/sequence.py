@@ -30,7 +30,7 @@ class Pattern:
     after: str
 
     @classmethod
-    def of(cls, path: Path) -> "Pattern | None":
+    def of(cls, path: Path) -> Pattern | None:
         """A file that exists under this very name is no pattern."""
         parts = re.fullmatch(r"(.*?)(#+|%0?(\d?)d)([^#%]*)", path.name)
         if not parts or path.suffix.lower() not in stills.SUFFIXES or os.path.lexists(path):
@@ -52,7 +52,7 @@ class Pattern:
 class Still:
     """Its pixels are read only if they are asked for."""
 
-    def __init__(self, sequence: "Sequence", number: int, path: Path) -> None:
+    def __init__(self, sequence: Sequence, number: int, path: Path) -> None:
         self._sequence, self.path = sequence, path
         self.stamp, self.duration, self.is_edited = number, 1, False
 

@@ -34,7 +34,7 @@ class Header:
     timecode: str | None
 
 
-def open_still(path: Path) -> "Exr | Raster":
+def open_still(path: Path) -> Exr | Raster:
     return Exr(path) if path.suffix.lower() == ".exr" else Raster(path)
 
 

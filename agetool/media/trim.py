@@ -23,7 +23,7 @@ class Window:
     cuts_end: bool
     starts_at_zero: bool = False
 
-    def from_zero(self) -> "Window":
+    def from_zero(self) -> Window:
         return replace(self, starts_at_zero=True)
 
     @property

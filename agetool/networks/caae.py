@@ -17,7 +17,7 @@ class Condition:
     race: Array  # (batch, races), shares that add up to 1
     sex: Array  # (batch, sexes), likewise
 
-    def aged(self, age: Array) -> "Condition":
+    def aged(self, age: Array) -> Condition:
         return Condition(age, self.race, self.sex)
 
 

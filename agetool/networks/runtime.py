@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +21,6 @@ CPU = "CPUExecutionProvider"
 HALF_IS_SAFE = ("parser", "estimator")
 OUT_OF_MEMORY = re.compile("out of memory|failed to allocate|alloc_failed", re.IGNORECASE)
 SHAPES = 16  # of input, for which a network keeps a session
-Result = TypeVar("Result")
 
 
 def onnx_fault() -> str | None:
@@ -103,7 +102,7 @@ def _is_lack_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or bool(OUT_OF_MEMORY.search(str(error)))
 
 
-def in_parts(run: Callable[..., Result], *columns: Any) -> list[Result]:
+def in_parts[Result](run: Callable[..., Result], *columns: Any) -> list[Result]:
     """Return `run`'s result for the whole batch or, while memory runs out, for each half."""
     try:
         return [run(*columns)]

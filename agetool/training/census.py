@@ -39,7 +39,7 @@ class Census:
     notes: Sequence[str] = ()
 
     @classmethod
-    def of(cls, packs: Iterable[Pack], **rest: Any) -> "Census":
+    def of(cls, packs: Iterable[Pack], **rest: Any) -> Census:
         rows = [
             [a[p.meshed] for a in (p.ages, p.sexes, p.races, p.held_out, p.frontal, p.people)]
             for p in packs

@@ -135,7 +135,7 @@ class DetectorTask(Task):
         rng, figures = np.random.default_rng(0), {}
         for pack in self.packs:
             found = []
-            for index in np.flatnonzero(pack.held_out & has_face(pack))[:300]:
+            for index in np.flatnonzero(pack.held_out & has_face(pack))[:300].tolist():
                 scene = Scene(self.unseen_scenery, rng)
                 scene.add_face(pack, index, np.exp(rng.uniform(np.log(20), np.log(160))))
                 scenes, targets = stacked([(scene.rgb, targets_for(scene.boxes[:1]))])

@@ -51,7 +51,7 @@ def pair_figures(packs: Iterable[Pack], mark: Callable[[np.ndarray], Marks]) -> 
     for pack in packs:
         rows = np.flatnonzero(pack.held_out & pack.meshed & (pack.people != ""))[:1500]
         if 1 < len(set(pack.people[rows])) < len(rows):
-            marks = mark(np.stack([pack.crop(row, EMBEDDING) for row in rows]))
+            marks = mark(np.stack([pack.crop(row, EMBEDDING) for row in rows.tolist()]))
             pairs = np.triu_indices(len(rows), 1)
             same = (pack.people[rows, None] == pack.people[rows])[pairs]
             right = accuracy(likeness(marks, marks)[pairs], same)[0]

@@ -90,7 +90,7 @@ class MeshTask(Task):
         rng, figures, accepted = np.random.default_rng(0), {}, []
         for pack in self.packs:
             samples: list[tuple[np.ndarray, ...]] = []
-            for index in np.flatnonzero(pack.held_out & pack.meshed)[:500]:
+            for index in np.flatnonzero(pack.held_out & pack.meshed)[:500].tolist():
                 crop_to_image, mesh = self._framed(pack, index, rng)
                 samples.append((warp(pack.image(index), crop_to_image, SIZE), mesh))
             if samples:

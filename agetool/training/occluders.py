@@ -25,14 +25,14 @@ class Scenery:
         self._pictures = list(pictures)
 
     @classmethod
-    def of(cls, pack: Pack, held_out: bool = False) -> "Scenery":
+    def of(cls, pack: Pack, held_out: bool = False) -> Scenery:
         chosen = np.flatnonzero((pack.held_out == held_out) & ~pack.meshed).tolist()
         return cls([pack.image(i) for i in chosen if not len(pack.boxes(i))])
 
     @classmethod
-    def of_corners(cls, packs: Iterable[Pack]) -> "Scenery":
+    def of_corners(cls, packs: Iterable[Pack]) -> Scenery:
         """Make do with what lies beside the faces."""
-        pictures = (p.image(n) for p in packs for n in np.flatnonzero(~p.held_out)[:CORNERS])
+        pictures = (p.image(int(n)) for p in packs for n in np.flatnonzero(~p.held_out)[:CORNERS])
         return cls([rgb[-len(rgb) // 4 :, : rgb.shape[1] // 4 + 1].copy() for rgb in pictures])
 
     def __len__(self) -> int:
@@ -71,7 +71,7 @@ def occlude(
         shape[np.sign(edge - place.y) * (np.arange(pixels) - edge) > 0] = 255
     alpha = cv2.GaussianBlur(shape.astype(np.float32) / 255, (0, 0), rng.uniform(0.4, 1.3))
     if kind < 0.85:
-        shadow = np.roll(cv2.blur(alpha, (9, 9)), rng.integers(-3, 6, 2), (0, 1))
+        shadow = np.roll(cv2.blur(alpha, (9, 9)), rng.integers(-3, 6, 2).tolist(), (0, 1))
         shadow = shadow * rng.uniform(0, 0.4)
         rgb = cv2.blendLinear(np.zeros_like(rgb), rgb, shadow, 1 - shadow)
     return cv2.blendLinear(colour, rgb, alpha, 1 - alpha), alpha
@@ -80,7 +80,7 @@ def occlude(
 def masked(rgb: np.ndarray, mesh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Put a cloth mask, or now and then dark glasses, on the face in a square uint8 crop."""
     if rng.random() < 0.8:
-        outlines = [mesh[[*MASK_HEM, rng.choice(NOSE_BRIDGE)]]]
+        outlines = [mesh[[*MASK_HEM, int(rng.choice(NOSE_BRIDGE))]]]
         colour = MASK_COLOURS[rng.integers(len(MASK_COLOURS))] + rng.normal(0, 14, 3)
     else:
         outlines, colour = [mesh[lens] for lens in LENSES], rng.uniform(0, 45) + np.zeros(3)

@@ -38,7 +38,7 @@ class Pack:
         self.masked: np.ndarray = np.diff(self._arrays["mask_offsets"]) > 0
 
     @classmethod
-    def read(cls, path: Path) -> "Pack":
+    def read(cls, path: Path) -> Pack:
         try:
             with np.load(path) as stored:
                 if (version := int(stored["version"])) > PACK_VERSION:

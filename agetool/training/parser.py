@@ -175,7 +175,7 @@ class ParserTask(Task):
     def evaluate(self) -> dict[str, float]:
         both, either = np.zeros((2, len(Part)))
         for pack in self.packs:
-            for index in np.flatnonzero(pack.held_out & pack.masked & pack.meshed)[:400]:
+            for index in np.flatnonzero(pack.held_out & pack.masked & pack.meshed)[:400].tolist():
                 head = self.head(pack, index)
                 rgb, labels = head.cut(Placement.of(head.mesh).crop_to_frame(HEAD))
                 labels = magnify_labels(labels)

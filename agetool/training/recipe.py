@@ -59,7 +59,7 @@ class Recipe:
             raise ValueError("[packs] needs a share above 0 for each pack")
 
     @classmethod
-    def read(cls, name: str | Path, settings: Sequence[str] = (), base: str = "") -> "Recipe":
+    def read(cls, name: str | Path, settings: Sequence[str] = (), base: str = "") -> Recipe:
         """Read the built-in recipe of this name, or else the file.
 
         Each setting is a line of TOML, such as `network.by_race = false`, that replaces one of its.
@@ -93,14 +93,14 @@ class Recipe:
             _lines(asdict(self) | {"minutes": {} if self.minutes == math.inf else self.minutes})
         )
 
-    def for_packs(self, shares: dict[str, float]) -> "Recipe":
+    def for_packs(self, shares: dict[str, float]) -> Recipe:
         """Name only the data that a run really has, so that its card does too."""
         if shares == self.packs or "donors" not in self.network:
             return replace(self, packs=shares)
         donors = {name: n for name, n in self.network["donors"].items() if name in shares}
         return replace(self, packs=shares, network=self.network | {"donors": donors or shares})
 
-    def changed(self, **values: float | None) -> "Recipe":
+    def changed(self, **values: float | None) -> Recipe:
         try:
             return replace(self, **{k: v for k, v in values.items() if v is not None})  # type: ignore[arg-type]
         except ValueError as error:

@@ -58,7 +58,7 @@ class Scene:
         picture = pack.image(index)
         reach = size * (rng.uniform(0.62, 0.9) if crowded else rng.uniform(0.8, 3))
         alpha = self._paste(picture, to_scene, centre, reach)
-        moved = _moved(boxes, to_scene, flip < 0)
+        moved = _moved(boxes, to_scene, bool(flip < 0))
         self.boxes[alpha_at(alpha, self.boxes) > 0.3, 0] = 0  # covered now
         moved[alpha_at(alpha, moved) < 0.8, 0] = 0
         self.boxes = np.vstack([self.boxes, moved])
@@ -114,7 +114,9 @@ class Scene:
             zoom = min(
                 self._rng.uniform(14, 36) / heights[self.boxes[:, 0] >= SURE].min(initial=60), 1
             )
-            small = cv2.resize(self.rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+            small = cv2.resize(
+                self.rgb, None, fx=float(zoom), fy=float(zoom), interpolation=cv2.INTER_AREA
+            )
             self.rgb = cv2.resize(small, (PIXELS, PIXELS), interpolation=cv2.INTER_CUBIC)
         return degraded(self.rgb, self._rng, 0.8)
 

@@ -60,7 +60,7 @@ def walk(inputs: Sequence[Path], avoid: Sequence[Path]) -> Iterator[Found]:
 
 
 def _matches(
-    pattern: Path, avoid: Sequence[Path], seen: set, siblings: "_Siblings"
+    pattern: Path, avoid: Sequence[Path], seen: set, siblings: _Siblings
 ) -> Iterator[Found]:
     root, written = root_of(pattern), [path.resolve() for path in avoid]
     names = sorted(glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True))  # noqa: PTH207

@@ -130,7 +130,7 @@ class _Tail:
             size, self._table = struct.unpack_from(f"{self._order}II", data, entry + 4)
             table = data[index + self._table :][:size]
             self._rows = list(struct.iter_unpack(f"{self._order}IIIHH", table))
-        except (ValueError, struct.error):
+        except ValueError, struct.error:
             return
         spans = [
             (kind >> 16 & 0xFF, index + at, index + at + n) for kind, n, at, *_ in self._rows[1:]

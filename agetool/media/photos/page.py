@@ -43,7 +43,7 @@ class Page:
     is_edited: bool = field(default=False, init=False)
 
     @classmethod
-    def of(cls, image: Image.Image, orientation: int) -> "Page":
+    def of(cls, image: Image.Image, orientation: int) -> Page:
         """Take an image of 8 bits or fewer."""
         image = image.convert("L") if image.mode == "1" else image
         palette = np.reshape(image.getpalette() or [], (-1, 3)) if "P" in image.mode else None
@@ -53,7 +53,7 @@ class Page:
         return cls(layers, 3 if len(layers) > 2 else 1, 255, orientation, *facts)
 
     @classmethod
-    def of_array(cls, samples: np.ndarray, highest: int, orientation: int) -> "Page":
+    def of_array(cls, samples: np.ndarray, highest: int, orientation: int) -> Page:
         layers = list(np.ascontiguousarray(np.atleast_3d(samples).transpose(2, 0, 1)))
         colours = 3 if len(layers) > 2 else 1
         return cls(layers, colours, highest, orientation, has_alpha=len(layers) > colours)
@@ -86,7 +86,7 @@ class Page:
             self._shades, self.is_edited = [shade.copy() for shade in self._shades], True
         return self.picture()
 
-    def fresh(self) -> "Page":
+    def fresh(self) -> Page:
         return replace(self)
 
     def stored(self) -> list[np.ndarray]:
@@ -138,7 +138,7 @@ class Carried:
     dpi: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, info: dict) -> "Carried":
+    def of(cls, info: dict) -> Carried:
         xmp = info.get("xmp")
         xmp = xmp.encode() if isinstance(xmp, str) else xmp
         return cls(info.get("exif"), info.get("icc_profile"), xmp, info.get("dpi"))

@@ -106,7 +106,7 @@ class Photo:
                 yield
         except UnsupportedError as error:
             raise UnsupportedFileError(f"{self.path} {error}.") from error
-        except (AgetoolError, MemoryError):
+        except AgetoolError, MemoryError:
             raise
         except Exception as error:  # the decoders' errors share no narrower base
             raise AgetoolError(
@@ -133,7 +133,7 @@ class Photo:
     def frame_at(self, seconds: float) -> Picture:
         return self.pages[0].picture()
 
-    def fresh(self) -> "Photo":
+    def fresh(self) -> Photo:
         """Return the photo without its edits, and without decoding it again."""
         photo = copy(self)
         photo._pages = [page.fresh() for page in self.pages]

@@ -145,7 +145,7 @@ def collect_atoms(
     usual = _usual_directions(donors)
     regions = np.stack([cv2.resize(region, ATOM_SIZE) for region in region_maps(surveyor.layout)])
     maps, chosen = np.zeros((count, *ATOM_SIZE[::-1]), np.float32), []
-    level = np.sqrt(
+    level: np.ndarray = np.sqrt(
         sum(blur(donor.lines**2, 14) for donor in donors)
         / (sum(blur(cv2.resize(donor.visible, ATOM_SIZE), 14) for donor in donors) + 1)
     )

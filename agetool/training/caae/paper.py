@@ -116,7 +116,7 @@ class PaperTask(Task):
     def evaluate(self) -> dict[str, float]:
         errors = []
         for pack in self.packs:
-            for index in np.flatnonzero(pack.held_out & pack.frontal)[:200]:
+            for index in np.flatnonzero(pack.held_out & pack.frontal)[:200].tolist():
                 crop, (age, _, race) = pack.crop(index, PORTRAIT), self.labeller.labels(pack, index)
                 made = self._editor().faces(crop[None], [age], race[None])
                 errors.append(np.abs(made - crop).mean())

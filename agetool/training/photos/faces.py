@@ -64,7 +64,7 @@ def _find(path: Path, models: Models) -> Found:
     entry = home() / "cache" / "faces-1" / key[:2] / f"{key}.npy"
     try:
         meshes, was_cached = np.load(entry).reshape(-1, POINTS, 3), True
-    except (OSError, ValueError, EOFError):
+    except OSError, ValueError, EOFError:
         tracks = analyse_pictures([picture], models).tracks
         meshes, was_cached = np.array([next(t.sightings()).mesh for t in tracks], "f4"), False
         np.save(buffer := io.BytesIO(), meshes)

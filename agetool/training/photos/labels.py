@@ -56,7 +56,7 @@ class Label:
     race: str = ""
     person: str = ""
 
-    def over(self, other: "Label") -> "Label":
+    def over(self, other: Label) -> Label:
         return Label(*(getattr(self, f.name) or getattr(other, f.name) for f in fields(self)))
 
     @property
