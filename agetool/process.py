@@ -9,6 +9,12 @@ import sys
 TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # glibc's mallopt parameters
 
 
+def use_utf8_names() -> None:
+    """Under an ASCII locale no accented file name can be spelt, so start again in UTF-8 mode."""
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def tune(is_worker: bool = False) -> None:
     """A command calls this before NumPy and OpenCV are imported. A worker keeps to one core."""
     # Their idle threads spin, and take the cores that the codecs need.

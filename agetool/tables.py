@@ -6,6 +6,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import product
 from pathlib import Path, PurePosixPath
 
 from charset_normalizer import from_bytes
@@ -40,6 +42,17 @@ def plain(cell: str) -> str:
     return re.sub("[\N{MINUS SIGN}\N{HYPHEN}-\N{EM DASH}]", "-", text)
 
 
+def _word(heading: str) -> str:
+    return re.sub(r"\(.*\)|[^a-z]", "", heading.lower())
+
+
+def _is_slip(typed: str, word: str) -> bool:
+    """Short words are near too many others, so only their letters out of order count."""
+    if len(word) < 6:
+        return len(word) > 2 and sorted(typed) == sorted(word)
+    return abs(len(typed) - len(word)) < 2 and SequenceMatcher(None, typed, word).ratio() > 0.8
+
+
 class FileTable[Value]:
     def __init__(
         self,
@@ -57,6 +70,7 @@ class FileTable[Value]:
         self.rows: dict[tuple[str, ...], Row[Value]] = {}
         self._users: dict[int, Path] = {}
         self._mistakes: list[str] = []
+        self.notes: list[str] = []
         for row in self._read():
             if (first := self.rows.setdefault(_key(row.name), row)).value != row.value:
                 raise AgetoolError(
@@ -107,7 +121,8 @@ class FileTable[Value]:
                 io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
             )
             try:
-                if columns := next(filter(None, map(self._columns, rows)), None):
+                if headings := next(filter(self._columns, rows), None):
+                    self._check_unread(headings, columns := self._columns(headings))
                     for cells in rows:
                         if self._columns(cells) != columns and (
                             row := self._row(rows.line_num, cells, columns)
@@ -126,8 +141,7 @@ class FileTable[Value]:
 
     def _columns(self, cells: list[str]) -> list[str | None]:
         """Return each column's meaning, if these are the headings."""
-        words = (re.sub(r"\(.*\)|[^a-z]", "", cell.lower()) for cell in cells)
-        columns = [self._headings.get(word) for word in words]
+        columns = [self._headings.get(_word(cell)) for cell in cells]
         known = [column for column in columns if column]
         if "file" not in known or len(set(known)) < 2:
             return []
@@ -141,6 +155,22 @@ class FileTable[Value]:
                     "in the photo, call it age. If not, give it a name without that word."
                 )
         return columns
+
+    def _check_unread(self, cells: list[str], columns: list[str | None]) -> None:
+        """Refuse a misspelt heading, and name the other columns that are not read."""
+        unread = [
+            c.strip() for c, column in zip(cells, columns, strict=True) if c.strip() and not column
+        ]
+        missing = [word for word, column in self._headings.items() if column not in columns]
+        for cell, word in product(unread, missing):
+            if _is_slip(_word(cell), word):
+                raise AgetoolError(
+                    f"{self.path} has a column {cell!r}, which is not understood. Call it {word} "
+                    "if that was meant. If not, give it another name."
+                )
+        if unread:
+            names = ", ".join(map(repr, unread[:NAMED])) + " and more" * (len(unread) > NAMED)
+            self.notes.append(f"These columns of {self.path} were not read: {names}.")
 
     def _row(self, line: int, cells: list[str], columns: list[str | None]) -> Row[Value] | None:
         where = f"{self.path}, line {line}"

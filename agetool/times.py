@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,11 @@ TIMECODE = r"(\d{1,2})[:;]([0-5]\d)[:;]([0-5]\d)[:;](\d{2,3})"
 NUMBER = r"(\d{1,9})f"
 FORMS = "seconds, a time such as 1:02:03.5, a timecode such as 01:02:03:12, or a frame such as 86f"
 SLACK = 0.0011  # seconds; Matroska rounds its timestamps to thousandths
+
+
+def fraction_of(ratio: Any) -> Fraction:
+    """Take one of PyAV's ratios. One that is missing or undefined gives 0."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
 
 
 def seconds_in(text: str, where: str = "--at") -> float:

@@ -15,12 +15,12 @@ from agetool.training.packs import Pack
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pack", type=Path)
-    parser.add_argument("estimators", nargs="*", default=["dssae", "plain"])
+    parser.add_argument("estimators", nargs="*", default=["plain", "dssae"])
     args = parser.parse_args()
     pack = Pack.read(args.pack)
     rows = pack.unseen(pack.meshed)
     print(f"{(pack.held_out & pack.meshed).sum() - len(rows)} copies were left out.\n")
-    networks = (Network("estimator", chosen_estimator(name, None)) for name in args.estimators)
+    networks = (Network("estimator", chosen_estimator(name)) for name in args.estimators)
     marks = [marks_for(pack, rows, network) for network in networks]
     groups = groups_of(pack.ages[rows].mean(1), pack.sexes[rows], pack.races[rows])
     members = {"All": np.ones(len(rows), bool)}

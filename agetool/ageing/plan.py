@@ -11,7 +11,12 @@ from agetool.faces.estimate import Reading
 from agetool.networks.contracts import OLDEST, RACES, SEXES
 
 ADULT = 18
-MAYBE_MINOR = 0.25  # from this chance of being under 18, a face counts as a minor's
+# A face is de-aged only if its chance of being under SURELY_ADULT is less than DOUBT.
+# benchmarks/floor.py measures what other values would let through, and turn away.
+SURELY_ADULT, DOUBT = 23, 0.05
+MAY_BE_MINOR = f"left alone: may be under {ADULT}"
+ALREADY_AT_FLOOR = f"left alone: already about {ADULT}, the youngest allowed"
+LEAST_CHANGE = 0.999  # years; less does not show, and would only cost a new encoding
 STRONGEST, LARGEST_SEED = 2, 999_999
 
 
@@ -54,6 +59,12 @@ class Change:
             if isinstance(value := getattr(self, name), Real):
                 object.__setattr__(self, name, float(value))
 
+    @property
+    def in_words(self) -> str:
+        """Say the ages, as in "from 31 to 50"."""
+        source = "" if self.source_age is None else f"from {self.source_age:g} "
+        return source + (f"by {self.by:+g} years" if self.to is None else f"to {self.to:g}")
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -66,12 +77,16 @@ class Plan:
     race: np.ndarray
     hair: Literal["auto", "keep"] | float
     seed: int
-    floored: bool = False  # whether the floor held this edit back
+    held_back: str = ""  # how the floor held this edit back, in words for the user
+
+    @property
+    def changes_age(self) -> bool:
+        return abs(self.target_age - self.source_age) >= LEAST_CHANGE
 
     @property
     def changes_anything(self) -> bool:
         dyed = not isinstance(self.hair, str)
-        return self.strength > 0 and (self.target_age != self.source_age or dyed)
+        return self.strength > 0 and (self.changes_age or dyed)
 
 
 def plan_without_floor(change: Change, reading: Reading) -> Plan:
@@ -84,16 +99,32 @@ def plan_without_floor(change: Change, reading: Reading) -> Plan:
     return Plan(source, target, change.strength, sex, race, change.hair, change.seed)
 
 
-def plan_for(change: Change, reading: Reading) -> Plan:
-    plan = plan_without_floor(change, reading)
+def may_be_minor(reading: Reading) -> bool:
+    """Go by the low end of the estimate: its mean takes nearly half of teenagers for adults."""
+    return reading.chance_under(SURELY_ADULT) >= DOUBT
+
+
+def plan_for(change: Change, reading: Reading, guard: Reading | None = None) -> Plan:
+    """`guard` is the reading that the floor goes by, where that is not `reading`."""
+    plan, guard = plan_without_floor(change, reading), guard or reading
     source, asked = plan.source_age, plan.source_age - plan.target_age
-    if asked <= 0:
+    if asked <= 0 or not plan.changes_anything:
         return plan
+    if not plan.changes_age:
+        return replace(plan, target_age=source)
     # The estimate counts even beside --from, which could otherwise call a child 60.
-    room = min(source, reading.age) - ADULT
-    if room <= 0 or reading.years[:ADULT].sum() >= MAYBE_MINOR:
-        return replace(plan, target_age=source, strength=0, floored=True)
+    room = min(source, guard.age) - ADULT
+    if room < 0 or may_be_minor(guard):
+        return replace(plan, target_age=source, strength=0, held_back=MAY_BE_MINOR)
+    if room < LEAST_CHANGE:
+        return replace(plan, target_age=source, strength=0, held_back=ALREADY_AT_FLOOR)
     years = min(asked, room)
-    strength = min(plan.strength, room / years)
-    floored = years < asked or strength < plan.strength
-    return replace(plan, target_age=source - years, strength=strength, floored=floored)
+    strength, held_back = min(plan.strength, room / years), []
+    if years < asked:
+        why = f", since the face looks {guard.age:.0f}" if guard.age < source - 1 else ""
+        held_back.append(f"asked for {plan.target_age:.0f}, stopped at {source - years:.0f}{why}")
+    if strength < plan.strength:
+        held_back.append(f"strength {plan.strength:g} cut to {strength:.2g}, to stay over {ADULT}")
+    return replace(
+        plan, target_age=source - years, strength=strength, held_back="; ".join(held_back)
+    )

@@ -27,6 +27,7 @@ app.add_typer(models.app, name="models")
 
 
 def main() -> None:
+    process.use_utf8_names()
     process.tune()
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every name fits every encoding
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -36,7 +37,7 @@ def main() -> None:
     except AgetoolError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
-    except ImportError as error:
+    except (ImportError, MemoryError) as error:
         from agetool.jobs.doctor import explained
 
         print(f"Error: {explained(error)}", file=sys.stderr)

@@ -110,7 +110,7 @@ def run(
     quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
-    """Make faces older or younger. Nobody is de-aged below 18.
+    """Make faces older or younger. De-ageing stops at 18, and skips faces that may be younger.
 
     If a run is stopped, the same command carries on from there.
 
@@ -164,6 +164,8 @@ def run(
         tally.add(file)
         for line in described(file, quiet, is_one_of_many=len(summary.files) > MOST_LISTED):
             print(line, file=sys.stderr)
+    for note in summary.notes:
+        print(note, file=sys.stderr)
     if len(summary.files) > 1 and (tally.failed or not quiet):
         print(tally, file=sys.stderr)
     if not quiet and not dry_run:

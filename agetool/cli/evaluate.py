@@ -20,7 +20,7 @@ def run(
     weights: options.Weights = None,
     judge: Annotated[
         str | None,
-        Option(metavar="NAME|PATH", help="The estimator that reads ages: dssae, plain or a file."),
+        Option(metavar="NAME|PATH", help="The estimator that reads ages: plain, dssae or a file."),
     ] = None,
     faces: Annotated[int, Option(help="The most faces to score.")] = 80,
     raw: Annotated[

@@ -24,11 +24,14 @@ def list_models(
 
     Example: agetool models list --weights open
     """
-    for model, path in store.chosen_files(weights, detector, recogniser, estimator).items():
+    given = store.Weights.of(weights)
+    for model, path in store.chosen_files(given, detector, recogniser, estimator).items():
         origin = store.origin_of(model, path) or "yours"
         if not path.is_file():
             raise AgetoolError(f"{path} does not exist. Check the path.")
-        print(f"{model:<10} {origin:<9} {path}")
+        print(f"{model:<11} {origin:<9} {path}")
+    for sentence in given.unused:
+        typer.echo(sentence, err=True)
 
 
 @app.command()

@@ -32,11 +32,11 @@ Hair = Annotated[
 Seed = Annotated[int, Option(help="Another number gives other wrinkles.")]
 Weights = Annotated[
     str | None,
-    Option(metavar="open|PATH", help="open, a CAAE file, or a folder from `agetool train`."),
+    Option(metavar="open|PATH", help="open, or a file or a folder from `agetool train`."),
 ]
 Estimator = Annotated[
     str | None,
-    Option(metavar="NAME|PATH", help="What reads age, sex and race: dssae, plain or a file."),
+    Option(metavar="NAME|PATH", help="What reads age, sex and race: plain, dssae or a file."),
 ]
 Detector = Annotated[str | None, Option(metavar="PATH", help="An SCRFD model, or built-in.")]
 Recogniser = Annotated[

@@ -48,8 +48,10 @@ def run(
         at=seconds_in(at),
         change=agetool.Change(by=0, source_age=source_age, strength=strength, seed=seed, **traits),
         colorspace=colorspace,
-        models=agetool.Models(weights, detector, device.lower(), estimator=estimator),
+        models=(models := agetool.Models(weights, detector, device.lower(), estimator=estimator)),
         overwrite=overwrite,
     )
+    for note in models.notes:
+        print(note, file=sys.stderr)
     if not quiet:
         print(f"{output}: {counted(people, 'person')}.", file=sys.stderr)

@@ -42,6 +42,9 @@ def run(
 
     Example: agetool scan edit.mov -o cast.toml
     """
+    models = agetool.Models(
+        weights, detector, device.lower(), recogniser=recogniser, estimator=estimator
+    )
     with shown(quiet) as progress:
         found = agetool.scan(
             source,
@@ -49,9 +52,7 @@ def run(
             match=match or (),
             colorspace=colorspace,
             work_dir=work_dir,
-            models=agetool.Models(
-                weights, detector, device.lower(), recogniser=recogniser, estimator=estimator
-            ),
+            models=models,
             overwrite=overwrite,
             progress=progress,
         )
@@ -65,7 +66,8 @@ def run(
             f"{counted(len(person.shots), 'shot')}{check}."
         )
     lines.append(f"Their faces are in {found.contact_sheets[0]}. Give them ages in the sheet.")
-    for line in ([] if quiet else lines) + [f"{source}: {note}" for note in found.notes]:
+    notes = [*(f"{source}: {note}" for note in found.notes), *models.notes]
+    for line in ([] if quiet else lines) + notes:
         print(line, file=sys.stderr)
 
 

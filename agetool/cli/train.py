@@ -11,7 +11,7 @@ import agetool
 from agetool.cli import options
 from agetool.cli.bars import shown
 
-MODELS = "caae, detector, dssae, embedding, estimator, matcher, mesh or parser."
+MODELS = "caae, detector, dssae, embedding, estimator, matcher, mesh, orientation or parser."
 
 
 def run(

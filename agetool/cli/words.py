@@ -34,12 +34,14 @@ class Tally:
 def described(file: FileSummary, quiet: bool, is_one_of_many: bool) -> Iterator[str]:
     """Whatever differs from what was asked for is said even when quiet."""
     if file.outcome == "to do":
-        yield f"Would write {file.output} from {file.input}."
+        yield f"Would write {file.output} from {file.input}: {file.asked}."
     elif file.error:
         yield f"Error: {file.error}"
     elif not file.done_before:
         if not is_one_of_many:
             yield from _people(file, quiet)
+        else:
+            yield from (f"{file.input}: {sentence}" for sentence in file.held_back)
         yield from _ranges(file, ("damaged", "doubtful") if quiet or is_one_of_many else None)
         yield from (f"{file.output or file.input}: {note}" for note in file.notes)
 
@@ -63,17 +65,26 @@ def _people(file: FileSummary, quiet: bool) -> Iterator[str]:
         yield f"{file.output or file.input}: edited {edited} of {everyone}{frames}."
         for number, (name, faces) in enumerate(people.items(), 1):
             is_edited, is_floored = any(f.edited for f in faces), any(f.floored for f in faces)
-            if is_floored or (
-                is_edited and not quiet and (edited <= MOST_LISTED or number <= MOST_LISTED)
+            if (
+                is_floored
+                or (not edited and number <= MOST_LISTED and faces[0].note)
+                or (is_edited and not quiet and (edited <= MOST_LISTED or number <= MOST_LISTED))
             ):
                 yield f"  {name}: {_outcome(faces)}"
 
 
 def _outcome(faces: list[Person]) -> str:
     if not (edited := [face for face in faces if face.edited]):
-        return "left untouched by the floor of 18 years, since they may be a minor."
-    floor = ", held back by the floor of 18 years" if any(face.floored for face in faces) else ""
-    return f"from {edited[-1].source_age:.0f} to {edited[-1].target_age:.0f}{floor}."
+        return f"{next(face.note for face in faces if face.note)}."
+    notes = dict.fromkeys(
+        face.note if face.edited else f"track {face.track} {face.note}"
+        for face in faces
+        if face.floored
+    )
+    return (
+        "; ".join([f"from {edited[-1].source_age:.0f} to {edited[-1].target_age:.0f}", *notes])
+        + "."
+    )
 
 
 def _ranges(file: FileSummary, kinds: tuple[str, ...] | None) -> Iterator[str]:

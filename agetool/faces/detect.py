@@ -10,6 +10,7 @@ from scipy.special import logit
 from agetool.errors import AgetoolError
 from agetool.faces.landmarks import Placement, roll_of
 from agetool.faces.mesh import Fit
+from agetool.faces.orientation import QUARTER
 from agetool.geometry import scale_of, scaling, transform
 from agetool.networks.contracts import Framing
 from agetool.networks.runtime import open_session
@@ -33,6 +34,7 @@ class Search:
     confirming: tuple[float, float]  # the score that confirms a small face, and a large one
     lowest: float = THRESHOLD  # for upright faces
     crowd_side: int = 0  # for a further search, where the faces found are small
+    way_up: int = 0  # the quarter turns clockwise by which the picture's upright faces lean
 
 
 # A clip gives a true face many chances, and a false one as many, so its bar is higher.
@@ -54,22 +56,25 @@ class Detector:
         self._is_ours = "agetool_model" in session.get_modelmeta().custom_metadata_map
 
     def find(self, picture: Picture, search: Search, quarters: int = 0) -> list[Placement]:
-        """Return likely faces that lean this many quarter turns, the largest first.
+        """Return likely faces that lean this many quarter turns more, the largest first.
 
         A face may be listed once for each side.
         """
         sides = search.turned_sides if quarters else search.sides
         longest = min(max(picture.size), 1.35 * np.prod(picture.size) ** 0.5)  # less for a panorama
         lowest = search.lowest if self._is_ours and not quarters else THRESHOLD
+        lean = (quarters + search.way_up) % 4
         zooms = sorted({min(side / longest, 2) for side in sides}, reverse=True)
-        found = [face for zoom in zooms for face in self._search(picture, zoom, quarters, lowest)]
+        found = [face for zoom in zooms for face in self._search(picture, zoom, lean, lowest)]
         closer = min(search.crowd_side / longest, 2) * (not quarters)
         if closer > 1.3 * zooms[0] and any(
             s > SURE and p.size * zooms[0] < FAINT for s, p in found
         ):
-            found += self._search(picture, closer, quarters, THRESHOLD)
+            found += self._search(picture, closer, lean, THRESHOLD)
         if not quarters:  # a face that the frame cuts off is found with room around it
-            whole = Placement(picture.size[0] / 2, picture.size[1] / 2, min(picture.size), 0)
+            whole = Placement(
+                picture.size[0] / 2, picture.size[1] / 2, min(picture.size), lean * QUARTER
+            )
             found += self._detect(picture, whole.crop_to_frame(ROOMY), (ROOMY.pixels,) * 2)
         return sorted((place for _, place in found), key=lambda place: -place.size)
 
@@ -97,11 +102,11 @@ class Detector:
         needed = (
             np.interp(place.size, (32, 96), search.confirming) - bonus if self._is_ours else 0.5
         )
-        if np.cos(place.roll) < 0.5:
+        if np.cos(place.roll - search.way_up * QUARTER) < 0.5:
             needed = TURNED_BAR if self._is_ours else 0.7
         if (score := self._score(picture, place)) <= needed:
             return False
-        turned = (replace(place, roll=place.roll + n * np.pi / 2) for n in (1, 2, 3))
+        turned = (replace(place, roll=place.roll + n * QUARTER) for n in (1, 2, 3))
         return all(self._score(picture, other) < score for other in turned)
 
     def confirms_speck(self, picture: Picture, place: Placement) -> bool:

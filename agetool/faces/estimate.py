@@ -22,6 +22,9 @@ class Reading:
     def age(self) -> float:
         return float(self.years @ np.arange(OLDEST + 1))
 
+    def chance_under(self, age: int) -> float:
+        return float(self.years[:age].sum())
+
 
 def read_faces(estimator: Network, crops: np.ndarray) -> list[Reading]:
     """Read each crop, together with its mirror image."""

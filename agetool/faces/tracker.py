@@ -11,6 +11,7 @@ from agetool.faces.cuts import CutFinder
 from agetool.faces.detect import Detector, Search
 from agetool.faces.landmarks import Placement
 from agetool.faces.mesh import SMALLEST_FACE, Fit, fit_mesh, fit_meshes
+from agetool.faces.orientation import quarters_of, righted
 from agetool.faces.recognise import Recogniser
 from agetool.faces.record import Record
 from agetool.faces.track import Track
@@ -33,6 +34,7 @@ CHASE = 3  # frames for which a lost face is looked for around its place
 class Senses:
     detector: Detector
     mesh: Network
+    orientation: Network
     recognise: Recogniser
 
 
@@ -185,30 +187,46 @@ class Tracker:
                 seen = places if is_upright else detector.around(picture, trail.place)
                 trail.looks += 1
                 trail.hits += any(trail.place.distance(place) < SAME_FACE for place in seen)
-        self._take_up(picture, places)
+        self._take_up(picture, places, self._search)
         # Turned heads are rare. After a shot's first frame each way up waits its turn, and beside
         # upright faces only large ones are looked for.
         has_upright = any(np.cos(trail.place.roll) > 0.8 for trail in self._trails)
         search = replace(self._search, turned_sides=GLANCE) if has_upright else self._search
         for quarters in [rounds % 3 + 1] if rounds else (1, 2, 3):
-            self._take_up(picture, detector.find(picture, search, quarters))
+            self._take_up(picture, detector.find(picture, search, quarters), search)
+        if not self._longest_gap:
+            self._search_turned_still(picture)
 
-    def _take_up(self, picture: Picture, places: list[Placement]) -> None:
+    def _search_turned_still(self, picture: Picture) -> None:
+        """A turned face may mean a print that was scanned so. Search it as if it were upright."""
+        for way_up in sorted({quarters_of(trail.place) for trail in self._trails} - {0}):
+            turned = [trail for trail in self._trails if quarters_of(trail.place) == way_up]
+            self._trails = [trail for trail in self._trails if quarters_of(trail.place) != way_up]
+            for trail in turned:
+                self._record.forget(trail.path)
+            search = replace(self._search, way_up=way_up)
+            places = self._senses.detector.find(picture, search)
+            self._take_up(picture, places + [trail.place for trail in turned], search)
+
+    def _take_up(self, picture: Picture, places: list[Placement], search: Search) -> None:
         detector = self._senses.detector
         for place in places:
             if self._holder(place):
                 continue
             if place.size < SMALLEST_FACE and detector.confirms_speck(picture, place):
                 self._record.set_fact("has_specks", True)
-            fit = fit_mesh(self._senses.mesh, picture, place)
+            fit = self._upright_fit(picture, place)
             agreed = fit.sureness > STARTS and fit.place.distance(place) < SAME_FACE
-            if (
-                agreed
-                and not self._holder(fit.place)
-                and detector.confirms(picture, fit, self._search)
-            ):
+            if agreed and not self._holder(fit.place) and detector.confirms(picture, fit, search):
                 trail = self._lost_near(picture, fit) or self._begin(fit)
                 self._add(trail, self._frame, picture, fit)
+
+    def _upright_fit(self, picture: Picture, place: Placement) -> Fit:
+        fit = fit_mesh(self._senses.mesh, picture, place)
+        if fit.sureness <= STARTS:
+            return fit
+        upright = righted(self._senses.orientation, picture, fit.place)
+        return fit if upright == fit.place else fit_mesh(self._senses.mesh, picture, upright)
 
     def _lost_near(self, picture: Picture, fit: Fit) -> Trail | None:
         lost = [

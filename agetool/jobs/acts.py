@@ -31,20 +31,25 @@ Outputs = dict[str, ClipOutput | SequenceOutput]
 
 
 def rehearsed(
-    footage: Footage, output: Path, brief: Brief, scratch: Path, has_gpu: bool = False
+    footage: Footage,
+    output: Path,
+    brief: Brief,
+    scratch: Path,
+    has_gpu: bool = False,
+    only_video: bool = False,
 ) -> Outputs:
     outputs: Outputs = {}
+    picture = next(footage.frames()).picture()
     if isinstance(footage, Clip):
         video, encoding = footage.video, brief.request.encoding
         outputs["output"] = ClipOutput(
-            output, video, encoding, scratch / "output", footage, has_gpu
+            output, video, encoding, scratch / "output", footage, has_gpu, only_video
         )
     else:
         video, pattern = None, Pattern.of(output)
         assert pattern and isinstance(footage, Stills)
         size = np.mean([path.stat().st_size for path in footage.files.values()])
         outputs["output"] = SequenceOutput(pattern, float(size), is_numbered=True)
-    picture = footage.frame_at(0)
     samples = {"matte": lambda: picture.blank().planes[0].samples}
     samples["compare"] = lambda: np.hstack([as_shown(picture)] * 2)
     for kind, path in brief.request.drawings.items():
@@ -137,7 +142,9 @@ def _set_up(shoot: Shoot) -> tuple[Production, Outputs]:
     shoot.brief.models.load()
     footage, brief = open_footage(shoot.source, shoot.brief.colorspace), shoot.brief
     analysis = brief.sheet.analysis if brief.sheet else Analysis.load(shoot.analysis)
-    outputs = rehearsed(footage, shoot.target.output, brief, new_folder(shoot.scratch))
+    outputs = rehearsed(
+        footage, shoot.target.output, brief, new_folder(shoot.scratch), only_video=True
+    )
     if any(outputs[kind].way != way for kind, way in shoot.ways.items()):
         raise AgetoolError("A worker has other encoders. Install the same PyAV everywhere.")
     outputs = {kind: outputs[kind] for kind in shoot.ways}

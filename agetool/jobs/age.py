@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agetool.ageing.plan import Change
 from agetool.cast.sheet import Sheet
-from agetool.errors import AgetoolError
+from agetool.errors import AgetoolError, explaining_limits
 from agetool.jobs.analyse import open_footage
 from agetool.jobs.archive.plan import Archive
 from agetool.jobs.archive.report import check_report
@@ -81,18 +81,25 @@ def age(
             f"--jobs cannot be {jobs}. Choose auto, or 1 or more." if sources else "Name an input."
         )
     is_many = len(sources) > 1 or os.path.isdir(sources[0]) or is_pattern(sources[0])  # noqa: PTH112
-    with ExitStack() as stack:
+    with explaining_limits(sources[0]), ExitStack() as stack:
         if is_many or table or page:
             _check_archive(request, page, overwrite)
             ages = AgeTable(Path(table)) if table else None
             archive = Archive(sources, output, changes, ages, overwrite, dry_run, page)
             brief = _brief(request, models, stack)
-            files = age_archive(archive, brief, jobs, ray, progress)
+            files, notes = age_archive(archive, brief, jobs, ray, progress)
         else:
             targets = targets_for(sources[0], output, changes, request, overwrite)
             brief = _brief(request, models, stack)
-            files = _age_one(sources[0], targets, brief, jobs, ray, dry_run, progress)
-    return Summary(files, brief.models.device, brief.models.detector_name)
+            files, notes = _age_one(sources[0], targets, brief, jobs, ray, dry_run, progress), []
+    models = brief.models
+    if models.has_own_estimator and any(_met_floor(file) for file in files):
+        notes.append("The floor of 18 went by the built-in estimator, which is non-commercial.")
+    return Summary(files, models.device, models.detector_name, [*notes, *models.notes])
+
+
+def _met_floor(file: FileSummary) -> bool:
+    return any(face.floored or face.target_age < face.source_age for face in file.people)
 
 
 def _path(given: str | Path | None) -> Path | None:
@@ -141,6 +148,18 @@ def _brief(request: Request, models: Models | None, stack: ExitStack) -> Brief:
     return Brief(request, models, sheet, wanted, unwanted)
 
 
+def _asked(target: Target, brief: Brief) -> str:
+    if not brief.sheet:
+        return target.change.in_words
+    return ", ".join(
+        f"{role.name} to {' to '.join(f'{age:g}' for _, age in role.ages)}"
+        if role.ages
+        else f"{role.name} {role.change.in_words}"
+        for role in brief.sheet.roles
+        if role.change
+    )
+
+
 def _age_one(
     source: Path,
     targets: Sequence[Target],
@@ -153,7 +172,13 @@ def _age_one(
     footage = open_footage(source, brief.colorspace)
     if dry_run:
         return [
-            FileSummary(source, target.output, notes=footage.notes, outcome="to do")
+            FileSummary(
+                source,
+                target.output,
+                notes=footage.notes,
+                outcome="to do",
+                asked=_asked(target, brief),
+            )
             for target in targets
         ]
     if isinstance(footage, Photo):

@@ -6,6 +6,8 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from agetool.faces.analysis import Analysis
 from agetool.faces.detect import IN_CLIPS, IN_PHOTOS
 from agetool.faces.pieces import pieces_of
@@ -19,7 +21,7 @@ from agetool.media.footage import Footage
 from agetool.media.photos.photo import Photo, format_of
 from agetool.media.sequence import Pattern, Sequence
 from agetool.picture import Picture
-from agetool.progress import Progress
+from agetool.progress import Progress, silent
 from agetool.times import STILL
 
 LONGEST_GAP = 1.5  # seconds
@@ -62,6 +64,19 @@ def analyse_pictures(pictures: Iterable[Picture], models: Models) -> Analysis:
     return Analysis(record)
 
 
+def shows_face(rgb: np.ndarray, models: Models) -> bool:
+    analysis = analyse_pictures([Picture.of_rgb(rgb)], models)
+    return bool(analysis.tracks) or analysis.has_specks
+
+
+def analyse_photo(photo: Photo, models: Models) -> Analysis:
+    """The faces in an animation are followed as a clip's are."""
+    if photo.clock == STILL:
+        return analyse_pictures((page.picture() for page in photo.pages), models)
+    _finish(photo, record := Record(), models, silent)
+    return Analysis(record)
+
+
 @contextmanager
 def analysed(
     footage: Footage, work: Work, models: Models, progress: Progress
@@ -71,16 +86,20 @@ def analysed(
     with closing(Record(path)) as record:
         if not Analysis.is_finished(record):
             work.check_space(footage.expected_frames * BYTES_A_FRAME - path.stat().st_size)
-            tracks = _follow(footage, record, models, progress).finish()
-            bars = models.senses.recognise.bars
-            pieces = [piece for track in tracks for piece in pieces_of(track, bars)]
-            Analysis.finish(record, pieces, footage.digest, footage.clock)
+            _finish(footage, record, models, progress)
         yield Analysis(record), path
 
 
+def _finish(footage: Footage, record: Record, models: Models, progress: Progress) -> None:
+    tracks, bars = _follow(footage, record, models, progress).finish(), models.senses.recognise.bars
+    pieces = [piece for track in tracks for piece in pieces_of(track, bars)]
+    Analysis.finish(record, pieces, footage.digest, footage.clock)
+
+
 def _follow(footage: Footage, record: Record, models: Models, progress: Progress) -> Tracker:
-    search = IN_PHOTOS if (is_paged := isinstance(footage, Photo)) else IN_CLIPS
-    tracker = Tracker(models.senses, search, record, longest_gap(footage))
+    is_paged = isinstance(footage, Photo) and footage.clock == STILL
+    search, gap = (IN_PHOTOS, 0) if is_paged else (IN_CLIPS, longest_gap(footage))
+    tracker = Tracker(models.senses, search, record, gap)
     saved, stamps = record.fact("tracker"), record.stamps()
     done = saved["frame"] if saved else 0
     frames = footage.frames(max(done - DETECT_EVERY, 0), stamps)

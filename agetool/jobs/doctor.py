@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from importlib import import_module, metadata
 
+from agetool.errors import is_lack_of_memory
 from agetool.networks import devices
 
 LIBRARIES = {
@@ -43,6 +44,8 @@ def doctor() -> Checkup:
 
 
 def explained(error: Exception, name: str = "A library") -> str:
+    if is_lack_of_memory(error):
+        return "Memory ran out while agetool was starting. Close other programs."
     if missing := re.search(r"lib(GL|glib|gthread|xcb)[\w.-]*", str(error)):
         return (
             f"OpenCV cannot load, since {missing[0]} is missing. Install it: on Debian or Ubuntu, "

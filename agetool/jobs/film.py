@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from agetool.faces.record import Record
 from agetool.files import copy_date, new_folder
 from agetool.jobs.acts import Outputs, Shoot, folder_of, rehearsed, render_here, render_on
-from agetool.jobs.analyse import BYTES_A_FRAME, analysed, conditions_of
+from agetool.jobs.analyse import BYTES_A_FRAME, analysed, conditions_of, shows_face
 from agetool.jobs.pools import Pool, cores, pool_for
 from agetool.jobs.production import Brief, Production
 from agetool.jobs.request import Target
@@ -93,6 +94,8 @@ class _Finisher:
             acts = production.stage.acts(production.part)
             if left := [act for act in acts if not folder_of(act, kept).exists()]:
                 self._render(production, target, outputs, kept, left)
+            if production.frames_edited and isinstance(clip := outputs.get("output"), ClipOutput):
+                clip.leave_out_originals(partial(shows_face, models=self.brief.models))
             self._join(production, outputs, [folder_of(act, kept) for act in acts])
         return production.summary(None if is_skipped else output, notes)
 

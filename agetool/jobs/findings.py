@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from agetool.ageing.plan import MAY_BE_MINOR
 from agetool.faces.analysis import Analysis
 from agetool.faces.track import Track
 from agetool.jobs.summary import Person, Range
@@ -22,15 +23,17 @@ def people_in(costumes: Sequence[Costume], analysis: Analysis, part: range) -> l
             )
             target = costume.age_at(track.end - 1, analysis.timeline.seconds)
             ages = costume.source_age, target if is_edited else costume.source_age
+            held_back = MAY_BE_MINOR if is_minor else costume.held_back
             person = Person(
                 track.first,
                 track.end - 1,
                 round(ages[0], 1),
                 round(ages[1], 1),
                 is_edited,
-                costume.is_floored or is_minor,
+                bool(held_back),
                 costume.role.name,
                 track.name,
+                held_back or (_unchanged(costume) and f"left alone: {_unchanged(costume)}"),
             )
             people.append((track.first, track.place_at(track.first).x, person))
     return [person for *_, person in sorted(people, key=lambda entry: entry[:2])]
@@ -55,16 +58,25 @@ def ranges_in(costumes: Sequence[Costume], analysis: Analysis, part: range) -> l
 def _noteworthy(costume: Costume) -> Iterator[tuple[str, str, range, str]]:
     role = costume.role
     for track in role.tracks:
-        if track in costume.minors or (costume.is_floored and not costume.tracks):
-            yield "skipped", role.name, track.frames, "may be under 18"
+        held_back = MAY_BE_MINOR if track in costume.minors else costume.held_back
+        if track in costume.minors or (held_back and not costume.tracks):
+            yield "skipped", role.name, track.frames, held_back.removeprefix("left alone: ")
         elif track in role.doubts:
             yield "doubtful", role.name, track.frames, f"left alone: {role.doubts[track]}"
         elif not costume.tracks:
-            yield "skipped", role.name, track.frames, "not chosen"
+            yield "skipped", role.name, track.frames, _unchanged(costume) or "not chosen"
     for track in costume.tracks:
         yield from (
             ("faded", role.name, frames, "hidden or turned away") for frames in _faint(track)
         )
+
+
+def _unchanged(costume: Costume) -> str:
+    """Say why someone who was chosen needs no edit, if that is so."""
+    plans = costume.plans.values()
+    if not plans or any(plan.changes_age or plan.changes_anything for plan in plans):
+        return ""
+    return f"already about {costume.source_age:.0f}, and no other age was asked for"
 
 
 def _faint(track: Track) -> list[range]:

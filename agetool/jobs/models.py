@@ -13,7 +13,7 @@ from agetool.faces.tracker import Senses
 from agetool.files import file_digest
 from agetool.networks.devices import gpu_for
 from agetool.networks.runtime import Network, onnx_device
-from agetool.networks.store import chosen, chosen_files, origin_of
+from agetool.networks.store import Weights, built_in, chosen_files, fetched, origin_of
 
 
 class Models:
@@ -26,7 +26,7 @@ class Models:
         recogniser: str | Path | None = None,
         estimator: str | Path | None = None,
     ) -> None:
-        """`weights` is `open`, a CAAE file, or a folder of stand-ins for the built-in files."""
+        """`weights` is `open`, or a file or a folder of stand-ins for the built-in models."""
         if batch_size < 1:
             raise AgetoolError(f"--batch-size cannot be {batch_size}. Choose 1 or more.")
         self.gpu, small = (gpu := gpu_for(device)), onnx_device(device, gpu)
@@ -34,26 +34,53 @@ class Models:
         self.device = mixed if gpu and small != gpu else small
         self.batch_size = batch_size
         self._arguments = weights, detector, device, batch_size, recogniser, estimator
-        self._files = files = chosen_files(weights, detector, recogniser, estimator)
+        self._weights = Weights.of(weights)
+        self._files = files = chosen_files(self._weights, detector, recogniser, estimator)
+        self.notes = self._weights.notes(files)
+        self._small_device = small
         self.detector_name = origin_of("detector", files["detector"]) or str(files["detector"])
-        mesh, self.estimator, self.parser = (
-            Network(model, files[model], small) for model in ("mesh", "estimator", "parser")
+        mesh, orientation, self.estimator, self.parser = (
+            Network(model, files[model], small)
+            for model in ("mesh", "orientation", "estimator", "parser")
         )
         self.artist = Artist(
             load_editor(files["caae"], gpu)[0], self.parser, self.estimator, batch_size, gpu
         )
         self.senses = Senses(
-            Detector(files["detector"], small), mesh, self._recogniser(weights, small)
+            Detector(files["detector"], small), mesh, orientation, self._recogniser(small)
         )
 
-    def _recogniser(self, weights: str | Path | None, device: str) -> Recogniser:
+    def _recogniser(self, device: str) -> Recogniser:
         path, matcher = self._files["embedding"], self._files["matcher"]
-        if path != chosen("embedding", weights):
+        if path != self._weights["embedding"]:
             return InsightFace(ArcFace(path, device))
         network = Network("matcher", matcher, device)
         # A matcher knows only the embedding that it was trained on.
         fits = network.facts.get("embedding") == file_digest(path)
         return BuiltIn(Network("embedding", path, device), network if fits else None)
+
+    @property
+    def has_own_estimator(self) -> bool:
+        return self._files["estimator"] != built_in("estimator")
+
+    @cached_property
+    def floor_estimator(self) -> Network:
+        """The floor of 18 goes by the built-in estimator, or another could be used to lift it."""
+        if not self.has_own_estimator:
+            return self.estimator
+        return Network("estimator", built_in("estimator"), self._small_device)
+
+    @cached_property
+    def choices(self) -> dict[str, str | None]:
+        """The user's own models by their digests, and any other that is not the default by name.
+
+        An upgrade changes none of these.
+        """
+        return {
+            model: path.name if origin_of(model, path) else file_digest(path)
+            for model, path in self._files.items()
+            if path not in (built_in(model), fetched(model))
+        }
 
     @cached_property
     def weights_digest(self) -> str:
@@ -63,7 +90,9 @@ class Models:
     @cached_property
     def finders_digest(self) -> str:
         """Changes with what decides where faces are."""
-        return " ".join(file_digest(self._files[m]) or "" for m in ("detector", "mesh"))
+        return " ".join(
+            file_digest(self._files[m]) or "" for m in ("detector", "mesh", "orientation")
+        )
 
     @property
     def digest(self) -> str:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from agetool.errors import AgetoolError
 from agetool.faces.record import Record
 from agetool.files import staged
-from agetool.jobs.analyse import analyse_pictures
+from agetool.jobs.analyse import analyse_photo
 from agetool.jobs.production import Brief, Production
 from agetool.jobs.request import Target
 from agetool.jobs.summary import FileSummary
@@ -21,8 +22,12 @@ class Sitting:
         self._photo, self._request = photo, brief.request
         for target in targets:
             photo.check_fits(target.output)
-        pictures = [page.picture() for page in photo.pages]
-        analysis = brief.sheet.analysis if brief.sheet else analyse_pictures(pictures, brief.models)
+        if brief.request.drawings and len(photo.pages) > 1:
+            raise AgetoolError(
+                f"{photo.path} has several pictures, and a matte or a comparison would show one. "
+                "Leave them out, or save it as a clip."
+            )
+        analysis = brief.sheet.analysis if brief.sheet else analyse_photo(photo, brief.models)
         self._takes = [
             (target, Production(photo, analysis, brief, target.change, Record()))
             for target in targets
@@ -39,7 +44,7 @@ class Sitting:
     def _write(self, target: Target, production: Production, wardrobe: Wardrobe) -> FileSummary:
         photo, output, notes = self._photo.fresh(), target.output, list[str]()
         production.begin(wardrobe)
-        drawn, *_ = [production.render(page.stamp, page) for page in photo.pages]
+        drawn, *_ = [production.render(*numbered) for numbered in enumerate(photo.pages)]
         is_copy = not production.frames_edited and photo.format_for(output) == photo.format
         is_skipped = not production.frames_edited and self._request.unchanged == "skip"
         with ExitStack() as stack:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from agetool.ageing.plan import Change, plan_without_floor
-from agetool.errors import AgetoolError
+from agetool.errors import AgetoolError, with_limits_explained
 from agetool.faces.estimate import read_person
 from agetool.faces.track import views_of
 from agetool.files import check_free, staged
@@ -22,6 +22,7 @@ from agetool.networks.contracts import AGE_GROUPS
 MOST_PEOPLE = 40
 
 
+@with_limits_explained
 def preview(
     source: str | Path,
     output: str | Path,

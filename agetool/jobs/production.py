@@ -14,7 +14,7 @@ from agetool.files import file_digest
 from agetool.jobs.casting import Reference, chosen_roles, sheet_roles
 from agetool.jobs.findings import people_in, ranges_in
 from agetool.jobs.models import Models
-from agetool.jobs.request import Request
+from agetool.jobs.request import Request, beyond_defaults
 from agetool.jobs.stage import Stage, faces_on
 from agetool.jobs.summary import FileSummary, Outcome
 from agetool.jobs.wardrobe import Costume, Wardrobe
@@ -39,16 +39,20 @@ class Brief:
         return self.request.colorspace or (self.sheet.colorspace if self.sheet else None)
 
     @property
-    def settings(self) -> tuple:
-        """All that the user has chosen of the result, other than the change."""
-        request = replace(self.request, work_dir=None, match=(), exclude=())
-        files = self.sheet.files if self.sheet else [*self.request.match, *self.request.exclude]
-        return (
-            request,
-            len(self.references),
-            self.models.weights_digest,
-            list(map(file_digest, files)),
-        )
+    def settings(self) -> dict[str, object]:
+        """All that the user has chosen of the result, other than the change.
+
+        Defaults are left out, so that a release with more options gives the same settings.
+        """
+        request = replace(self.request, work_dir=None)
+        files = {"match": request.match, "exclude": request.exclude}
+        files["cast"] = self.sheet.files if self.sheet else ()
+        return {
+            **beyond_defaults(request),
+            "encoding": beyond_defaults(request.encoding),
+            **{name: sorted(str(file_digest(p)) for p in paths) for name, paths in files.items()},
+            "models": self.models.choices,
+        }
 
     @property
     def conditions(self) -> tuple:
@@ -78,7 +82,7 @@ class Production:
 
     def begin(self, wardrobe: Wardrobe | None = None) -> None:
         """Set the stage, to render forward from any frame."""
-        pixels = float(np.prod(self.footage.frame_at(0).size))
+        pixels = float(np.prod(next(self.footage.frames()).picture().size))
         wardrobe = wardrobe or self._wardrobe
         self.stage = Stage(self.costumes, wardrobe, self._analysis, pixels, self._brief.models)
 

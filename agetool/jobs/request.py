@@ -1,8 +1,9 @@
 """What was asked of `age`, checked before any work is done."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from agetool.ageing.plan import Change
 from agetool.errors import AgetoolError
@@ -11,6 +12,12 @@ from agetool.media.codecs import Encoding
 from agetool.times import Moment
 
 MOST_AGES = 30  # from one run
+
+
+def beyond_defaults(options: Any) -> dict[str, object]:
+    """Return the fields of a dataclass that are not at their defaults."""
+    values = ((field, getattr(options, field.name)) for field in fields(options))
+    return {field.name: value for field, value in values if value != field.default}
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from agetool.cast import contacts, draft
 from agetool.cast.role import Role
 from agetool.cast.saved import LOOK, SUFFIX, SavedPerson
 from agetool.cast.sheet import Sheet
-from agetool.errors import AgetoolError
+from agetool.errors import AgetoolError, with_limits_explained
 from agetool.faces.analysis import Analysis
 from agetool.faces.people import grouped
 from agetool.faces.track import views_of
@@ -27,6 +27,7 @@ from agetool.media.photos.photo import save_sheet
 from agetool.progress import Progress, silent
 
 
+@with_limits_explained
 def scan(
     source: str | Path,
     sheet: str | Path,

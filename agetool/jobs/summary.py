@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+MOST_DAMAGE = 30  # ranges of frames that a listing names
 Outcome = Literal[
     "edited", "no face", "no match", "too small", "left alone", "unsupported", "failed", "to do"
 ]
@@ -26,6 +27,7 @@ class Person:
     floored: bool  # whether the floor of 18 years held the edit back
     name: str  # the same for each of one person's faces
     track: str
+    note: str = ""  # why a chosen face was left alone, or changed less than was asked
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class FileSummary:
     ranges: list[Range] = field(default_factory=list)
     outcome: Outcome = "failed"
     done_before: bool = False  # by an earlier run, whose result still stands
+    asked: str = ""  # in a dry run: the ages that it would be given
 
     @classmethod
     def failure(cls, source: Path, error: str, is_unsupported: bool = False) -> FileSummary:
@@ -74,6 +77,33 @@ class FileSummary:
     @property
     def doubts(self) -> list[Range]:
         return [each for each in self.ranges if each.kind == "doubtful"]
+
+    @property
+    def held_back(self) -> list[str]:
+        """Return a sentence for each person whose edit the floor of 18 held back."""
+        notes = (
+            f"{p.name}: {p.note or 'held back by the floor of 18'}."
+            for p in self.people
+            if p.floored
+        )
+        return list(dict.fromkeys(notes))
+
+    @property
+    def remarks(self) -> list[str]:
+        """Return all that a listing should say of the file, as sentences."""
+        damage = [
+            f"{each.first_frame}" + f"-{each.last_frame}" * (each.last_frame > each.first_frame)
+            for each in self.ranges
+            if each.kind == "damaged"
+        ]
+        more = " and more" * (len(damage) > MOST_DAMAGE)
+        damaged = f"Damaged frames, counted from 0: {', '.join(damage[:MOST_DAMAGE])}{more}."
+        return [
+            *filter(None, [self.error]),
+            *self.notes,
+            *self.held_back,
+            *[damaged] * bool(damage),
+        ]
 
 
 class FileSummaries(Sequence[FileSummary]):
@@ -103,6 +133,7 @@ class Summary:
     files: Sequence[FileSummary]
     device: str
     detector: str
+    notes: list[str] = field(default_factory=list)  # of the whole run
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from functools import lru_cache, partial
 import numpy as np
 
 from agetool.ageing.edit import Edit
-from agetool.ageing.plan import ADULT, Plan, plan_for
+from agetool.ageing.plan import ADULT, Plan, may_be_minor, plan_for
 from agetool.cast.role import Role
 from agetool.faces.estimate import Reading, read_person
-from agetool.faces.track import Track, healed, views_of
+from agetool.faces.people import grouped
+from agetool.faces.track import VIEWS, Track, healed, views_of
 from agetool.faces.views import View
 from agetool.jobs.models import Models
 
@@ -34,6 +35,7 @@ class Costume:
         reading, change = read_person(models.estimator, views_of(role.tracks)), role.change
         if not change:
             return cls(role, reading.age, {})
+        guard = _guard(role.tracks, models) if models.has_own_estimator else reading
         if role.saved:  # the floor still goes by the face in this footage
             known, change = (
                 read_person(models.estimator, role.saved.views),
@@ -42,18 +44,19 @@ class Costume:
             reading = Reading(reading.years, known.sex, known.race)
             if change.source_age is None:
                 change = replace(change, source_age=known.age)
-        plan = plan_for(change, reading)
+        plan = plan_for(change, reading, guard)
         plans = {plan.target_age: plan}
         if ages := [age for _, age in role.ages]:
             knots = {*ages, plan.source_age, *range(0, round(max(ages)), KNOT)}
             knots = {age for age in knots if min(ages) <= age <= max(ages)}
-            plans = {age: plan_for(replace(change, to=age), reading) for age in sorted(knots)}
+            plans = {
+                age: plan_for(replace(change, to=age), reading, guard) for age in sorted(knots)
+            }
         if not any(plan.changes_anything for plan in plans.values()):
             return cls(role, plan.source_age, plans)
         minors = []
         if len(role.tracks) > 1 and any(p.target_age < p.source_age for p in plans.values()):
-            # A child who is taken for an adult in the same footage must not share their edit.
-            minors = [track for track in role.tracks if _is_minor(track, models)]
+            minors = _minors_among(role.tracks, models)
         tracks = healed([track for track in role.tracks if track not in minors])
         if role.during:
             tracks = [t.part(span) for t in tracks for span in role.during if t.overlaps(span)]
@@ -64,8 +67,9 @@ class Costume:
         return self.role.saved.views if self.role.saved else views_of(self.role.tracks)
 
     @property
-    def is_floored(self) -> bool:
-        return any(plan.floored for plan in self.plans.values())
+    def held_back(self) -> str:
+        """How the floor held back the youngest age that was asked for, if it did."""
+        return next((plan.held_back for plan in self.plans.values() if plan.held_back), "")
 
     def place_at(self, frame: int, seconds: np.ndarray) -> float:
         """Return where this frame's age lies among the plans: 1.5 is halfway from the second on."""
@@ -80,8 +84,17 @@ class Costume:
         return float(np.interp(self.place_at(frame, seconds), range(len(targets)), targets))
 
 
-def _is_minor(track: Track, models: Models) -> bool:
-    return read_person(models.estimator, views_of([track], 3)).years[:ADULT].sum() >= LIKELY_MINOR
+def _guard(tracks: Sequence[Track], models: Models, views: int = VIEWS) -> Reading:
+    return read_person(models.floor_estimator, views_of(tracks, views))
+
+
+def _minors_among(tracks: Sequence[Track], models: Models) -> list[Track]:
+    """A child whom recognition or a cast sheet joins to an adult must not share their edit."""
+    minors = {t for t in tracks if _guard([t], models, 3).chance_under(ADULT) >= LIKELY_MINOR}
+    if len(people := grouped(tracks, models.senses.recognise.bars)) > 1:
+        for person in (p for p in people if may_be_minor(_guard(p.tracks, models))):
+            minors.update(person.tracks)
+    return [track for track in tracks if track in minors]
 
 
 def _made(orders: Sequence[tuple[Costume, Plan]], models: Models, batch: int) -> list[Edit]:

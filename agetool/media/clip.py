@@ -1,6 +1,7 @@
 """Decoding a clip from any frame on, through damage, with exact timestamps."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -14,19 +15,26 @@ from av import VideoFrame, VideoStream
 from av.container import Container, InputContainer
 from av.stream import Disposition, Stream
 
-from agetool.errors import AgetoolError
+from agetool.errors import AgetoolError, UnsupportedFileError
 from agetool.media import planes
 from agetool.media.colour import grade_for, space_of_tags
 from agetool.media.decode import Decoded, decoded
+from agetool.media.joins import Joins, has_free_clock
 from agetool.media.survey import Survey, survey
 from agetool.picture import Picture
-from agetool.times import Clock
+from agetool.times import Clock, fraction_of
 
 SUFFIXES = {
     *(".264", ".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg"),
     *(".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
     *(".3g2", ".asf", ".divx", ".dv", ".m2t", ".mod", ".tod", ".vob"),
+    *(".265", ".avc", ".h264", ".h265", ".hevc", ".ivf", ".m1v", ".m2v", ".mjpeg", ".mjpg", ".mpv"),
+    *(".3gpp", ".amv", ".dav", ".dif", ".dvr-ms", ".evo", ".f4v", ".gxf", ".m2p", ".mk3d", ".mpe"),
+    *(".mqv", ".nut", ".obu", ".ogm", ".qt", ".rm", ".rmvb", ".tp", ".trp", ".vc1", ".vro", ".wtv"),
 }
+# By H.273's numbers. Their planes are not luma and two colour differences.
+OTHER_MATRICES = {8: "YCgCo", 14: "ICtCp", 15: "Dolby's IPT", 16: "YCgCo", 17: "YCgCo"}
+DOLBY_PROFILE, DOLBY_COMPATIBILITY = 2, 7  # places in its configuration record
 # FFmpeg's field orders. Its muxers and tools take TB as top first, whatever its header says.
 FIELD_ROWS = {2: (0, 1), 3: (1, 0), 4: (0, 1), 5: (1, 0)}
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own leave alpha out
@@ -54,6 +62,28 @@ def tag(name: str, *holders: Stream | Container) -> str | None:
     return next(values, None)
 
 
+def _start_of(container: InputContainer) -> Fraction:
+    """Return the seconds at which the first picture or sound begins."""
+    streams = (*container.streams.video, *container.streams.audio)
+    timed = (s for s in streams if not s.disposition & Disposition.attached_pic)
+    starts = (s.start_time * fraction_of(s.time_base) for s in timed if s.start_time is not None)
+    return min(starts, default=Fraction(0))
+
+
+def _check_colours(path: Path, first: VideoFrame, dolby: bytes | None) -> None:
+    """Refuse colours that would be misread."""
+    if dolby and len(dolby) > DOLBY_COMPATIBILITY:
+        is_dolby_only = dolby[DOLBY_PROFILE] in (5, 10, 20) and not dolby[DOLBY_COMPATIBILITY]
+    else:  # a stream without that record: only these profiles state no transfer
+        is_dolby_only = bool(first.side_data.get("DOVI_RPU_BUFFER")) and first.color_trc == 2
+    kind = "Dolby Vision profile 5" if is_dolby_only else OTHER_MATRICES.get(first.colorspace)
+    if kind:
+        raise UnsupportedFileError(
+            f"{path} is in {kind}, whose colours agetool cannot convert. Export it as HDR10, "
+            "Dolby Vision profile 8 or ordinary video."
+        )
+
+
 @dataclass(frozen=True)
 class Video:
     """What an encoder needs to know to write more of the same."""
@@ -73,9 +103,13 @@ class ClipFrame:
         self._clip, self.frame, self.packet = clip, decoded.frame, decoded.packet
         self.stamp, self.duration = decoded.stamp, decoded.duration
         self.is_damaged, self.is_edited = decoded.is_damaged, False
+        size = clip.video.first.width, clip.video.first.height
+        if (self.frame.width, self.frame.height) != size:
+            self.frame = planes.fitted(self.frame, *size, stretch=clip.is_anamorphic)
+            self.is_edited = True  # so its packet cannot be copied
 
     def picture(self) -> Picture:
-        return self._clip.picture(self.frame)
+        return self._clip.picture(self.frame, self._clip.video)
 
     def editable(self) -> Picture:
         self.frame.make_writable()  # the decoder may still predict from it
@@ -90,21 +124,26 @@ class Clip:
         with container:
             context = stream.codec_context
             holders: list[Stream | Container] = [stream, container, *container.streams]
-            rate = _fraction(stream.guessed_rate) or Fraction(25)
-            self.clock = Clock(rate, _fraction(stream.time_base), tag("timecode", *holders))
+            rate = fraction_of(stream.guessed_rate) or Fraction(25)
+            self.clock = Clock(rate, fraction_of(stream.time_base), tag("timecode", *holders))
             self.reel, self.stream_index = tag("reel_name", *holders), stream.index
             self.has_chapters = bool(container.chapters())
+            self.is_quicktime = container.format.name.startswith("mov")
+            self.has_free_clock, self.start = has_free_clock(container), _start_of(container)
+            dolby = context.coded_side_data.get("dovi_conf")
             has_alpha = tag("alpha_mode", stream) == "1"
             self._decoder = ALPHA_DECODERS.get(context.name) if has_alpha else None
             facts = context.codec.canonical_name, stream.profile, context.extradata
-            aspect, field_order = _fraction(stream.sample_aspect_ratio), context.field_order
+            aspect, field_order = fraction_of(stream.sample_aspect_ratio), context.field_order
             if context.format and planes.depth(context.format) > 16:
                 raise AgetoolError(f"{path} is floating-point video. Export it as an EXR sequence.")
-        if not (first := next((seen.frame for seen in self._decoded()), None)):
+        if not (first := next((seen.frame for seen in self._decoded(Joins())), None)):
             raise AgetoolError(f"{path} holds no frames. Check that it plays, and is whole.")
+        _check_colours(path, first, dolby)
         side_data = first.side_data.get("DISPLAYMATRIX")
         matrix = np.frombuffer(bytes(side_data), np.int32) if side_data else None
-        self.video = Video(first, self.clock, *facts, aspect, matrix, field_order)
+        self.is_anamorphic = aspect not in (0, 1)
+        self.opening = Video(first, self.clock, *facts, aspect, matrix, field_order)
         self._turn = np.eye(2) if matrix is None else matrix.reshape(3, 3)[:2, :2].T.astype(float)
         self._turn /= np.maximum(np.linalg.norm(self._turn, axis=0), 1)
         self._grade = grade_for(colorspace, space_of_tags(first.color_trc, first.color_primaries))
@@ -116,6 +155,20 @@ class Clip:
         with container:
             return survey(self.path, container, stream)
 
+    @cached_property
+    def video(self) -> Video:
+        """As `opening`, but at the largest size that the clip reaches, to which all is scaled."""
+        opening, first = self.opening, self.opening.first
+        size = first.width, first.height
+        width, height = max([size, *sorted(self.survey.sizes)], key=math.prod)
+        if len(self.survey.sizes) > 1:
+            self.notes.append(f"It changes size on the way, and was fitted into {width}x{height}.")
+        if (width, height) == size:
+            return opening
+        stretch = Fraction(size[0] * height, size[1] * width) if self.is_anamorphic else 1
+        first = planes.fitted(first, width, height, self.is_anamorphic)
+        return replace(opening, first=first, aspect=opening.aspect * stretch)
+
     @property
     def digest(self) -> str:
         video, tags = self.video, [getattr(self.video.first, name) for name in planes.TAGS]
@@ -126,51 +179,51 @@ class Clip:
     def expected_frames(self) -> int:
         return self.survey.packets
 
-    def picture(self, frame: VideoFrame) -> Picture:
-        picture = planes.picture_of(frame, self._turn, float(self.video.aspect or 1))
-        rows = FIELD_ROWS.get(self.video.field_order, (0, 1) if frame.interlaced_frame else ())
+    def picture(self, frame: VideoFrame, video: Video) -> Picture:
+        picture = planes.picture_of(frame, self._turn, float(video.aspect or 1))
+        rows = FIELD_ROWS.get(video.field_order, (0, 1) if frame.interlaced_frame else ())
         return replace(picture, grade=self._grade, field_rows=rows)
 
     def frames(self, start: int = 0, stamps: np.ndarray | None = None) -> Iterator[ClipFrame]:
-        size = self.video.first.width, self.video.first.height
-        for seen in self._from(start, stamps):
-            if (seen.frame.width, seen.frame.height) != size:
-                raise AgetoolError(
-                    f"{self.path} changes its size on the way. Export it at one size."
-                )
-            yield ClipFrame(self, seen)
+        return (ClipFrame(self, seen) for seen in self._from(start, stamps, self.survey.joins))
 
     def frame_at(self, seconds: float) -> Picture:
         """Return the frame on show this long after the first."""
-        unit, shown = self.clock.time_base, next(self._decoded())
+        unit, shown = self.clock.time_base, next(self._decoded(Joins()))
+        # Finding joins takes a pass over the file, which most files are spared.
+        joins = self.survey.joins if seconds and self.has_free_clock else Joins()
         origin = shown.stamp
         wanted = origin + round(seconds / unit)
-        for seen in (seconds > 5 and self._before(wanted)) or self._decoded():
+        for seen in (seconds > 5 and self._before(wanted, joins)) or self._decoded(joins):
             if seen.stamp > wanted:
-                return self.picture(shown.frame)
+                return self.picture(shown.frame, self.opening)
             shown = seen
         if seconds > (length := float((shown.stamp + shown.duration - origin) * unit)):
             raise AgetoolError(f"{self.path} lasts {length:.2f} seconds. Choose an earlier --at.")
-        return self.picture(shown.frame)
+        return self.picture(shown.frame, self.opening)
 
-    def _from(self, start: int, stamps: np.ndarray | None) -> Iterator[Decoded]:
-        if start and stamps is not None and (frames := self._before(wanted := int(stamps[start]))):
+    def _from(self, start: int, stamps: np.ndarray | None, joins: Joins) -> Iterator[Decoded]:
+        if (
+            start
+            and stamps is not None
+            and (frames := self._before(wanted := int(stamps[start]), joins))
+        ):
             seen = next(dropwhile(lambda seen: seen.stamp < wanted, frames), None)
             if seen and seen.stamp == wanted:
                 return chain([seen], frames)
-        return islice(self._decoded(), start, None)
+        return islice(self._decoded(joins), start, None)
 
-    def _before(self, stamp: int) -> Iterator[Decoded] | None:
+    def _before(self, stamp: int, joins: Joins) -> Iterator[Decoded] | None:
         """Seek to a keyframe at or before `stamp`, if the file allows."""
         # A seek can land late: on a keyframe that earlier frames follow, or by a poor index.
         for seconds in (0, 2, 20):
-            frames = self._decoded(stamp - round(seconds / self.clock.time_base))
+            frames = self._decoded(joins, stamp - round(seconds / self.clock.time_base))
             seen = next(frames, None)
             if seen and seen.is_timed and seen.frame.key_frame and seen.stamp <= stamp:
                 return chain([seen], frames)
         return None
 
-    def _decoded(self, seek: int | None = None) -> Iterator[Decoded]:
+    def _decoded(self, joins: Joins, seek: int | None = None) -> Iterator[Decoded]:
         container, stream = open_clip(self.path)
         with container:
             decoder = stream.codec_context
@@ -182,16 +235,19 @@ class Clip:
                 if stream.start_time is None or seek < stream.start_time:  # raw, or too near
                     return
                 try:
-                    container.seek(seek, stream=stream)
+                    if joins:  # the file's own timestamps repeat
+                        times, positions = self.survey.keyframes.T
+                        position = int(positions[times <= seek].max(initial=0))
+                        container.seek(position, unsupported_byte_offset=True)
+                    else:
+                        container.seek(seek, stream=stream)
                 except av.FFmpegError:
                     return
             try:
-                yield from decoded(container.demux(stream), decoder, self.clock.step)
+                yield from decoded(
+                    joins.restamped(container.demux(stream)), decoder, self.clock.step
+                )
             except av.FFmpegError as error:
                 raise AgetoolError(
                     f"{self.path} cannot be read ({error.strerror}). Copy or export it again."
                 ) from error
-
-
-def _fraction(ratio: av.AVRational) -> Fraction:
-    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)

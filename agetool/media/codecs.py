@@ -7,6 +7,7 @@ import av
 from agetool.errors import AgetoolError
 from agetool.media import hdr, planes
 from agetool.media.clip import Video
+from agetool.media.colour_tags import ColourTags, tags_for
 
 FAMILIES = {
     "h264": "libx264",
@@ -24,8 +25,10 @@ STAND_INS = {  # where the source's family does not fit the container, or cannot
 }
 USUAL_STAND_INS = ("libx264", "libx265", "prores_ks", "ffv1")
 FINE_STEPS = {"flags": "+qscale", "global_quality": "236", "qmin": "2", "qmax": "2"}
+# On AVX-512, x264's rate control otherwise gives other bytes for the same frames from run to run.
+REPEATABLE = {"x264-params": "cpu-independent=1"}
 VISUALLY_LOSSLESS = {
-    **{name: {"crf": "16", "preset": "fast"} for name in ("libx264", "libx264rgb")},
+    **{name: {"crf": "16", "preset": "fast"} | REPEATABLE for name in ("libx264", "libx264rgb")},
     "libx265": {"crf": "16", "preset": "fast", "x265-params": "log-level=none"},
     "libvpx-vp9": {"crf": "15", "b": "0", "cpu-used": "4", "row-mt": "1"},
     "libsvtav1": {"crf": "18", "preset": "8"},
@@ -70,6 +73,7 @@ class Choice:
     encoder: str
     codec: str
     pixels: str
+    colour: ColourTags
     options: dict[str, str]
     holds_pixels: bool  # whether it has the source's depth, colour and alpha
     is_piped: bool = False
@@ -94,7 +98,12 @@ def choices(video: Video, suffix: str, encoding: Encoding, has_gpu: bool = False
         name = PIPED[video.codec]
         crf = {} if encoding.crf is None else {"crf": f"{encoding.crf:g}"}
         options, pixels = VISUALLY_LOSSLESS[name] | crf, video.first.format.name
-        found.insert(1, Choice(name, video.codec, pixels, options, True, is_piped=True))
+        found.insert(
+            1,
+            Choice(
+                name, video.codec, pixels, ColourTags.of(video.first), options, True, is_piped=True
+            ),
+        )
     if not found:
         raise refusals[0]
     if has_gpu and encoding == Encoding() and _suits_nvenc(video, name := NVENC.get(family, "")):
@@ -125,6 +134,8 @@ def _choice(name: str, video: Video, encoding: Encoding) -> Choice:
         VISUALLY_LOSSLESS.get(codec.name, {}), codec.name, video.first
     )
     options = options | _profile(codec, video, encoding)
+    if codec.name == "libx265" and video.codec != "hevc":  # from HEVC they are copied as they are
+        options["a53cc"] = "1"
     if codec.name in ("libx264", "libx265") and encoding.preset not in (None, *PRESETS):
         raise AgetoolError(f"{name} has no preset {encoding.preset}. Choose {', '.join(PRESETS)}.")
     known = {option.name for option in context.supported_options.private}
@@ -136,12 +147,16 @@ def _choice(name: str, video: Video, encoding: Encoding) -> Choice:
     formats = [each.name for each in codec.video_formats or [layout]]
     if codec.name == "dnxhd":
         formats = DNXHR_FORMATS.get(options["profile"], ["yuv422p"])
+    if codec.name == "mjpeg":  # JPEG is full range
+        formats = [name for name in formats if name.startswith("yuvj")]
     pixels = av.VideoFormat(planes.nearest_format(formats, layout))
     # A decoder gives 12 bits for any ProRes 4444, though this encoder takes 10.
     bits = 12 if video.codec == codec.canonical_name == "prores" else planes.depth(pixels)
-    return Choice(
-        codec.name, codec.canonical_name, pixels.name, options, planes.holds(pixels, layout, bits)
+    colour, holds = (
+        tags_for(video.first, codec.canonical_name, pixels),
+        planes.holds(pixels, layout, bits),
     )
+    return Choice(codec.name, codec.canonical_name, pixels.name, colour, options, holds)
 
 
 def _profile(codec: av.Codec, video: Video, encoding: Encoding) -> dict[str, str]:

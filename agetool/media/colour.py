@@ -12,6 +12,7 @@ from agetool.picture import Grade
 STUDIO_CONFIG = "ocio://studio-config-latest"
 LINEAR = "Linear Rec.709 (sRGB)"
 PQ, HLG, P3_PQ = "Rec.2100-PQ - Display", "Rec.2100-HLG - Display", "ST2084-P3-D65 - Display"
+ORDINARY = "srgb_rec709_", "g22_rec709_", "g24_rec709_"  # interop IDs that need no conversion
 HDR_WHITE = 2.03  # BT.2408 puts diffuse white at 203 nits, and OpenColorIO counts in hundreds
 LARGEST = 65504  # of half floats
 
@@ -26,7 +27,15 @@ def grade_for(named: str | None, tagged: str | None) -> Grade | None:
     """The user's name wins over the file's own, and is looked up in $OCIO where that is set."""
     if named:
         return _grade(named, os.environ.get("OCIO") or STUDIO_CONFIG)
-    return _grade(tagged, STUDIO_CONFIG) if tagged else None
+    is_ordinary = not tagged or tagged.startswith(ORDINARY)
+    return None if is_ordinary else _grade(tagged, STUDIO_CONFIG)
+
+
+@cache
+def is_known_space(name: str) -> bool:
+    import PyOpenColorIO as ocio
+
+    return bool(ocio.Config.CreateFromFile(STUDIO_CONFIG).getColorSpace(name))
 
 
 @cache

@@ -6,11 +6,10 @@ import numpy as np
 from av import VideoFrame
 
 from agetool.media.clip import Video
-from agetool.media.planes import FULL_RANGE
+from agetool.media.colour_tags import BT709, FULL, LIMITED
 from agetool.picture import Picture
 from agetool.times import Clock
 
-BT709, LIMITED_RANGE = 1, 1
 WIDEST = 4096  # of a comparison; H.264 players stop there
 
 
@@ -24,13 +23,11 @@ class Drawing:
             frame, pixels = VideoFrame.from_ndarray(self.pixels), "yuv420p"
         else:
             frame = VideoFrame.from_ndarray(self.pixels, "gray16le")
-            frame.color_range = FULL_RANGE
+            frame.color_range = FULL
             if (codec := matte_codec(suffix)) == "ffv1":
                 return frame
             pixels = "yuv422p10le" if codec == "prores" else "yuv420p"
-        frame = frame.reformat(
-            format=pixels, dst_colorspace="ITU709", dst_color_range=LIMITED_RANGE
-        )
+        frame = frame.reformat(format=pixels, dst_colorspace="ITU709", dst_color_range=LIMITED)
         frame.colorspace = frame.color_primaries = frame.color_trc = BT709
         return frame
 

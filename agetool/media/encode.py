@@ -16,6 +16,7 @@ from av.video.frame import PictureType
 
 from agetool.media.clip import Video
 from agetool.media.codecs import Choice
+from agetool.media.colour_tags import ColourTags, converted
 from agetool.media.hdr import with_dynamic_metadata
 from agetool.media.piped import PipedEncoder
 
@@ -40,7 +41,8 @@ class Encoder:
         self.copies = False
         if all_keyframes and choice.codec == video.codec:
             self.choice = replace(choice, options=choice.options | {"g": "1"})
-            self.copies = self._matches_source()
+            is_alike = choice.colour == ColourTags.of(video.first)
+            self.copies = is_alike and self._matches_source()
 
     def _matches_source(self) -> bool:
         """Say whether new packets can stand among the source's, and make it so for FFV1."""
@@ -69,10 +71,11 @@ class Encoder:
             self.choice.pixels,
         )
         context.framerate = video.clock.rate
-        context.color_range, context.color_trc = first.color_range, first.color_trc
-        context.color_primaries = first.color_primaries
-        if av.VideoFormat(self.choice.pixels).is_rgb == first.format.is_rgb:
-            context.colorspace = first.colorspace
+        context.colorspace, context.color_range = (
+            self.choice.colour.matrix,
+            self.choice.colour.range,
+        )
+        context.color_primaries, context.color_trc = first.color_primaries, first.color_trc
         context.chroma_sample_location, context.field_order = (
             first.chroma_location,
             video.field_order,
@@ -136,6 +139,7 @@ class Segment:
             return
         if source and encoder.video.codec == encoder.choice.codec == "hevc":
             self._sources[number] = bytes(source)
+        frame = converted(frame, encoder.choice.pixels, encoder.choice.colour)
         frame.pts, frame.duration, frame.time_base = number, 1, 1 / encoder.video.clock.rate
         frame.pict_type = PictureType.NONE  # or the encoder copies the source's choice
         self._keep(self._context.encode(frame))

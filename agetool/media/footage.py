@@ -26,8 +26,10 @@ class Frame(Protocol):
 
 class Footage(Protocol):
     path: Path
-    clock: Clock
     notes: list[str]  # what the user should know of it
+
+    @property
+    def clock(self) -> Clock: ...
 
     @property
     def digest(self) -> str:

@@ -12,7 +12,6 @@ NAMES = {  # of a frame's side data
     "CONTENT_LIGHT_LEVEL": "the HDR light levels",
     "DYNAMIC_HDR_PLUS": "HDR10+ metadata",
     "DOVI_RPU_BUFFER": "Dolby Vision metadata",
-    "A53_CC": "closed captions",
 }
 # Each encoder's option, its keys for the display and the levels, and their units.
 PARAMETERS = {

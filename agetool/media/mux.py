@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from pathlib import Path
 
@@ -13,11 +13,15 @@ from av import Packet, VideoStream
 from av.container import InputContainer, OutputContainer
 from av.stream import Discard, Disposition, Stream
 
+from agetool.media import xmp
+from agetool.media.boxes import Metadata
 from agetool.media.clip import Clip, open_clip, tag
+from agetool.media.colour_tags import MATRICES
 from agetool.media.encode import Encoder, joined
+from agetool.media.joins import Joins
 from agetool.media.notice import with_notice
 from agetool.media.trim import Window, chapters_within, packets_within
-from agetool.times import Timeline
+from agetool.times import Timeline, fraction_of
 
 FORMATS = {
     ".avi": "avi",
@@ -34,6 +38,9 @@ STALE = ("encoder", "duration", "major_brand", "minor_version", "compatible_bran
 STALE_VIDEO = ("bps", "number_of_", "_statistics")
 DOLBY = "DOVI_RPU_BUFFER"
 PICTURE_KINDS = {"mjpeg": "jpeg"}
+QUICKTIME = ("mov", "mp4")
+LONGEST_LEAD = 10  # seconds; a later start is a clock's reading, and no wait that anyone wants
+CAPTIONS = 2**20  # stands for the index of a track made from the captions in the picture
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ class Muxer:
     clip: Clip | None = None  # whose tags and streams to keep
     carried: Sequence[Carried] = ()
     mould: Path | None = None  # a clip in the new codec, whose container holds the HDR metadata
+    metadata: Metadata = field(default_factory=Metadata)  # of a source that is an MP4 or a MOV
 
     def join(
         self, segments: Sequence[Path], timeline: Timeline, part: range, path: Path, altered: bool
@@ -59,10 +67,12 @@ class Muxer:
         kind, unit = self._kind, timeline.clock.time_base
         stamps = timeline.stamps[part.start : part.stop + 1]
         window = Window(
-            int(stamps[0]) * unit, int(stamps[-1]) * unit, part.start > 0, part.stop < len(timeline)
+            start := int(stamps[0]) * unit,
+            int(stamps[-1]) * unit,
+            part.start > 0,
+            part.stop < len(timeline),
+            start if timeline.clock.is_numbered or kind in COUNTS_FRAMES else self._origin,
         )
-        if timeline.clock.is_numbered or kind in COUNTS_FRAMES:
-            window = window.from_zero()
         stamps = stamps - round(window.shift / unit)
         if kind in COUNTS_FRAMES:
             ticks, rising = (
@@ -86,19 +96,33 @@ class Muxer:
                     flows.append(_into(video, unit, joined(segments, part.start, stamps)))
                 elif source and item.converted:
                     other = stack.enter_context(av.open(str(item.converted)))
-                    target = _add(output, other.streams[0], source.streams[item.index])
-                    flows.append(packets_within(other, {0: target}, window))
+                    original = (
+                        other.streams[0] if item.index == CAPTIONS else source.streams[item.index]
+                    )
+                    target = _add(output, other.streams[0], original)
+                    flows.append(packets_within(other, {0: target}, window, Joins()))
                 elif source and (picture := _add_cover(output, source, item.index)) is not None:
                     flows.append(iter(picture))
                 elif source:
                     targets[item.index] = _add(output, *[source.streams[item.index]] * 2)
-            if source:
+            if source and self.clip:
                 output.metadata.update(_fresh(source.metadata))
                 output.set_chapters(chapters_within(source.chapters(), window))
-                flows.append(packets_within(source, targets, window))
-            self._tag(output, video, timeline, part.start, altered)
+                flows.append(packets_within(source, targets, window, self.clip.survey.joins))
+            own_xmp = self.metadata.xmp or (tag("xmp", output) or "").encode()
+            new_xmp = xmp.marked(own_xmp) if altered else own_xmp
+            self._tag(output, video, timeline, part.start, altered, new_xmp)
             for packet in heapq.merge(*flows, key=lambda p: (p.dts or 0) * float(p.time_base)):
                 output.mux(packet)
+        if kind in QUICKTIME:
+            self.metadata.add_to(path, new_xmp)
+
+    @property
+    def _origin(self) -> Fraction:
+        """MP4 and MOV keep a late start between them. Matroska would count it in its length."""
+        if not (clip := self.clip) or (clip.is_quicktime and self._kind in QUICKTIME):
+            return Fraction(0)
+        return clip.start if clip.has_free_clock or clip.start > LONGEST_LEAD else Fraction(0)
 
     @property
     def _kind(self) -> str:
@@ -115,18 +139,18 @@ class Muxer:
     def _options(self, source: InputContainer | None, unit: Fraction) -> dict[str, str]:
         kind = self._kind
         options = {} if kind in COUNTS_FRAMES else {"avoid_negative_ts": "disabled"}
-        if kind in ("mov", "mp4"):
+        if kind in QUICKTIME:
             # "Unofficial" lets the Dolby Vision, stereo and spherical boxes through.
             options |= {"strict": "unofficial", "video_track_timescale": str(unit.denominator)}
             options |= {"brand": "qt  "} if self.suffix == ".mov" else {}
-            if (
-                source
-                and any("." in key for key in source.metadata)
-                and not any(map(is_cover, source.streams))
-            ):
-                options["movflags"] = (
-                    "use_metadata_tags"  # makers' own tags, which cover art rules out
-                )
+            flags = "+write_colr" * (self.encoder.choice.colour.matrix in MATRICES)
+            if source:
+                options |= _chapter_timescale(source, unit)
+                kept = (source.streams[c.index] for c in self.carried if c.index != CAPTIONS)
+                # FFmpeg writes either makers' own tags or cover art.
+                if any("." in key for key in source.metadata) and not any(map(is_cover, kept)):
+                    flags += "+use_metadata_tags"
+            options |= {"movflags": flags} if flags else {}
         return options
 
     def _add_video(
@@ -152,7 +176,7 @@ class Muxer:
             encoder.prepare(stream.codec_context)
         if video.display_matrix is not None:
             stream.set_display_matrix(video.display_matrix.tolist())
-        if encoder.choice.codec == "hevc" and FORMATS[self.suffix] in ("mov", "mp4"):
+        if encoder.choice.codec == "hevc" and FORMATS[self.suffix] in QUICKTIME:
             stream.codec_context.codec_tag = "hvc1"  # the only tag that Apple's players open
         if own:
             tags = _fresh(own.metadata).items()
@@ -161,7 +185,13 @@ class Muxer:
         return stream
 
     def _tag(
-        self, output: OutputContainer, video: Stream, timeline: Timeline, first: int, altered: bool
+        self,
+        output: OutputContainer,
+        video: Stream,
+        timeline: Timeline,
+        first: int,
+        altered: bool,
+        packet: bytes,
     ) -> None:
         is_mxf = FORMATS[self.suffix] == "mxf"
         timecode = timeline.timecode(first) if timeline.clock.timecode or first else None
@@ -172,6 +202,19 @@ class Muxer:
         if altered:
             name = "comment_agetool" if is_mxf else "comment"  # MXF keeps only named comments
             _set(output.metadata, name, with_notice(tag(name, output) or ""))
+        if self._kind in ("matroska", "webm"):  # XMP has no place of its own there
+            _set(output.metadata, "xmp", packet.decode(errors="replace"))
+        elif self._kind in QUICKTIME:
+            _set(output.metadata, "xmp", "")
+
+
+def _chapter_timescale(source: InputContainer, unit: Fraction) -> dict[str, str]:
+    """A chapter's length must fit 31 bits. FFmpeg's own timescale may leave it three minutes."""
+    lengths = [(c["end"] - c["start"]) * fraction_of(c["time_base"]) for c in source.chapters()]
+    if not lengths:
+        return {}
+    fine = unit.denominator * max(48_000 // unit.denominator, 1)  # no coarser than the sound needs
+    return {"movie_timescale": str(fine if max(lengths) * fine < 2**31 else 1000)}
 
 
 def others_in(container: InputContainer, own: Stream) -> list[Stream]:
@@ -229,4 +272,5 @@ def _fresh(tags: dict[str, str]) -> dict[str, str]:
 def _set(tags: dict[str, str], name: str, value: str) -> None:
     for key in [key for key in tags if key.lower() == name]:
         del tags[key]
-    tags[name] = value
+    if value:
+        tags[name] = value

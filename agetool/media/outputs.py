@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,10 @@ from agetool.errors import AgetoolError
 from agetool.media.clip import Clip, ClipFrame, Video
 from agetool.media.codecs import Encoding
 from agetool.media.drawing import Drawing
+from agetool.media.originals import ShowsFace, originals_in
 from agetool.media.rehearsal import Rehearsal
 from agetool.media.sequence import Pattern, Still
-from agetool.media.stills import write_drawing
+from agetool.media.stills.drawn import write_drawing
 from agetool.times import Clock, Timeline
 
 Put = Callable[[int, Any], None]  # takes a frame's number, and the frame or drawing
@@ -31,12 +33,27 @@ class ClipOutput:
         scratch: Path,
         clip: Clip | None = None,
         has_gpu: bool = False,
+        only_video: bool = False,
     ) -> None:
         """Refuses now whatever would fail later. `clip` gives the other streams and the tags."""
-        self.path, rehearsal = path, Rehearsal(path, video, encoding, scratch, clip, has_gpu)
+        self.path, rehearsal = (
+            path,
+            Rehearsal(path, video, encoding, scratch, clip, has_gpu, only_video),
+        )
         self._muxer, self.notes = rehearsal.muxer, rehearsal.notes
         self.way: object = self._muxer.encoder.choice  # segments made in another way would not join
         self.bytes_a_frame, self.other_bytes = rehearsal.bytes_a_frame, rehearsal.other_bytes
+
+    def leave_out_originals(self, shows_face: ShowsFace) -> None:
+        """Call this before joining a clip with edited faces."""
+        muxer = self._muxer
+        originals = dict(originals_in(muxer.clip, shows_face) if muxer.clip else ())
+        self.notes += [
+            f"{originals[index]} stream {index} was left out, since it could show the old face."
+            for index in (item.index for item in muxer.carried)
+            if index in originals
+        ]
+        self._muxer = replace(muxer, carried=[c for c in muxer.carried if c.index not in originals])
 
     @contextmanager
     def segment(self, folder: Path) -> Iterator[Put]:

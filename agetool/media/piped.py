@@ -17,11 +17,11 @@ class PipedEncoder:
     """Used as a codec context is. Its packets all come at the end."""
 
     def __init__(self, video: Video, choice: Choice, path: Path) -> None:
-        first, self._path, self._pixels = video.first, path.absolute(), choice.pixels
+        first, self._path = video.first, path.absolute()
         self._numbers: list[int | None] = []
         tags = {
-            "color_range": first.color_range,
-            "colorspace": first.colorspace,
+            "color_range": choice.colour.range,
+            "colorspace": choice.colour.matrix,
             "color_primaries": first.color_primaries,
             "color_trc": first.color_trc,
         }
@@ -42,7 +42,7 @@ class PipedEncoder:
         try:
             if frame:
                 self._numbers.append(frame.pts)
-                self._process.stdin.write(raw_bytes(frame.reformat(format=self._pixels)))
+                self._process.stdin.write(raw_bytes(frame))
                 return []
             self._process.stdin.close()
         except OSError:

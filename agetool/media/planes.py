@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from typing import Any
 
 import av
 import numpy as np
@@ -9,15 +10,16 @@ from av import VideoFormat, VideoFrame
 from av.codec.codec import find_best_pix_fmt_of_list
 
 from agetool.geometry import scaling
+from agetool.media.colour_tags import EXACT, FULL, ColourTags, converted
 from agetool.picture import Picture, Plane, orient, rgb_to_ycc
 
-FULL_RANGE = 2
 LUMA_WEIGHTS = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}  # BT.709 and BT.2020, by colour space
 EDITABLE = sorted(  # a plane for each component
     name
     for name in av.video.format.names
     if re.fullmatch(r"(gray|gbra?p|yuv[ja]?4\d\dp)(1[0246]le)?", name)
 )
+NEARLY = 0.02  # of a side; a picture that falls short by less is stretched, and gets no bars
 TAGS = ("colorspace", "color_range", "color_trc", "color_primaries")
 
 
@@ -38,7 +40,7 @@ def _layout(
     """Return a picture without samples, and the place of each of its planes in a frame."""
     to_luma, size = orient(width, height, np.reshape(turn, (2, 2)), aspect)
     layout, planes = VideoFormat(name, width, height), []
-    full = levels == FULL_RANGE or name.startswith(("yuvj", "gbr"))
+    full = levels == FULL or name.startswith(("yuvj", "gbr"))
     components = [component for component in layout.components if not component.is_alpha]
     for component in components:
         is_chroma = component.index and not layout.is_rgb
@@ -60,7 +62,7 @@ def _samples(frame: VideoFrame, plane: int) -> np.ndarray:
 def editable(frame: VideoFrame) -> VideoFrame:
     if frame.format.name in EDITABLE:
         return frame
-    return frame.reformat(format=nearest_format(EDITABLE, frame.format))
+    return converted(frame, nearest_format(EDITABLE, frame.format), ColourTags.of(frame))
 
 
 def copied(frame: VideoFrame) -> VideoFrame:
@@ -71,6 +73,32 @@ def copied(frame: VideoFrame) -> VideoFrame:
     for tag in TAGS:
         setattr(copy, tag, getattr(frame, tag))
     return copy
+
+
+def fitted(frame: VideoFrame, width: int, height: int, stretch: bool) -> VideoFrame:
+    """Scale an editable frame to this size. Unless stretched, it keeps its shape between bars."""
+    zoom = min(width / frame.width, height / frame.height)
+    inner = [round(side * zoom / 4) * 4 for side in (frame.width, frame.height)]
+    is_alike = width - inner[0] < NEARLY * width and height - inner[1] < NEARLY * height
+    levels: dict[str, Any] = dict.fromkeys(
+        ("src_color_range", "dst_color_range"), frame.color_range
+    )
+    whole = frame.reformat(width, height, interpolation=EXACT, **levels)
+    if stretch or is_alike:
+        return whole
+    small = frame.reformat(
+        min(inner[0], width), min(inner[1], height), interpolation=EXACT, **levels
+    )
+    black = converted(
+        VideoFrame.solid(8, 8, format="gbrp"), frame.format.name, ColourTags.of(frame)
+    )
+    whole = copied(whole) if whole is frame else whole
+    for plane in range(len(frame.planes)):
+        canvas, picture = _samples(whole, plane), _samples(small, plane)
+        top, left = np.subtract(canvas.shape, picture.shape) // 2
+        canvas[:] = _samples(black, plane)[0, 0]
+        canvas[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    return whole
 
 
 def raw_bytes(frame: VideoFrame) -> bytes:

@@ -10,12 +10,16 @@ import numpy as np
 from av.format import Flags
 
 from agetool.errors import AgetoolError
-from agetool.media import hdr
+from agetool.media import captions, hdr
+from agetool.media.boxes import Metadata
 from agetool.media.clip import Clip, Video, open_clip
 from agetool.media.codecs import Choice, Encoding, choices
-from agetool.media.convert import convert
+from agetool.media.colour import space_of_tags
+from agetool.media.colour_tags import played
+from agetool.media.convert import convert, rejoined
 from agetool.media.encode import Encoder
-from agetool.media.mux import COUNTS_FRAMES, FORMATS, Carried, Muxer, is_cover, others_in
+from agetool.media.mux import CAPTIONS, COUNTS_FRAMES, FORMATS, Carried, Muxer, is_cover, others_in
+from agetool.media.notice import SIGNATURE
 from agetool.times import Timeline
 
 TEXT_SUBTITLES = {"matroska": "ass", "mov": "mov_text", "mp4": "mov_text", "webm": "webvtt"}
@@ -33,7 +37,9 @@ class Rehearsal:
         scratch: Path,
         clip: Clip | None,
         has_gpu: bool,
+        only_video: bool,
     ) -> None:
+        """`only_video` is for a worker, which writes segments and never joins them."""
         self._output, self._video, self._clip, self._scratch = output, video, clip, scratch
         self._suffix = output.suffix.lower()
         self._kind, self._trial = FORMATS[self._suffix], scratch / f"trial{self._suffix}"
@@ -46,9 +52,11 @@ class Rehearsal:
             self.notes.append("An .avi file has a constant frame rate, so times were rounded.")
         scratch.mkdir(parents=True, exist_ok=True)
         self.muxer = self._with_video(encoding, has_gpu)
-        if clip:
+        if clip and not only_video:
             self._carry_hdr(clip)
             self._carry_streams(clip)
+            self._carry_captions(clip)
+            self._carry_metadata(clip)
             self._note_losses(clip)
         self._estimate_size()
 
@@ -64,22 +72,14 @@ class Rehearsal:
 
     def _with_video(self, encoding: Encoding, has_gpu: bool) -> Muxer:
         video, clip = self._video, self._clip
-        source = next(clip.frames()) if clip else None
-        self._origin = source.stamp if source else 0
-        headers_apart = bool(av.ContainerFormat(self._kind, "w").flags & Flags.global_header.value)
         survey = clip.survey if clip and not (encoding.codec or encoding.lossless) else None
+        is_intra = bool(survey and survey.all_keyframes and survey.packets > 1)
         tried = choices(video, self._suffix, encoding, has_gpu)
         for choice in tried:
-            shutil.rmtree(self._scratch / "frame", ignore_errors=True)
-            try:
-                is_intra = bool(survey and survey.all_keyframes and survey.packets > 1)
-                encoder = Encoder(video, choice, headers_apart, is_intra)
-                with encoder.segment(self._scratch / "frame") as segment:
-                    frame = source.frame if source else video.first
-                    segment.add(0, frame, source.packet if source else None, True)
-            except FAILURES:
-                continue
-            if self._works(muxer := Muxer(encoder, self._suffix, clip)):
+            muxer = self._tried(choice, is_intra)
+            if muxer and (untagged := self._as_played(choice)) != choice:
+                muxer = self._tried(untagged, is_intra)
+            if muxer:
                 self._note_changes(choice, encoding)
                 return muxer
         first, options = video.first, tried[0].options
@@ -91,6 +91,35 @@ class Rehearsal:
             f"{float(video.clock.rate):g} frames a second in this kind of file. "
             "Check --preset, choose another --codec, or name it .mkv."
         )
+
+    def _tried(self, choice: Choice, is_intra: bool) -> Muxer | None:
+        source = next(self._clip.frames()) if self._clip else None
+        self._origin = source.stamp if source else 0
+        headers_apart = bool(av.ContainerFormat(self._kind, "w").flags & Flags.global_header.value)
+        shutil.rmtree(self._scratch / "frame", ignore_errors=True)
+        try:
+            encoder = Encoder(self._video, choice, headers_apart, is_intra)
+            with encoder.segment(self._scratch / "frame") as segment:
+                frame = source.frame if source else self._video.first
+                segment.add(0, frame, source.packet if source else None, True)
+        except FAILURES:
+            return None
+        return muxer if self._works(muxer := Muxer(encoder, self._suffix, self._clip)) else None
+
+    def _read_back(self) -> Clip | None:
+        try:
+            return Clip(self._trial)
+        except AgetoolError:  # an encoder without a decoder
+            return None
+
+    def _as_played(self, choice: Choice) -> Choice:
+        """Where the file has lost its matrix or range, choose those that a player will assume."""
+        if not (trial := self._read_back()):
+            return choice
+        first, layout = trial.opening.first, av.VideoFormat(choice.pixels)
+        meant = choice.colour.as_played(layout, first.width, first.height)
+        is_kept = layout.is_rgb or first.format.is_rgb or played(first) == meant
+        return choice if is_kept else replace(choice, colour=played(first))
 
     def _note_changes(self, choice: Choice, encoding: Encoding) -> None:
         video = self._video
@@ -152,20 +181,50 @@ class Rehearsal:
                 options["ar"], codec = 48_000, f"{codec} at 48 kHz"
         else:
             return False
-        path = self._scratch / name
-        if convert(clip.path, index, path, **options) and self._add(Carried(index, path)):
+        path, source, place = self._scratch / name, clip.path, index
+        if clip.survey.joins:
+            try:
+                source, place = rejoined(clip, index, self._scratch / f"{index}.rejoined"), 0
+            except FAILURES:
+                return False
+            if kind == "audio":  # the short gap at each join becomes silence
+                options["af"] = "aresample=async=1:min_hard_comp=0.005"
+        if convert(source, place, path, **options) and self._add(Carried(index, path)):
             self.notes.append(f"{kind.capitalize()} stream {index} was converted to {codec}.")
             return True
         return False
 
+    def _carry_captions(self, clip: Clip) -> None:
+        """They stay in the picture where they can, or else become a track of their own."""
+        encoder, track = self.muxer.encoder.choice.encoder, self._scratch / "captions.mov"
+        if not clip.survey.has_captions or encoder in captions.ENCODERS:
+            return
+        if not captions.write_caption_track(clip, track):
+            return
+        text, codec = (
+            self._scratch / f"captions-as-text{self._suffix}",
+            TEXT_SUBTITLES.get(self._kind),
+        )
+        if self._kind == "mov" and self._add(Carried(CAPTIONS, track)):
+            self.notes.append("The closed captions were moved to a CEA-608 track.")
+        elif codec and convert(track, 0, text, scodec=codec) and self._add(Carried(CAPTIONS, text)):
+            self.notes.append(f"The closed captions were converted to {codec} subtitles.")
+        else:
+            self.notes.append(f"{encoder} in {self._suffix} cannot keep the closed captions.")
+
+    def _carry_metadata(self, clip: Clip) -> None:
+        if clip.is_quicktime:
+            self.muxer = replace(self.muxer, metadata=(metadata := Metadata.read(clip.path)))
+            self.notes += [SIGNATURE] * metadata.is_signed
+            if metadata.xmp and self._kind in COUNTS_FRAMES:
+                self.notes.append(f"A {self._suffix} file cannot keep the XMP.")
+
     def _note_losses(self, clip: Clip) -> None:
         """Read the trial back, since a muxer drops in silence what it has no place for."""
         self._works(self.muxer)
-        try:
-            trial = Clip(self._trial)
-        except AgetoolError:  # an encoder without a decoder
+        if not (trial := self._read_back()):
             return
-        before, after = _properties(clip), _properties(trial)
+        before, after = _properties(clip, clip.video), _properties(trial, trial.opening)
         if lost := [name for name, value in before.items() if value and after[name] != value]:
             choice = self.muxer.encoder.choice
             self.notes.append(f"{choice.codec} in {self._suffix} cannot keep {', '.join(lost)}.")
@@ -190,14 +249,15 @@ class Rehearsal:
         self.bytes_a_frame = float(size)
 
 
-def _properties(clip: Clip) -> dict[str, object]:
-    video, matrix = clip.video, clip.video.display_matrix
+def _properties(clip: Clip, video: Video) -> dict[str, object]:
+    matrix, first = video.display_matrix, video.first
     turn = None if matrix is None else np.sign(matrix[[0, 1, 3, 4]]).tolist()
     return {
         **{name: bool(video.first.side_data.get(kind)) for kind, name in hdr.NAMES.items()},
         "the rotation": turn if turn != [1, 0, 0, 1] else None,
         "the pixel aspect": round(float(video.aspect), 2) if video.aspect != 1 else None,
-        "the field order": clip.picture(video.first).field_rows,
+        "the field order": clip.picture(first, video).field_rows,
+        "the HDR or linear transfer": space_of_tags(first.color_trc, first.color_primaries),
         "the timecode": clip.clock.timecode,
         "the reel name": clip.reel,
         "the chapters": clip.has_chapters,

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -13,8 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from agetool.errors import AgetoolError
-from agetool.media import stills
-from agetool.media.colour import grade_for
+from agetool.media.colour import grade_for, is_known_space
+from agetool.media.stills.dpx import Dpx
+from agetool.media.stills.exr import Exr
+from agetool.media.stills.photo import PhotoStill
+from agetool.media.stills.still import SUFFIXES, StillFile, UnreadableError
 from agetool.picture import Picture
 from agetool.times import Clock
 
@@ -33,7 +36,7 @@ class Pattern:
     def of(cls, path: Path) -> Pattern | None:
         """A file that exists under this very name is no pattern."""
         parts = re.fullmatch(r"(.*?)(#+|%0?(\d?)d)([^#%]*)", path.name)
-        if not parts or path.suffix.lower() not in stills.SUFFIXES or os.path.lexists(path):
+        if not parts or path.suffix.lower() not in SUFFIXES or os.path.lexists(path):
             return None
         digits = parts[2].count("#") or int(parts[3] or 1)
         return cls(path, parts[1], digits, parts[4])
@@ -49,6 +52,11 @@ class Pattern:
         return {n: self.file(n) for n in sorted(found) if os.path.lexists(self.file(n))}
 
 
+def _open_still(path: Path) -> StillFile:
+    readers: dict[str, Callable[[Path], StillFile]] = {".dpx": Dpx, ".exr": Exr}
+    return readers.get(path.suffix.lower(), PhotoStill)(path)
+
+
 class Still:
     """Its pixels are read only if they are asked for."""
 
@@ -57,10 +65,10 @@ class Still:
         self.stamp, self.duration, self.is_edited = number, 1, False
 
     @cached_property
-    def file(self) -> stills.Exr | stills.Raster | None:
+    def file(self) -> StillFile | None:
         try:
-            return stills.open_still(self.path)
-        except stills.UnreadableError:
+            return _open_still(self.path)
+        except UnreadableError:
             return None
 
     @property
@@ -85,12 +93,17 @@ class Sequence:
             )
         path = next(iter(self.files.values()))
         try:
-            self.first = stills.open_still(path)
-        except stills.UnreadableError as error:
-            raise AgetoolError(f"Cannot read {path}: {error}. Export it again.") from error
+            self.first = _open_still(path)
+        except UnreadableError as error:
+            raise AgetoolError(f"Cannot read {path}: {error}.") from error
         header = self.first.header
         rate = header.rate or USUAL_RATE
         self.clock = Clock(rate, 1 / rate, header.timecode, is_numbered=True)
+        if header.colorspace and not colorspace and not is_known_space(header.colorspace):
+            raise AgetoolError(
+                f"{path} is in the colour space {header.colorspace}, which OpenColorIO does not "
+                "know. Name it with --colorspace."
+            )
         self.grade = grade_for(colorspace, header.colorspace)
         self.expected_frames = len(self.files)
         gaps = [
@@ -100,6 +113,7 @@ class Sequence:
         ]
         listed = ", ".join(gaps[:MOST_GAPS_LISTED]) + " and more" * (len(gaps) > MOST_GAPS_LISTED)
         self.notes = [f"The sequence has a gap: frames {listed} are missing."] if gaps else []
+        self.notes += header.notes
 
     @cached_property
     def digest(self) -> str:

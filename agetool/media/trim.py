@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 from av import AudioStream, Packet
 from av.container import InputContainer
 from av.stream import Discard, Stream
+
+from agetool.media.joins import Joins
+from agetool.times import fraction_of
 
 LOOK_PAST = 30  # seconds; no file stores its streams further out of step
 
@@ -21,14 +24,11 @@ class Window:
     end: Fraction
     cuts_start: bool
     cuts_end: bool
-    starts_at_zero: bool = False
-
-    def from_zero(self) -> Window:
-        return replace(self, starts_at_zero=True)
+    origin: Fraction = Fraction(0)  # the time that becomes zero, unless the start is cut
 
     @property
     def shift(self) -> Fraction:
-        return self.start if self.cuts_start or self.starts_at_zero else Fraction(0)
+        return self.start if self.cuts_start else self.origin
 
     def overlap(self, start: int, end: int, unit: Fraction) -> tuple[int, int]:
         """Clip a span, given in `unit`."""
@@ -41,7 +41,7 @@ class Window:
 def chapters_within(chapters: Sequence[Any], window: Window) -> list[Any]:
     kept = []
     for chapter in chapters:
-        unit = Fraction(chapter["time_base"].numerator, chapter["time_base"].denominator)
+        unit = fraction_of(chapter["time_base"])
         start, end = window.overlap(chapter["start"], chapter["end"], unit)
         if start < end or start == end == chapter["start"] == chapter["end"]:
             shift = round(window.shift / unit)
@@ -50,7 +50,7 @@ def chapters_within(chapters: Sequence[Any], window: Window) -> list[Any]:
 
 
 def packets_within(
-    source: InputContainer, targets: dict[int, Stream], window: Window
+    source: InputContainer, targets: dict[int, Stream], window: Window, joins: Joins
 ) -> Iterator[Packet]:
     """Yield the packets of the source's streams in `targets`, bound for the streams given there."""
     if not targets:
@@ -58,10 +58,10 @@ def packets_within(
     for stream in source.streams:
         if stream.index not in targets:
             stream.discard = Discard.all
-    for packet in source.demux([source.streams[index] for index in targets]):
+    for packet in joins.restamped(source.demux([source.streams[index] for index in targets])):
         if not packet.size:
             continue
-        unit = Fraction(packet.time_base.numerator, packet.time_base.denominator)
+        unit = fraction_of(packet.time_base)
         target, kept = targets[packet.stream_index], packet
         if packet.pts is not None and (window.cuts_start or window.cuts_end):
             if window.cuts_end and packet.pts * unit > window.end + LOOK_PAST:

@@ -16,6 +16,7 @@ class Framing:
 
 POINTS = 468  # of a mesh
 MESH = Framing(pixels=112, span=1.4)
+ORIENTATION = Framing(pixels=48, span=1.7)
 ESTIMATOR = Framing(pixels=96, span=1.0, drop=0.02)  # as tight as UTKFace's crops
 EMBEDDING = Framing(pixels=64, span=1.1, drop=-0.02)
 PORTRAIT = Framing(pixels=224, span=1.1)  # for the paper's CAAE

@@ -1,7 +1,6 @@
 """Running the small networks in ONNX Runtime, and any batch in as much memory as there is."""
 
 import os
-import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from agetool.errors import AgetoolError
+from agetool.errors import AgetoolError, is_lack_of_memory
 from agetool.networks.devices import CUDA, ONNX_REMEDY
 from agetool.networks.store import built_in, check_stamp
 
@@ -19,7 +18,6 @@ import onnxruntime
 CPU = "CPUExecutionProvider"
 # Classes bear 16 bits. Points on a face, and vectors that are held to a threshold, do not.
 HALF_IS_SAFE = ("parser", "estimator")
-OUT_OF_MEMORY = re.compile("out of memory|failed to allocate|alloc_failed", re.IGNORECASE)
 SHAPES = 16  # of input, for which a network keeps a session
 
 
@@ -93,13 +91,8 @@ def open_session(path: Path, device: str, half: bool = False) -> Any:
 
 def check_memory(error: Exception) -> None:
     """Raise a clear error if this one came from a lack of memory."""
-    if _is_lack_of_memory(error):
+    if is_lack_of_memory(error):
         raise AgetoolError("Memory ran out. Close other programs, or use --device cpu.") from error
-
-
-def _is_lack_of_memory(error: Exception) -> bool:
-    """torch and ONNX Runtime say so only in words."""
-    return isinstance(error, MemoryError) or bool(OUT_OF_MEMORY.search(str(error)))
 
 
 def in_parts[Result](run: Callable[..., Result], *columns: Any) -> list[Result]:
@@ -107,7 +100,7 @@ def in_parts[Result](run: Callable[..., Result], *columns: Any) -> list[Result]:
     try:
         return [run(*columns)]
     except Exception as error:
-        if len(columns[0]) < 2 or not _is_lack_of_memory(error):
+        if len(columns[0]) < 2 or not is_lack_of_memory(error):
             check_memory(error)
             raise
     middle = len(columns[0]) // 2  # out here, what the failed run held has been freed

@@ -15,6 +15,7 @@ from agetool.errors import AgetoolError
 from agetool.networks.contracts import ESTIMATES, ESTIMATOR, RACES, SEXES
 from agetool.networks.dssae import Dssae, Pixels
 from agetool.networks.runtime import session_of
+from agetool.networks.store import built_in_estimator
 from agetool.training.data import Data, lineage
 from agetool.training.estimator import (
     OUTPUTS,
@@ -101,8 +102,8 @@ class DssaeTask(Task):
             example = torch.zeros(1, ESTIMATOR.pixels, ESTIMATOR.pixels, 3, dtype=torch.uint8)
             self._front = traced(Pixels(), example, ["pixels"])
         else:
-            self.facts = {"features": lineage(data.file("estimator"))}
-            self._front = _features_of(data.file("estimator"))
+            lender = data.weights.files.get("estimator") or built_in_estimator("dssae")
+            self.facts, self._front = {"features": lineage(lender)}, _features_of(lender)
         self._session = session_of(self._front.SerializeToString(), "cpu")
         self.packs = {p: n for p, n in data.packs.items() if p.name not in options.unlabelled_packs}
         self._examples = self._drawn(data, np.random.default_rng(recipe.seed))

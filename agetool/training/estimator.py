@@ -20,6 +20,7 @@ from agetool.training.task import Task
 SIZE = (ESTIMATOR.pixels, ESTIMATOR.pixels)
 YEARS = np.arange(OLDEST + 1, dtype=np.float32)
 OUTPUTS = ["age", "sex", "race"]
+BAND_LEAN = 0.6  # below 1, so that a band's target cannot collapse onto one year
 Estimate = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 
@@ -35,10 +36,22 @@ def labelled_loss(log_chances: Tensor, labels: Tensor) -> Tensor:
     return -(log_chances.gather(1, labels.clamp(0)[:, None])[:, 0] * (labels >= 0)).mean()
 
 
+def within_bands(ages: Tensor, log_chances: Tensor) -> Tensor:
+    """Lean each band's target toward the years that the network already favours inside it.
+
+    A flat target would teach that every face of 20 to 29 may be 20, and the floor of 18 would
+    turn them all away. Both arguments are (batch, years).
+    """
+    is_band = (ages == ages.amax(1, keepdim=True)).sum(1, keepdim=True) > 2
+    leaning = ages * (BAND_LEAN * log_chances.detach().float()).exp() + 1e-12
+    return torch.where(is_band, leaning / leaning.sum(1, keepdim=True), ages)
+
+
 def estimator_losses(
     outputs: Sequence[Tensor], ages: Tensor, sexes: Tensor, races: Tensor
 ) -> dict[str, Tensor]:
     age, sex, race = outputs
+    ages = within_bands(ages, age)
     return {
         "age": -(ages * age).sum(1).mean(),
         "years": 0.1 * (age.exp() - ages).cumsum(1).abs().sum(1).mean(),

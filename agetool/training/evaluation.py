@@ -14,7 +14,7 @@ from skimage.metrics import structural_similarity
 from agetool.ageing.artist import Artist, load_editor
 from agetool.ageing.edit import Editor
 from agetool.ageing.plan import Change, plan_without_floor
-from agetool.errors import AgetoolError
+from agetool.errors import AgetoolError, with_limits_explained
 from agetool.faces.estimate import read_faces
 from agetool.faces.landmarks import Placement
 from agetool.faces.likeness import weighted_cosine
@@ -33,7 +33,7 @@ from agetool.networks.contracts import (
 )
 from agetool.networks.devices import gpu_for
 from agetool.networks.runtime import Network
-from agetool.networks.store import built_in, chosen, chosen_estimator
+from agetool.networks.store import Weights, built_in, chosen_estimator
 from agetool.picture import Picture
 from agetool.progress import Progress, silent
 from agetool.training.data import UNLISTED, labellers_of, lineage, marks_in
@@ -56,6 +56,7 @@ class Trial:
     scores: np.ndarray  # (edited and left alone, age groups, SCORES)
 
 
+@with_limits_explained
 def evaluate(
     data: str | Path,
     output: str | Path | None = None,
@@ -79,12 +80,13 @@ def evaluate(
     folder = Path(output) if output else None
     files = [folder / "evaluation.json", folder / "evaluation.png"] if folder else []
     check_free(files, [], overwrite)
-    editor, facts = load_editor(path := chosen("caae", weights), gpu := gpu_for(device))
+    chosen = Weights.of(weights)
+    editor, facts = load_editor(path := chosen["caae"], gpu := gpu_for(device))
     if raw and isinstance(editor, Editor):
         raise AgetoolError(f"{path} makes no picture of its own. Leave out --raw.")
-    own, judging = chosen("estimator", weights), chosen_estimator(judge, None)
+    own, judging = chosen["estimator"], chosen_estimator(judge or "plain")
     artist = Artist(
-        editor, Network("parser", chosen("parser", weights)), Network("estimator", own), device=gpu
+        editor, Network("parser", chosen["parser"]), Network("estimator", own), device=gpu
     )
     critic = _Critic(Network("estimator", judging), Network("embedding", built_in("embedding")))
     source = Source(Path(data), Path(labels) if labels else None, people)

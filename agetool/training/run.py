@@ -10,11 +10,11 @@ from pathlib import Path
 
 import torch
 
-from agetool.errors import AgetoolError
+from agetool.errors import AgetoolError, with_limits_explained
 from agetool.files import locked, staged
 from agetool.networks.devices import gpu_for
 from agetool.networks.runtime import check_memory
-from agetool.networks.store import FILES
+from agetool.networks.store import FILES, Weights
 from agetool.progress import Progress, silent
 from agetool.training import cards
 from agetool.training.caae.paper import PaperTask
@@ -28,6 +28,7 @@ from agetool.training.estimator import EstimatorTask
 from agetool.training.loop import DivergedError, optimise
 from agetool.training.matcher import MatcherTask
 from agetool.training.mesh import MeshTask
+from agetool.training.orientation import OrientationTask
 from agetool.training.parser import ParserTask
 from agetool.training.recipe import Recipe
 from agetool.training.sources import Source
@@ -42,6 +43,7 @@ TASKS: dict[str, type[Task]] = {
     "estimator": EstimatorTask,
     "matcher": MatcherTask,
     "mesh": MeshTask,
+    "orientation": OrientationTask,
     "parser": ParserTask,
 }
 
@@ -52,6 +54,7 @@ class Trained:
     figures: dict[str, float]  # measured on held-out pictures
 
 
+@with_limits_explained
 def train(
     model: str,
     data: str | Path,
@@ -104,7 +107,7 @@ def train(
             say(census.text())
         plan, began = plan.for_packs({pack.name: n for pack, n in packs.items()}), time.monotonic()
         allowed = 60 * plan.minutes * (0.3 if plan.steps else 0.7)
-        found = Data(packs, source.folder, weights, init, began + allowed, progress)
+        found = Data(packs, source.folder, Weights.of(weights), init, began + allowed, progress)
         with _blaming(name, model):
             kind.check_data(plan, found, census)
         if dry_run:

@@ -7,6 +7,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,22 @@ from agetool.errors import AgetoolError
 from agetool.files import read_only_uri, staged
 from agetool.jobs.summary import FileSummary
 
-MANIFEST_VERSION = 1
+MANIFEST_VERSION = 2
 FOLDER, FILE, LISTING = ".agetool", "manifest.db", "agetool-manifest.csv"
 COMMIT_EVERY = 2  # seconds
 FORMULA = re.compile(r"(?:^|[;\t\n\r]) *(?=[=+@-])")
-SCHEMA = f"""
-BEGIN;
-PRAGMA user_version = {MANIFEST_VERSION};
-CREATE TABLE IF NOT EXISTS files (
-    place BLOB PRIMARY KEY, source, source_mark, digest, settings, output_mark, summary
-);
-CREATE TEMP TABLE plan (number INTEGER PRIMARY KEY, claim BLOB UNIQUE, source, task, summary);
-COMMIT;
-"""
+UPGRADES = (  # from each version to the next; a new file has version 0
+    """CREATE TABLE files (
+        place BLOB PRIMARY KEY, source, source_mark, digest, settings, output_mark, summary
+    );""",
+    # Version 1 hashed the settings together with the built-in weights, so they cannot be known.
+    """ALTER TABLE files ADD COLUMN weights;
+    ALTER TABLE files ADD COLUMN sidecars;
+    UPDATE files SET settings = NULL;""",
+)
+PLAN = (
+    "CREATE TEMP TABLE plan (number INTEGER PRIMARY KEY, claim BLOB UNIQUE, source, task, summary)"
+)
 
 
 @dataclass(frozen=True)
@@ -37,15 +41,16 @@ class Entry:
     source: bytes
     source_mark: str
     digest: str | None
-    settings: str
+    settings: str | None  # a digest of what the user chose; None where that is not known
     output_mark: str | None = None
     summary: str | None = None
+    weights: str | None = None  # a digest of every model, the built-in ones too
+    sidecars: str | None = None  # changes when they do
 
-    def is_current(self, settings: str, is_there: bool) -> bool:
-        """A skipped file has no output to be there."""
-        return (
-            bool(self.summary) and self.settings == settings and (is_there or not self.output_mark)
-        )
+    def stands(self, is_there: bool) -> bool:
+        """Say whether it was done, and its output is still there. A skipped file has none."""
+        is_done = bool(self.summary) and not json.loads(self.summary or "")["error"]
+        return is_done and (is_there or not self.output_mark)
 
 
 def mark_of(path: Path) -> str | None:
@@ -74,13 +79,18 @@ class Manifest:
         self._base, self._committed = sqlite3.connect("" if dry_run else path), time.monotonic()
         try:
             if dry_run and path.exists():
-                stored = sqlite3.connect(read_only_uri(path), uri=True)
-                stored.backup(self._base)
-                stored.close()
-            if self._base.execute("PRAGMA user_version").fetchone()[0] > MANIFEST_VERSION:
+                with closing(sqlite3.connect(read_only_uri(path), uri=True)) as stored:
+                    stored.backup(self._base)
+            if (
+                version := self._base.execute("PRAGMA user_version").fetchone()[0]
+            ) > MANIFEST_VERSION:
                 raise AgetoolError(f"{path} is from a newer agetool. Upgrade to use it.")
-            self._base.executescript(SCHEMA)
-        except sqlite3.OperationalError:
+            upgrades = "".join(UPGRADES[max(version, 0) :])
+            self._base.executescript(
+                f"BEGIN; {upgrades} PRAGMA user_version = {MANIFEST_VERSION}; {PLAN}; COMMIT;"
+            )
+        except sqlite3.OperationalError, AgetoolError:
+            self._base.close()
             raise
         except (sqlite3.DatabaseError, UnicodeError) as error:
             self._base.close()
@@ -108,9 +118,7 @@ class Manifest:
         return entry
 
     def store(self, place: bytes, entry: Entry) -> None:
-        self._base.execute(
-            "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", (place, *astuple(entry))
-        )
+        self._base.execute(f"REPLACE INTO files VALUES (?{', ?' * 8})", (place, *astuple(entry)))
 
     def claimant(self, claim: bytes) -> Path | None:
         """Return the source that this run already writes to a place."""
@@ -153,7 +161,7 @@ def write_listing(files: Iterator[FileSummary], output: Path) -> None:
         rows = csv.writer(file)
         rows.writerow(("input", "output", "outcome", "faces", "edited", "doubtful", "notes"))
         for each in files:
-            texts = each.input, each.output or "", each.outcome, each.error or " ".join(each.notes)
+            texts = each.input, each.output or "", each.outcome, " ".join(each.remarks)
             counts = len(each.people), sum(face.edited for face in each.people), len(each.doubts)
             *first, last = map(_as_text, texts)
             rows.writerow((*first, *counts, last))

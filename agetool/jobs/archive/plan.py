@@ -1,9 +1,11 @@
 """Deciding what each file of an archive needs: nothing, work, or a refusal."""
 
 import hashlib
+import json
 import os
 import shutil
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -15,7 +17,10 @@ from agetool.jobs.archive.table import AgeTable, applied
 from agetool.jobs.archive.walk import Found, root_of, walk
 from agetool.jobs.paths import label_of, name_for
 from agetool.jobs.production import Brief
+from agetool.jobs.request import beyond_defaults
 from agetool.jobs.summary import FileSummary
+
+MOST_KINDS = 12  # of file that a note names
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,8 @@ class Planner:
     def __init__(self, archive: Archive, brief: Brief, manifest: Manifest) -> None:
         self._archive, self._manifest = archive, manifest
         self._lossless = brief.request.encoding.lossless
-        self._settings = hashlib.sha256(repr(brief.settings).encode())
+        self._settings, self._weights = brief.settings, brief.models.weights_digest[:16]
+        self._of_unknown_settings = self._of_other_weights = 0  # results that were kept
         output = archive.output.resolve()
         roots = {root_of(path).resolve() for path in archive.inputs}
         named = {path.resolve() for path in (*brief.request.match, *brief.request.exclude)}
@@ -66,9 +72,10 @@ class Planner:
         self._ignores_case = (archive.output / FOLDER.upper()).exists()
         self._swept: set[Path] = set()
 
-    def plan(self) -> None:
-        archive = self._archive
-        for found in walk(archive.inputs, [archive.output]):
+    def plan(self) -> list[str]:
+        """Fill the manifest's plan, and return what the user should know of the whole run."""
+        archive, others = self._archive, Counter[str]()
+        for found in walk(archive.inputs, [archive.output], others):
             if found.problem:
                 self._refuse(found.source, found.problem)
                 continue
@@ -87,6 +94,26 @@ class Planner:
             self._refuse(
                 Path(row.name),
                 f"{where} names {row.name}, which is not among the inputs. Check it.",
+            )
+        return [*(archive.table.notes if archive.table else ()), *self._notes(others)]
+
+    def _notes(self, others: Counter[str]) -> Iterator[str]:
+        if others:
+            kinds = ", ".join(
+                f"{n} {suffix or 'without a suffix'}"
+                for suffix, n in others.most_common(MOST_KINDS)
+            )
+            more = ", and more" * (len(others) > MOST_KINDS)
+            yield f"Files that are not named as photos or clips were passed over: {kinds}{more}."
+        if self._of_unknown_settings:
+            yield (
+                f"Results kept from an older agetool: {self._of_unknown_settings}. It did not "
+                "record their settings, which may differ from these. --overwrite redoes them."
+            )
+        if self._of_other_weights:
+            yield (
+                f"Results kept from other built-in models: {self._of_other_weights}. "
+                "--overwrite redoes them."
             )
 
     def _refuse(self, source: Path, problem: str) -> None:
@@ -120,13 +147,13 @@ class Planner:
             self._refuse(source, f"{output} would overwrite or join the inputs. Put -o elsewhere.")
             return
         sidecars = [(name, _content(mark_of(source.with_name(name)))) for name in found.sidecars]
-        settings = self._settings.copy()
-        settings.update(repr((change, sidecars)).encode())
         marks = os.fsencode(source.absolute()), mark_of(source) or ""
-        now, known = Entry(*marks, None, settings.hexdigest()[:32]), self._manifest.entry(key)
+        settings = _digest(self._settings | beyond_defaults(change))
+        now = Entry(*marks, None, settings, weights=self._weights, sidecars=_digest(sidecars))
+        known = self._manifest.entry(key)
         is_same = bool(known and self._is_same_source(known, now, source))
         names = {output, output.with_name(source.name)}  # a clip keeps its own if it is not edited
-        if known and is_same and known.is_current(now.settings, any(map(mark_of, names))):
+        if known and is_same and self._keeps(known, now, any(map(mark_of, names))):
             if (known.source, known.source_mark) != marks:
                 self._manifest.store(key, replace(known, source=marks[0], source_mark=marks[1]))
             self._manifest.plan(claim, source, 0, known.summary)
@@ -134,14 +161,29 @@ class Planner:
         known = known if known and (is_same or known.source == now.source) else None
         ours = [name for name in names if known and _is_ours(name, source, known)]
         for name in (name for name in names if os.path.lexists(name)):
-            if problem := self._obstacle(source, name, name in ours):
+            if problem := self._obstacle(source, name, known if name in ours else None, now):
                 self._refuse(source, problem)
                 return
         if known and not known.summary:
             self._sweep(output.parent)
         task = {"place": place.as_posix(), "change": asdict(change), "sidecars": found.sidecars}
-        task |= {"mark": marks[1], "settings": now.settings, "old": [name.name for name in ours]}
-        self._manifest.plan(claim, source, task)
+        entry = [marks[1], now.settings, now.weights, now.sidecars]
+        self._manifest.plan(claim, source, task | {"entry": entry, "old": [n.name for n in ours]})
+
+    def _keeps(self, known: Entry, now: Entry, is_there: bool) -> bool:
+        """Say whether an earlier result of the same source is to be kept, and count it."""
+        if not known.stands(is_there):
+            return False
+        if known.settings is None:
+            is_kept = is_there and not self._archive.overwrite
+            self._of_unknown_settings += is_kept
+            return is_kept
+        if (known.settings, known.sidecars) != (now.settings, now.sidecars):
+            return False
+        if known.weights != now.weights:
+            self._of_other_weights += not self._archive.overwrite
+            return not self._archive.overwrite
+        return True
 
     @staticmethod
     def _is_same_source(known: Entry, now: Entry, source: Path) -> bool:
@@ -151,13 +193,19 @@ class Planner:
         is_as_long = known.source_mark.partition(" ")[0] == now.source_mark.partition(" ")[0]
         return is_as_long and known.digest is not None and known.digest == file_digest(source)
 
-    def _obstacle(self, source: Path, output: Path, is_ours: bool) -> str | None:
+    def _obstacle(self, source: Path, output: Path, maker: Entry | None, now: Entry) -> str | None:
+        """`maker` is the entry of the run that wrote `output`, if nobody has changed it since."""
         if output.is_dir():
             return f"{output} is a folder, where a file has to go. Move it."
         if source.resolve() == output.parent.resolve() / output.name:
             return f"{output} is the input, which is never overwritten. Change -o."
-        if is_ours or self._archive.overwrite:
+        if self._archive.overwrite or (maker and maker.settings == now.settings):
             return None
+        if maker and maker.settings is None and not maker.summary:  # a killed run's, half done
+            return None
+        if maker:
+            which = "other" if maker.settings else "unknown"
+            return f"{output} was made with {which} settings. Change -o, or pass --overwrite."
         return f"{output} exists, and is not as agetool left it. Move it, or pass --overwrite."
 
     def _sweep(self, folder: Path) -> None:
@@ -166,6 +214,11 @@ class Planner:
             self._swept.add(folder)
             for draft in folder.glob(f"{DRAFTS}*"):
                 shutil.rmtree(draft, ignore_errors=True)
+
+
+def _digest(value: object) -> str:
+    text = json.dumps(value, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def _is_ours(output: Path, source: Path, known: Entry) -> bool:

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -69,7 +70,7 @@ def _filters(file: FileSummary) -> Iterator[str]:
     yield from ("all", file.outcome)
     if file.doubts:
         yield "doubtful"
-    if file.notes:
+    if file.remarks and not file.error:
         yield "with notes"
 
 
@@ -101,7 +102,7 @@ def _row(file: FileSummary, report: Path) -> dict:
     return {
         "name": re.sub("[\ud800-\udfff]", "?", str(file.input)),
         "outcome": file.outcome,
-        "lines": [*filter(None, [file.error]), *list(edits)[:12], *list(doubts)[:12], *file.notes],
+        "lines": [*list(edits)[:12], *list(doubts)[:12], *file.remarks],
         "before": _link(file.input, report),
         "after": file.output and _link(file.output, report),
         "picture": None if file.error else _thumbnail(file),
@@ -117,6 +118,7 @@ def draw_thumbnails(files: Sequence[FileSummary], folder: Path) -> bool:
                 [file.input, file.output] if file.frames_edited and file.output else [file.input]
             )
             halves = [_small(path, file) for path in paths]
+            halves[-1] = cv2.resize(halves[-1], halves[0].shape[1::-1])  # a clip may change size
             with staged(folder / _thumbnail(file)) as draft:
                 Image.fromarray(np.hstack(halves)).save(draft, quality=85)
     return True

@@ -38,7 +38,8 @@ BYTES_A_PIXEL = 30  # at the worst: 16 bits, with alpha
 
 def age_archive(
     archive: Archive, brief: Brief, jobs: int | str | None, ray: str | None, progress: Progress
-) -> Sequence[FileSummary]:
+) -> tuple[Sequence[FileSummary], list[str]]:
+    """Return each file's summary, and the notes on the whole run."""
     archive.check()
     folder = archive.output / FOLDER
     try:
@@ -46,13 +47,18 @@ def age_archive(
             if not archive.dry_run:
                 stack.enter_context(locked(folder / "lock", archive.output))
             manifest = stack.enter_context(closing(Manifest(archive.output, archive.dry_run)))
-            Planner(archive, brief, manifest).plan()
+            notes = Planner(archive, brief, manifest).plan()
             if archive.dry_run:
                 for number, source, task in manifest.waiting():
                     manifest.settle(
-                        number, as_json(_foreseen(source, archive.output / task["place"]))
+                        number,
+                        as_json(
+                            _foreseen(
+                                source, archive.output / task["place"], Change(**task["change"])
+                            )
+                        ),
                     )
-                return FileSummaries(manifest.summaries())
+                return FileSummaries(manifest.summaries()), notes
             jobs = GPU_WORKERS if jobs == "auto" and brief.models.gpu else jobs
             pool = stack.enter_context(pool_for(jobs, ray))
             _Run(archive, brief, manifest, pool, progress).finish()
@@ -63,19 +69,19 @@ def age_archive(
                     write_report(files, archive.report, pool, progress)
                 except OSError as error:
                     raise unwritable(archive.report, error) from error
-            return files
+            return files, notes
     except (OSError, sqlite3.OperationalError) as error:
         raise unwritable(archive.output, error) from error
     except sqlite3.DatabaseError as error:
         raise damaged(archive.output) from error
 
 
-def _foreseen(source: Path, output: Path) -> FileSummary:
+def _foreseen(source: Path, output: Path, change: Change) -> FileSummary:
     try:
         check_input(source)
     except AgetoolError as error:
         return FileSummary.failure(source, str(error), isinstance(error, UnsupportedFileError))
-    return FileSummary(source, output, outcome="to do")
+    return FileSummary(source, output, outcome="to do", asked=change.in_words)
 
 
 class _Run:
@@ -133,10 +139,7 @@ class _Run:
         """Claim the outputs first, so that the next run knows them if this one is killed."""
         for job in group:
             for _, task in job.rows:
-                entry = Entry(
-                    os.fsencode(job.source.absolute()), task["mark"], None, task["settings"]
-                )
-                self._manifest.store(os.fsencode(task["place"]), entry)
+                self._manifest.store(os.fsencode(task["place"]), _entry(job, task))
         self._manifest.commit()
         self._progress("Files", self._done, self._total)
         return group
@@ -150,20 +153,19 @@ class _Run:
             old = [target.output.with_name(name) for name in task["old"]]
             for path in (path for path in old if path != summary.output and not summary.error):
                 path.unlink(missing_ok=True)  # it would pass for this run's result
-            facts = (
-                os.fsencode(job.source.absolute()),
-                task["mark"],
-                result.digest,
-                task["settings"],
-            )
             standing = summary.output or next(iter(old), None)
-            entry = Entry(*facts, mark_of(standing) if standing else None, text)
-            # A failure is tried again, since no settings are ever like these.
-            self._manifest.store(
-                os.fsencode(task["place"]), replace(entry, settings="") if summary.error else entry
-            )
+            mark = mark_of(standing) if standing else None
+            entry = replace(_entry(job, task), digest=result.digest, output_mark=mark, summary=text)
+            self._manifest.store(os.fsencode(task["place"]), entry)
             self._done += 1
         self._progress("Files", self._done, self._total)
+
+
+def _entry(job: Job, task: dict) -> Entry:
+    mark, settings, weights, sidecars = task["entry"]
+    return Entry(
+        os.fsencode(job.source.absolute()), mark, None, settings, None, None, weights, sidecars
+    )
 
 
 def _lost(job: Job) -> Done:

@@ -1,14 +1,14 @@
 """What a worker does with a group of files."""
 
-import filecmp
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from agetool.errors import AgetoolError, UnsupportedFileError
-from agetool.files import file_digest, staged
+from agetool.errors import AgetoolError, UnsupportedFileError, explaining_limits
+from agetool.files import file_digest
 from agetool.jobs.analyse import open_footage
+from agetool.jobs.archive.sidecars import with_sidecars
 from agetool.jobs.film import age_film
 from agetool.jobs.paths import check_input
 from agetool.jobs.photo import Sitting
@@ -16,7 +16,6 @@ from agetool.jobs.pools import Cluster, alive
 from agetool.jobs.production import Brief
 from agetool.jobs.request import Target
 from agetool.jobs.summary import FileSummary
-from agetool.jobs.unchanged import pass_on
 from agetool.jobs.wardrobe import Wardrobe
 from agetool.media.photos.photo import Photo
 from agetool.progress import Progress
@@ -61,7 +60,7 @@ def age_group(
 
                 pool = Cluster(None) if shares_acts else None
                 summaries = age_film(footage, job.targets, brief, told, pool, keeps_date=True)
-                result.summaries = [_with_sidecars(each, job) for each in summaries]
+                result.summaries = [with_sidecars(each, job.sidecars) for each in summaries]
             elif footage.pixels > HELD_PIXELS and not is_alone:
                 result.pixels = footage.pixels
             else:
@@ -76,7 +75,7 @@ def age_group(
                 with _blamed(each, its_result):
                     alive(pixels / SLOWEST[1] + len(costumes))
                     its_result.summaries = [
-                        _with_sidecars(s, each) for s in sitting.finish(wardrobe)
+                        with_sidecars(s, each.sidecars) for s in sitting.finish(wardrobe)
                     ]
             held, pixels = [], 0
     return done
@@ -85,7 +84,8 @@ def age_group(
 @contextmanager
 def _blamed(job: Job, result: Done) -> Iterator[None]:
     try:
-        yield
+        with explaining_limits(job.source):
+            yield
     except Exception as error:  # whatever it is, the other files carry on
         problem = str(error)
         if not isinstance(error, AgetoolError):
@@ -93,16 +93,3 @@ def _blamed(job: Job, result: Done) -> Iterator[None]:
             problem = f"{job.source} could not be done ({cause}). Save it again in a usual form."
         failure = FileSummary.failure(job.source, problem, isinstance(error, UnsupportedFileError))
         result.summaries = [failure] * len(job.targets)
-
-
-def _with_sidecars(summary: FileSummary, job: Job) -> FileSummary:
-    notes = list(summary.notes)
-    for name in job.sidecars if summary.output else ():
-        assert summary.output
-        source, copy = job.source.with_name(name), summary.output.with_name(name)
-        if not copy.exists():
-            with staged(copy) as draft:
-                pass_on(source, draft, "copy")
-        elif not filecmp.cmp(source, copy, shallow=False):
-            notes.append(f"{copy} differs from the source's sidecar, and was left as it is.")
-    return replace(summary, notes=notes)

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from agetool.errors import AgetoolError
 from agetool.files import identity_of
-from agetool.jobs.archive.manifest import FOLDER
+from agetool.jobs.archive.manifest import FOLDER, LISTING
 from agetool.media import clip
 from agetool.media.photos import photo
 from agetool.media.sequence import Pattern
@@ -41,18 +41,22 @@ def root_of(path: Path) -> Path:
     return Path(*takewhile(lambda part: not set(part) & set("*?["), path.parts))
 
 
-def walk(inputs: Sequence[Path], avoid: Sequence[Path]) -> Iterator[Found]:
+def walk(
+    inputs: Sequence[Path], avoid: Sequence[Path], others: Counter[str] | None = None
+) -> Iterator[Found]:
     """One folder's contents are mirrored, and each of several under its own name.
 
-    `avoid` holds the folders that this run writes to.
+    `avoid` holds the folders that this run writes to. `others` is given a count of the files that
+    are passed over, by suffix.
     """
+    others = Counter() if others is None else others
     seen, siblings = {identity_of(path) for path in avoid if path.is_dir()}, _Siblings()
     for given in inputs:
         if os.path.isdir(given):  # noqa: PTH112 - Path's own raises where it may not look
             place = Path(given.resolve().name if len(inputs) > 1 else "")
-            yield from _folder(given, place, seen)
+            yield from _folder(given, place, seen, others)
         elif is_pattern(given):
-            yield from _matches(given, avoid, seen, siblings)
+            yield from _matches(given, avoid, seen, siblings, others)
         elif Pattern.of(given):
             raise AgetoolError(f"{given} is a numbered sequence. Give it a run of its own.")
         else:
@@ -60,7 +64,7 @@ def walk(inputs: Sequence[Path], avoid: Sequence[Path]) -> Iterator[Found]:
 
 
 def _matches(
-    pattern: Path, avoid: Sequence[Path], seen: set, siblings: _Siblings
+    pattern: Path, avoid: Sequence[Path], seen: set, siblings: _Siblings, others: Counter[str]
 ) -> Iterator[Found]:
     root, written = root_of(pattern), [path.resolve() for path in avoid]
     names = sorted(glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True))  # noqa: PTH207
@@ -71,12 +75,18 @@ def _matches(
         if any(map(path.resolve().is_relative_to, written)):
             continue
         if path.is_dir():
-            yield from _folder(path, Path(name), seen)
-        elif path.suffix.lower() in MEDIA and identity_of(path.parent) not in seen:
+            yield from _folder(path, Path(name), seen, others)
+        elif identity_of(path.parent) in seen:
+            continue
+        elif path.suffix.lower() in MEDIA:
             yield Found(path, Path(name), siblings.sidecars(path))
+        elif path.suffix.lower() not in SIDECARS:
+            others[path.suffix.lower()] += 1
 
 
-def _folder(top: Path, top_place: Path, seen: set[tuple[int, int]]) -> Iterator[Found]:
+def _folder(
+    top: Path, top_place: Path, seen: set[tuple[int, int]], others: Counter[str]
+) -> Iterator[Found]:
     """Links are followed, but no folder is entered twice, so a loop ends."""
     waiting = [(top, top_place)]
     while waiting:
@@ -95,15 +105,22 @@ def _folder(top: Path, top_place: Path, seen: set[tuple[int, int]]) -> Iterator[
             continue
         names = sorted(name for name in kinds if not name.startswith(".") and name not in CLUTTER)
         sidecars = _by_owner(names)
-        for name in (name for name in names if not kinds[name] and _suffix(name) in MEDIA):
-            yield Found(folder / name, place / name, _sidecars_of(name, sidecars))
-        for path in (folder / name for name in names if not kinds[name] and not _suffix(name)):
-            with suppress(OSError):
-                if path.is_file() and (kind := photo.format_of(path)):
-                    problem = f"{path} is a {kind} photo without a suffix. Give it one."
-                    yield Found(path, place / path.name, problem=problem)
+        for name in (name for name in names if not kinds[name]):
+            if (suffix := _suffix(name)) in MEDIA:
+                yield Found(folder / name, place / name, _sidecars_of(name, sidecars))
+            elif not suffix and (kind := _photo_format(folder / name)):
+                problem = f"{folder / name} is a {kind} photo without a suffix. Give it one."
+                yield Found(folder / name, place / name, problem=problem)
+            elif suffix not in SIDECARS and name != LISTING:
+                others[suffix] += 1
         inner = [(folder / name, place / name) for name in names if kinds[name]]
         waiting += sorted(inner, key=lambda pair: (pair[0].is_symlink(), pair[0]), reverse=True)
+
+
+def _photo_format(path: Path) -> str | None:
+    with suppress(OSError):
+        return photo.format_of(path) if path.is_file() else None
+    return None
 
 
 def _is_folder(entry: os.DirEntry) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 import imagecodecs
 from PIL import AvifImagePlugin, Image
 
-from agetool.media.colour import grade_for, space_of_tags
+from agetool.media.notice import SIGNATURE
 from agetool.media.photos import metadata
 from agetool.media.photos.page import Carried, Page, pixels_of_still
 from agetool.media.photos.plain import options_for
@@ -34,7 +34,7 @@ class Avif:
     def read(self) -> list[Page]:
         samples = imagecodecs.avif_decode(self._data)
         page = Page.of_array(samples, 2**self._bits - 1, metadata.orientation_of(self._image))
-        page.grade = grade_for(None, space_of_tags(self._transfer, self._primaries))
+        page.take_tags(self._primaries, self._transfer)
         return [page]
 
     def carried(self) -> Carried:
@@ -61,7 +61,7 @@ class Avif:
         }
         blank.save(shell := io.BytesIO(), "AVIF", **options)
         path.write_bytes(_grafted(shell.getvalue(), bytes(coded)))
-        notes = [metadata.SIGNATURE] * (b"c2pa.signature" in self._data)
+        notes = [SIGNATURE] * (b"c2pa.signature" in self._data)
         has_gain_map = b"tmap" in self._data[: self._data.find(b"mdat")]
         return notes + ["Its gain map cannot be written, and was left out."] * has_gain_map
 

@@ -5,9 +5,11 @@ A maker's notes hold offsets that no library knows of, and rewriting the structu
 
 import struct
 
+from agetool.media import xmp
 from agetool.media.notice import with_notice
 
-SOFTWARE, ASCII = 305, 2
+SOFTWARE, XMP = 305, 700
+BYTE, ASCII = 1, 2
 WIDTHS = {3: "H", 4: "I", 16: "Q"}
 
 
@@ -42,20 +44,28 @@ class Directories:
             return None
         return self._read(WIDTHS[self._read("H", at + 2)], at + 4 + self._word)
 
-    def add_notice(self) -> None:
-        """Put a copy of the first directory at the end, with the notice in its Software tag."""
+    def _bytes(self, at: int | None) -> bytes:
+        """Return the value of the entry at this place, which holds bytes or text."""
+        if not at:
+            return b""
+        length, start = self._read(self._offset, at + 4), at + 4 + self._word
+        start = self._read(self._offset, start) if length > self._word else start
+        return bytes(self.data[start : start + length])
+
+    def mark(self, with_xmp: bool = False) -> None:
+        """Put a copy of the first directory at the end, with tags that say it was altered."""
         entries, link = self._entries(self.first)
         rows = {tag: self.data[at : at + 4 + 2 * self._word] for tag, at in entries.items()}
-        text = b""
-        if at := entries.get(SOFTWARE):
-            length, start = self._read(self._offset, at + 4), at + 4 + self._word
-            start = self._read(self._offset, start) if length > self._word else start
-            text = bytes(self.data[start : start + length]).partition(b"\0")[0]
-        text = with_notice(text.decode("latin-1").rstrip()).encode("latin-1") + b"\0"
+        software = self._bytes(entries.get(SOFTWARE)).partition(b"\0")[0].decode("latin-1")
+        values = [(SOFTWARE, ASCII, with_notice(software.rstrip()).encode("latin-1") + b"\0")]
+        if with_xmp:
+            values.append((XMP, BYTE, xmp.marked(self._bytes(entries.get(XMP)))))
         self.data += bytes(len(self.data) % 2)
-        place = self._pack(f"HH2{self._offset}", SOFTWARE, ASCII, len(text), len(self.data))
-        rows[SOFTWARE] = bytearray(place)
-        self.data += text + bytes(len(text) % 2)
+        for tag, kind, value in values:
+            rows[tag] = bytearray(
+                self._pack(f"HH2{self._offset}", tag, kind, len(value), len(self.data))
+            )
+            self.data += value + bytes(len(value) % 2)
         self.first = len(self.data)
         self.data += self._pack(self._count, len(rows)) + b"".join(map(rows.get, sorted(rows)))  # type: ignore[arg-type]
         self.data += self.data[link : link + self._word]

@@ -7,7 +7,8 @@ import numpy as np
 import pillow_heif
 from PIL import Image
 
-from agetool.media.colour import grade_for, space_of_tags
+from agetool.media import xmp
+from agetool.media.notice import SIGNATURE
 from agetool.media.photos import metadata
 from agetool.media.photos.page import Carried, Page
 
@@ -41,8 +42,8 @@ class Heic:
             samples = UNDO[orientation](samples) if orientation > 1 else samples
             page = Page.of_array(samples, np.iinfo(samples.dtype).max, orientation)
             if tags := image.info.get("nclx_profile"):
-                space = space_of_tags(tags["transfer_characteristics"], tags["color_primaries"])
-                page.grade = grade_for(None, space)
+                page.take_tags(tags["color_primaries"], tags["transfer_characteristics"])
+            page.is_premultiplied = image.premultiplied_alpha
             pages.append(page)
         return pages
 
@@ -54,14 +55,13 @@ class Heic:
         for page, old in zip(pages, self._file, strict=True):
             new = output.add_frombytes(old.mode, page.size, page.array().tobytes())
             new.info = old.info | {
-                "exif": metadata.EXIF + metadata.mended_exif(old.info["exif"], page)
+                "exif": metadata.EXIF + metadata.mended_exif(old.info.get("exif"), page)
             }
-            if old.info.get("xmp"):
-                new.info["xmp"] = metadata.mended_xmp(old.info["xmp"])
+            new.info["xmp"] = xmp.marked(old.info.get("xmp"))
             if old.info.get("aux") or old.info["depth_images"]:
                 notes = ["Its gain map, depth map or mattes cannot be written, and were left out."]
         chroma = self._file.info.get("chroma", 420)
         output.save(path, quality=QUALITY, chroma=chroma, enc_params={"preset": "faster"})
         if b"mpvd" in self._data or b"MotionPhoto_Data" in self._data:
             notes.append("The motion photo's video was left out, since it could show the old face.")
-        return notes + [metadata.SIGNATURE] * (b"c2pa.signature" in self._data)
+        return notes + [SIGNATURE] * (b"c2pa.signature" in self._data)

@@ -7,9 +7,11 @@ from pathlib import Path
 
 from PIL import JpegImagePlugin
 
-from agetool.media.notice import NOTICE
+from agetool.media import xmp
+from agetool.media.jpeg_markers import END, START, markers
+from agetool.media.notice import NOTICE, SIGNATURE
 from agetool.media.photos import metadata
-from agetool.media.photos.metadata import EXIF, markers
+from agetool.media.photos.metadata import EXIF
 from agetool.media.photos.page import Carried, Page
 
 APP0, APP1, APP2, APP11, ADOBE, COMMENT = 0xE0, 0xE1, 0xE2, 0xEB, 0xEE, 0xFE
@@ -17,7 +19,15 @@ METADATA = {*range(0xE0, 0xF0), COMMENT}
 XMP, MORE_XMP, MORE_PICTURES = b"http://ns.adobe.com/xap/", b"http://ns.adobe.com/xmp/ext", b"MPF\0"
 MOTION = re.compile(rb'(:(?:MotionPhoto|MicroVideo)(?:="|>))1')
 LONGEST_SEGMENT = 65_533
-PREVIEW, OTHER_VIEW = 1, 2  # classes of further pictures; gain and depth maps have class 0
+PREVIEW, OTHER_VIEW, GAIN_MAP = 1, 2, 5  # classes of further pictures; most state none
+# What the metadata of a gain map, a depth map or a matte says, and that of a photo does not.
+MAP = re.compile(
+    rb"hdrgm:GainMapMax|urn:iso:std:iso:ts:21496:-1\0.{5}|AuxiliaryImageType|HDRGainMapVersion|depthData:",
+    re.DOTALL,
+)
+XMP_HEADER = b"http://ns.adobe.com/xap/1.0/\0"
+# Anything after a whole scan is ignored. After one that is cut short, this would be drawn.
+FILLER = b"".join(b"\x55" * 64 + bytes([0xFF, 0xD0 + n % 8]) for n in range(9))
 Segment = tuple[int, bytes]
 
 
@@ -27,10 +37,21 @@ class Jpeg:
         self.pixels = self._image.width * self._image.height
 
     def read(self) -> list[Page]:
-        image = JpegImagePlugin.JpegImageFile(io.BytesIO(self._data))
+        try:
+            image = self._decoded(self._data)
+        except OSError:  # it may lack only its end marker
+            data, end = self._data.removesuffix(b"\xff"), bytes([0xFF, END])
+            image = self._decoded(data + end)
+            if image.tobytes() != self._decoded(data + FILLER + end).tobytes():
+                raise
+        return [Page.of(image, metadata.orientation_of(image))]
+
+    def _decoded(self, data: bytes) -> JpegImagePlugin.JpegImageFile:
+        image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
         if not self._is_rgb:  # its own luma and chroma are edited, with no trip through RGB
             image.draft("YCbCr", None)
-        return [Page.of(image, metadata.orientation_of(image))]
+        image.load()
+        return image
 
     def carried(self) -> Carried:
         return Carried.of(self._image.info)
@@ -48,14 +69,20 @@ class Jpeg:
         index = [
             at + 8 for k, at, _ in found if k == APP2 and data.startswith(MORE_PICTURES, at + 4)
         ]
-        rest = data[found[-1][2] :]
+        rest = data[found[-1][2] :] if found[-1][0] == END else b""
         tail = _Tail(data, index[0], found[-1][2], page) if index else None
         if tail and tail.is_usable:
             segments, kept = tail.relinked(segments, len(body)), tail.pictures
+            notes += tail.notes
         else:
             segments, kept = [s for s in segments if not s[1].startswith(MORE_PICTURES)], b""
         if len(rest[len(kept) :].strip(b"\0\xff")) > 16:
             what = "The motion photo's video" if b"ftyp" in rest else "The data after the picture"
+            what = (
+                "The second picture"
+                if rest.startswith(START) and not kept and b"ftyp" not in rest
+                else what
+            )
             notes.append(f"{what} was left out, since it could show the old face.")
         with path.open("wb") as file:
             file.writelines([b"\xff\xd8", *map(_packed, segments), body, kept])
@@ -89,11 +116,14 @@ def _packed(segment: Segment) -> bytes:
 def _mended(segments: list[Segment], page: Page, notes: list[str]) -> list[Segment]:
     if not any(body.startswith(EXIF) for _, body in segments):
         segments.insert(sum(kind == APP0 for kind, _ in segments[:2]), (APP1, EXIF))
+    if not any(body.startswith(XMP) for _, body in segments):
+        after_exif = 1 + next(n for n, (_, body) in enumerate(segments) if body.startswith(EXIF))
+        segments.insert(after_exif, (APP1, XMP_HEADER))
     has_original = any(b.startswith(MORE_XMP) and b"GImage:Data" in b for _, b in segments)
     if has_original:
         notes.append("The camera's second copy of the picture was left out, with its depth map.")
     if is_signed := any(kind == APP11 and b"c2pa" in body for kind, body in segments):
-        notes.append(metadata.SIGNATURE)
+        notes.append(SIGNATURE)
     mended: list[Segment] = []
     for kind, body in segments:
         if (is_signed and kind == APP11) or (has_original and body.startswith(MORE_XMP)):
@@ -105,7 +135,7 @@ def _mended(segments: list[Segment], page: Page, notes: list[str]) -> list[Segme
                 exif = metadata.repainted(body, page)
             body = exif
         elif kind == APP1 and body.startswith(XMP):
-            body = MOTION.sub(rb"\g<1>0", metadata.mended_xmp(body))
+            body = MOTION.sub(rb"\g<1>0", _marked(body.removeprefix(XMP_HEADER)))
         elif kind == ADOBE and page.is_inverted:  # inks are written as they are, not as YCCK
             body = body[:11] + b"\0"
         elif kind == APP0 and body.startswith(b"JFIF\0") and len(body) > 14:
@@ -118,13 +148,22 @@ def _mended(segments: list[Segment], page: Page, notes: list[str]) -> list[Segme
     return mended
 
 
+def _marked(packet: bytes) -> bytes:
+    """A full segment gives up its padding to make room for the mark."""
+    marked = xmp.marked(packet)
+    for text in (marked, re.sub(rb"\s{64,}", b"\n", marked)):
+        if len(XMP_HEADER + text) <= LONGEST_SEGMENT:
+            return XMP_HEADER + text
+    return XMP_HEADER + xmp.without_pictures(packet)
+
+
 class _Tail:
     """The pictures after the first, such as a gain map, and the index that points at them."""
 
     def __init__(self, data: bytes, index: int, start: int, page: Page) -> None:
         self._origin, self._order = start - index, "<" if data[index : index + 1] == b"I" else ">"
         listing = struct.pack(f"{self._order}HH", 0xB002, 7)
-        self.is_usable, self.pictures = False, b""
+        self.is_usable, self.pictures, self.notes = False, b"", list[str]()
         try:
             entry = data.index(listing, index, index + 200)
             size, self._table = struct.unpack_from(f"{self._order}II", data, entry + 4)
@@ -135,13 +174,16 @@ class _Tail:
         spans = [
             (kind >> 16 & 0xFF, index + at, index + at + n) for kind, n, at, *_ in self._rows[1:]
         ]
-        self.is_usable = bool(spans) and all(
-            kind != OTHER_VIEW and low >= start and data.startswith(metadata.START, low)
+        maps = [span for span in spans if span[0] == GAIN_MAP or MAP.search(data, *span[1:])]
+        photos = [span for span in spans if span[0] != PREVIEW and span not in maps]
+        self.is_usable = len(photos) < len(spans) and all(
+            kind != OTHER_VIEW and low >= start and data.startswith(START, low)
             for kind, low, _ in spans
         )
         if self.is_usable:
             pictures = bytearray(data[start : max(high for *_, high in spans)])
-            for low, high in (span[1:] for span in spans if span[0] == PREVIEW):
+            self.notes = ["The second picture was redrawn from the result."] * bool(photos)
+            for low, high in (span[1:] for span in spans if span not in maps):
                 pictures[low - start : high - start] = metadata.repainted(data[low:high], page)
             self.pictures = bytes(pictures)
 

@@ -9,6 +9,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from agetool.media.colour import space_of_tags
+from agetool.media.photos.palettes import dithered
+from agetool.media.photos.profiles import profile_of_tags
 from agetool.picture import TURNS, Grade, Picture, Plane, orient, rgb_to_ycc
 
 MOST_PIXELS = 300_000_000  # in all of a file's pages
@@ -18,15 +21,19 @@ class UnsupportedError(Exception):
     """A file is whole, but of a kind that cannot be edited. The message says what to do."""
 
 
+class AnimatedError(Exception):
+    """A file holds an animation, which has a reader of its own."""
+
+
 def pixels_of_still(image: Image.Image) -> int:
     if getattr(image, "is_animated", False):
-        raise UnsupportedError("is an animation. Save it as a clip or as numbered frames")
+        raise AnimatedError
     return image.width * image.height
 
 
 @dataclass
 class Page:
-    """It is also a frame of footage, whose time is its number."""
+    """It is also a frame of footage, whose time is its number, or milliseconds in an animation."""
 
     layers: list[np.ndarray]  # the colours, then any black ink, alpha and the like
     colours: int  # 1 or 3
@@ -36,9 +43,13 @@ class Page:
     is_ycc: bool = False
     has_alpha: bool = False
     palette: np.ndarray | None = None  # (n, 3), where the first layer holds indices
+    is_premultiplied: bool = False  # by the first layer after the colours
+    colorspace: str | None = None  # OpenColorIO's name, if its tags say that it is linear or HDR
+    profile: bytes | None = None  # ICC, made from its colour tags
     grade: Grade | None = None
+    aspect: float = 1  # a pixel's width
     stamp: int = 0
-    duration: int = field(default=1, init=False)
+    duration: int = 1
     is_damaged: bool = field(default=False, init=False)
     is_edited: bool = field(default=False, init=False)
 
@@ -63,19 +74,48 @@ class Page:
         """As stored."""
         return self.layers[0].shape[1], self.layers[0].shape[0]
 
+    @property
+    def is_float(self) -> bool:
+        return self.layers[0].dtype.kind == "f"
+
+    def take_tags(self, primaries: int, transfer: int) -> None:
+        """Take its colours to be as these H.273 numbers say."""
+        self.colorspace = space_of_tags(transfer, primaries)
+        self.profile = profile_of_tags(primaries, transfer)
+
+    @property
+    def _opacity(self) -> np.ndarray:
+        return self.layers[self.colours].astype(np.float32) / (1 if self.is_float else self.highest)
+
+    def _like(self, values: np.ndarray, layer: np.ndarray) -> np.ndarray:
+        return (values if self.is_float else values.round().clip(0, self.highest)).astype(
+            layer.dtype
+        )
+
     @cached_property
     def _shades(self) -> list[np.ndarray]:
+        """The colours as they are edited: not premultiplied, not indices and not half floats."""
         if self.palette is None:
-            return self.layers[: self.colours]
+            shades = [
+                c.astype(np.float32) if self.is_float else c for c in self.layers[: self.colours]
+            ]
+            if self.is_premultiplied:
+                opacity = np.where(self._opacity > 0, self._opacity, 1)
+                return [self._like(shade / opacity, shade) for shade in shades]
+            return shades
         indices = np.minimum(self.layers[0], len(self.palette) - 1)
         return [column.astype(np.uint8)[indices] for column in self.palette.T]
 
     def picture(self) -> Picture:
-        to_stored, size = orient(*self.size, np.array(TURNS.get(self.orientation, np.eye(2))))
+        to_stored, size = orient(
+            *self.size, np.array(TURNS.get(self.orientation, np.eye(2))), self.aspect
+        )
         top = self.highest
         zeros = [0, 128, 128] if self.is_ycc else [top * self.is_inverted] * 3
         planes = [
-            Plane(shade, to_stored, zero, -top if self.is_inverted else top, top)
+            Plane(shade, to_stored)
+            if self.is_float
+            else Plane(shade, to_stored, zero, -top if self.is_inverted else top, top)
             for shade, zero in zip(self._shades, zeros, strict=False)
         ]
         return Picture(planes, size, rgb_to_ycc(), len(planes) == 3 and not self.is_ycc, self.grade)
@@ -90,17 +130,23 @@ class Page:
         return replace(self)
 
     def stored(self) -> list[np.ndarray]:
-        """Return the layers as edited. A palette is kept, and gives each pixel its nearest."""
+        """Return the layers as edited. A palette is kept."""
         if self.palette is None:
-            return [*self._shades, *self.layers[self.colours :]]
-        from scipy.spatial import KDTree
-
-        indices, shades = self.layers[0].copy(), cv2.merge(self._shades)
-        changed = (shades != cv2.merge(self.fresh()._shades)).any(2)
+            shades = [shade.astype(self.layers[0].dtype, copy=False) for shade in self._shades]
+            if self.is_premultiplied:  # which rounds, so what is not edited keeps its own samples
+                shades = [
+                    np.where(now == was, layer, self._like(now * self._opacity, layer))
+                    for now, was, layer in zip(
+                        self._shades, self.fresh()._shades, self.layers, strict=False
+                    )
+                ]
+            return [*shades, *self.layers[self.colours :]]
+        indices, rgb = self.layers[0].copy(), cv2.merge(self._shades)
+        changed = (rgb != cv2.merge(self.fresh()._shades)).any(2)
         # An entry that is transparent would show as a hole, so only those in use around count.
         usable = np.unique(indices[changed]) if self.has_alpha else np.arange(len(self.palette))
         if changed.any():
-            indices[changed] = usable[KDTree(self.palette[usable]).query(shades[changed])[1]]
+            indices[changed] = usable[dithered(rgb, changed, self.palette[usable])]
         return [indices, *self.layers[1:]]
 
     def array(self) -> np.ndarray:
@@ -136,12 +182,15 @@ class Carried:
     icc_profile: bytes | None = None
     xmp: bytes | None = None
     dpi: tuple[float, float] | None = None
+    aspect: tuple[float, float] | None = None  # likewise, where a PNG states no unit
 
     @classmethod
     def of(cls, info: dict) -> Carried:
         xmp = info.get("xmp")
         xmp = xmp.encode() if isinstance(xmp, str) else xmp
-        return cls(info.get("exif"), info.get("icc_profile"), xmp, info.get("dpi"))
+        return cls(
+            info.get("exif"), info.get("icc_profile"), xmp, info.get("dpi"), info.get("aspect")
+        )
 
 
 class PhotoFile(Protocol):

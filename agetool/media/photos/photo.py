@@ -7,20 +7,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
+from fractions import Fraction
 from importlib import import_module
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image
 
-from agetool.errors import AgetoolError, UnsupportedFileError
+from agetool.errors import AgetoolError, UnsupportedFileError, is_lack_of_memory
 from agetool.files import copy_date
-from agetool.media.colour import grade_for
+from agetool.media import xmp
+from agetool.media.colour import HLG, P3_PQ, PQ, grade_for
 from agetool.media.notice import NOTICE
-from agetool.media.photos.page import MOST_PIXELS, Page, PhotoFile, UnsupportedError
+from agetool.media.photos.page import MOST_PIXELS, AnimatedError, Page, PhotoFile, UnsupportedError
 from agetool.media.photos.plain import options_for, write_as
 from agetool.picture import Picture
-from agetool.times import STILL
+from agetool.times import STILL, Clock
 
 FORMATS = {
     **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), "JPEG"),
@@ -30,6 +33,7 @@ FORMATS = {
     **dict.fromkeys((".heic", ".heif", ".hif"), "HEIF"),
     ".avif": "AVIF",
     ".bmp": "BMP",
+    ".gif": "GIF",
 }
 RAW = {
     *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".iiq", ".kdc"),
@@ -37,7 +41,7 @@ RAW = {
     *(".sr2", ".srf", ".srw", ".x3f"),
 }
 # Stills that FFmpeg would open as a one-frame video, or as their own thumbnail.
-UNSUPPORTED = {*RAW, ".gif", ".jp2", ".jxl", ".mpo", ".pcx", ".psd", ".tga"}
+UNSUPPORTED = {*RAW, ".jp2", ".jxl", ".mpo", ".pcx", ".psd", ".tga"}
 READERS = {  # each format's first bytes, and its class, whose module is imported when needed
     "JPEG": (rb"\xff\xd8\xff", "jpeg.Jpeg"),
     "PNG": (rb"\x89PNG", "png.Png"),
@@ -46,6 +50,7 @@ READERS = {  # each format's first bytes, and its class, whose module is importe
     "AVIF": (rb"....ftyp(avi[fs]|mif1.{4,24}avif)", "avif.Avif"),
     "HEIF": (rb"....ftyp(hei[cxms]|mif1)", "heic.Heic"),
     "BMP": (rb"BM.{12}[\x0c-\x7c]\0\0\0", "plain.Bmp"),
+    "GIF": (rb"GIF8[79]a", "animation.Animation"),
 }
 LARGEST_FILE = 2**32
 LONGEST_SIDES = {"JPEG": 65_500, "WEBP": 16_383, "HEIF": 16_384, "AVIF": 16_384}
@@ -56,6 +61,8 @@ HOLDS = {  # from another format
     "a turned picture": ("JPEG", "PNG", "TIFF", "WEBP", "HEIF", "AVIF"),
     "over 8 bits a colour": (),
     "several pages": (),
+    "HDR colours": (),
+    "an extra channel": (),
 }
 
 
@@ -64,6 +71,11 @@ def format_of(path: Path) -> str | None:
     with path.open("rb") as file:
         start = file.read(48)
     return next((name for name, (form, _) in READERS.items() if re.match(form, start, re.S)), None)
+
+
+def _opened(kind: str, data: bytes) -> PhotoFile:
+    module, name = READERS[kind][1].split(".")
+    return getattr(import_module(f"{__package__}.{module}"), name)(data)
 
 
 @contextmanager
@@ -80,8 +92,6 @@ def _own_limits() -> Iterator[None]:
 class Photo:
     """Footage whose frames are its pages. Making one reads only the header."""
 
-    clock = STILL
-
     def __init__(self, path: Path, colorspace: str | None = None) -> None:
         self.path, self._colorspace, self.notes = path, colorspace, list[str]()
         self._pages: list[Page] = []
@@ -89,9 +99,10 @@ class Photo:
             if path.stat().st_size > LARGEST_FILE:
                 raise UnsupportedError("is over 4 GB. Scale it down or crop it")
             self.format, data = format_of(path) or "", path.read_bytes()
-            module, name = READERS[self.format][1].split(".")
-            reader = getattr(import_module(f"{__package__}.{module}"), name)
-            self._file: PhotoFile = reader(data)
+            try:
+                self._file, self._is_timed = _opened(self.format, data), self.format == "GIF"
+            except AnimatedError:
+                self._file, self._is_timed = _opened("GIF", data), True
             self.pixels, self.digest = self._file.pixels, hashlib.sha256(data).hexdigest()
             if self.pixels > MOST_PIXELS:
                 limit = MOST_PIXELS // 10**6
@@ -106,9 +117,9 @@ class Photo:
                 yield
         except UnsupportedError as error:
             raise UnsupportedFileError(f"{self.path} {error}.") from error
-        except AgetoolError, MemoryError:
-            raise
         except Exception as error:  # the decoders' errors share no narrower base
+            if isinstance(error, AgetoolError) or is_lack_of_memory(error):
+                raise
             raise AgetoolError(
                 f"{self.path} is damaged, cut short or not a photo. "
                 "Check that it opens in a viewer, and save it again."
@@ -119,9 +130,24 @@ class Photo:
         if not self._pages:
             with self._reading():
                 self._pages = self._file.read()
-            for number, page in enumerate(self._pages):
-                page.stamp, page.grade = number, grade_for(self._colorspace, None) or page.grade
+            stamps = accumulate((page.duration for page in self._pages), initial=0)
+            for page, stamp in zip(self._pages, stamps, strict=False):
+                page.stamp, page.grade = stamp, grade_for(self._colorspace, page.colorspace)
         return self._pages
+
+    @property
+    def clock(self) -> Clock:
+        """An animation counts in milliseconds. Any other photo has `STILL`."""
+        if not self._is_timed or len(self.pages) == 1:
+            return STILL
+        usual = int(np.median([page.duration for page in self.pages]))
+        return Clock(Fraction(1000, usual), Fraction(1, 1000))
+
+    @property
+    def pixel_aspect(self) -> float:
+        carried = self._file.carried()
+        across, down = carried.dpi or carried.aspect or (1, 1)
+        return float(down / across) if across > 0 and down > 0 else 1
 
     @property
     def expected_frames(self) -> int:
@@ -131,7 +157,9 @@ class Photo:
         return iter(self.pages[start:])
 
     def frame_at(self, seconds: float) -> Picture:
-        return self.pages[0].picture()
+        if self.clock == STILL:
+            return self.pages[0].picture()
+        return [page for page in self.pages if page.stamp <= 1000 * seconds + 0.5][-1].picture()
 
     def fresh(self) -> Photo:
         """Return the photo without its edits, and without decoding it again."""
@@ -149,14 +177,16 @@ class Photo:
         if (kind := self.format_for(path)) == self.format:
             return
         page, remedy = self.pages[0], f"Name it {self.path.suffix.lower()}."
-        is_deep_grey = page.highest == 65535 and len(page.layers) == 1
+        is_deep_grey = page.highest == 65535 and len(page.layers) == 1 and not page.is_float
         has = {
             "alpha": page.has_alpha,
-            "CMYK inks": page.is_inverted and page.colours == 3,
+            "CMYK inks": (is_cmyk := page.is_inverted and page.colours == 3),
             "16-bit grey": is_deep_grey,
             "a turned picture": page.orientation > 1,
             "over 8 bits a colour": page.highest > 255 and not is_deep_grey,
             "several pages": len(self.pages) > 1,
+            "HDR colours": page.colorspace in (PQ, P3_PQ, HLG),
+            "an extra channel": len(page.layers) > page.colours + page.has_alpha + is_cmyk,
         }
         for what, kinds in HOLDS.items():
             if has[what] and kind not in kinds:
@@ -164,16 +194,21 @@ class Photo:
         if max(page.size) > LONGEST_SIDES.get(kind, MOST_PIXELS):
             raise AgetoolError(f"{path} cannot hold a picture this wide or tall. {remedy}")
 
-    def save(self, path: Path) -> list[str]:
+    def write(self, path: Path) -> list[str]:
         """Return what could not be kept."""
         kind, (page, *_) = self.format_for(path), self.pages
         with _own_limits():
             if kind == self.format:
-                notes = self._file.write(self.pages, path)
-            else:
-                options = options_for(self._file.carried(), page, page.is_edited)
-                write_as(kind, self._converted(page), options, path)
-                notes = []
+                return self._file.write(self.pages, path)
+            options = options_for(self._file.carried(), page, page.is_edited)
+            if page.profile and (page.colours == 3 or page.palette is not None):
+                options.setdefault("icc_profile", page.profile)
+            write_as(kind, self._converted(page), options, path)
+        return []
+
+    def save(self, path: Path) -> list[str]:
+        """As `write`, and give the file the source's date."""
+        notes = self.write(path)
         copy_date(self.path, path)
         return notes
 
@@ -199,4 +234,5 @@ def save_sheet(pixels: np.ndarray, path: Path, altered: bool = True, orientation
     exif[ExifTags.Base.Orientation] = orientation
     if altered:
         exif[ExifTags.Base.Software] = NOTICE
-    write_as(FORMATS[path.suffix.lower()], Image.fromarray(pixels), {"exif": exif.tobytes()}, path)
+    options = {"exif": exif.tobytes()} | ({"xmp": xmp.marked(None)} if altered else {})
+    write_as(FORMATS[path.suffix.lower()], Image.fromarray(pixels), options, path)

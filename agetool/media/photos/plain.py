@@ -1,12 +1,14 @@
 """WebP and BMP, and any photo that goes into another format: all as Pillow writes them."""
 
 import io
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from PIL import BmpImagePlugin, ExifTags, Image, PngImagePlugin, WebPImagePlugin
+from PIL import BmpImagePlugin, ExifTags, Image, ImageCms, PngImagePlugin, WebPImagePlugin
 
-from agetool.media.notice import NOTICE
+from agetool.media import xmp
+from agetool.media.notice import NOTICE, SIGNATURE
 from agetool.media.photos import metadata
 from agetool.media.photos.page import Carried, Page, pixels_of_still
 
@@ -21,10 +23,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
 
 def options_for(carried: Carried, page: Page, altered: bool = True) -> dict[str, Any]:
     exif = metadata.EXIF + metadata.mended_exif(carried.exif, page) if altered else carried.exif
-    xmp = carried.xmp and metadata.mended_xmp(carried.xmp)
-    return {
-        key: value for key, value in (vars(carried) | {"exif": exif, "xmp": xmp}).items() if value
-    }
+    marks = {"exif": exif, "xmp": xmp.marked(carried.xmp) if altered else carried.xmp}
+    return {key: value for key, value in (vars(carried) | marks).items() if value}
 
 
 def write_as(kind: str, image: Image.Image, options: dict[str, Any], path: Path) -> None:
@@ -39,16 +39,26 @@ def write_as(kind: str, image: Image.Image, options: dict[str, Any], path: Path)
         options["pnginfo"] = chunks = PngImagePlugin.PngInfo()
         if NOTICE.encode() in options.get("exif", b""):
             chunks.add_text("Comment", NOTICE)
-        if xmp := options.get("xmp"):
-            chunks.add_itxt("XML:com.adobe.xmp", xmp.decode(errors="replace"))
+        if packet := options.get("xmp"):
+            chunks.add_itxt("XML:com.adobe.xmp", packet.decode(errors="replace"))
+        for chunk in options.pop("chunks", ()):
+            chunks.add(*chunk)
     if kind == "TIFF":
         (exif := Image.Exif()).load(options.get("exif", b""))
         # Pillow's compressing writer cannot write those directories.
         if not {ExifTags.IFD.Exif, ExifTags.IFD.GPSInfo} & set(exif):
             options["compression"] = "tiff_adobe_deflate"
-        if xmp := options.get("xmp"):
-            exif[ExifTags.Base.XMLPacket] = xmp
+        if packet := options.get("xmp"):
+            exif[ExifTags.Base.XMLPacket] = packet
         options["exif"] = exif
+    if kind in ("BMP", "GIF") and (profile := options.get("icc_profile")):  # which hold none
+        with suppress(ImageCms.PyCMSError):
+            image = (
+                ImageCms.profileToProfile(
+                    image, io.BytesIO(profile), ImageCms.createProfile("sRGB")
+                )
+                or image
+            )
     image.save(path, kind, **options)
 
 
@@ -65,7 +75,7 @@ class WebP:
 
     def write(self, pages: list[Page], path: Path) -> list[str]:
         write_as("WEBP", pages[0].image(), options_for(self.carried(), pages[0]), path)
-        return [metadata.SIGNATURE] * (b"c2pa.signature" in self._data)
+        return [SIGNATURE] * (b"c2pa.signature" in self._data)
 
 
 class Bmp:

@@ -9,16 +9,20 @@ from typing import Any
 import numpy as np
 import tifffile
 from PIL import TiffImagePlugin
-from tifffile import PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
+from agetool.media import xmp
+from agetool.media.colour import LINEAR
+from agetool.media.notice import SIGNATURE
 from agetool.media.photos import metadata
-from agetool.media.photos.directories import Directories
+from agetool.media.photos.directories import XMP, Directories
 from agetool.media.photos.page import Carried, Page, UnsupportedError
 
 RAW = "is camera RAW, which agetool does not develop. Export it as TIFF"
-DNG_VERSION, XMP, PHOTOSHOP, LAYERS, CREDENTIALS = 50706, 700, 34377, 37724, 52545
+DNG_VERSION, PHOTOSHOP, LAYERS, CREDENTIALS = 50706, 34377, 37724, 52545
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
 COLOURS = (PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR)
+LIGHTS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
 JPEG, DEFLATE = 7, 8
 WRITABLE = (1, 5, JPEG, DEFLATE, 32773, 32946, 34925, 50000)
 LAYOUT_TAGS = (
@@ -27,7 +31,7 @@ LAYOUT_TAGS = (
 )
 DROPPED = {
     LAYERS: "Its Photoshop layers were left out, since they hold the old face.",
-    CREDENTIALS: metadata.SIGNATURE,
+    CREDENTIALS: SIGNATURE,
 }
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
@@ -69,7 +73,7 @@ class Tiff:
                     for preview in previews:
                         notes |= _replace(preview, _shrunk(page, preview), buffer)
         directories = Directories(bytearray(buffer.getbuffer()))
-        directories.add_notice()
+        directories.mark(with_xmp=True)
         path.write_bytes(directories.data)
         return sorted(notes)
 
@@ -97,7 +101,9 @@ def _read(stored: TiffPage) -> Page:
     is_plain = kind in (*GREYS, *COLOURS) and (
         kind != PHOTOMETRIC.YCBCR or stored.compression == JPEG
     )
-    if not is_plain or stored.dtype not in (bool, np.uint8, np.uint16) or stored.imagedepth > 1:
+    is_float = stored.dtype in (np.float16, np.float32) and kind in LIGHTS
+    is_whole = stored.dtype in (bool, np.uint8, np.uint16)
+    if not is_plain or not (is_whole or is_float) or stored.imagedepth > 1:
         name = getattr(kind, "name", kind)
         raise UnsupportedError(f"holds {stored.dtype} {name} samples. Save it as 8- or 16-bit RGB")
     ends = map(sum, zip(stored.dataoffsets, stored.databytecounts, strict=True))
@@ -107,7 +113,10 @@ def _read(stored: TiffPage) -> Page:
     samples = np.moveaxis(samples, 0, 2) if stored.axes.startswith("S") else samples
     samples = samples.astype(np.uint8) if samples.dtype == bool else samples
     page = Page.of_array(samples, 2**stored.bitspersample - 1, int(stored.tags.valueof(274, 1)))
-    page.colours, page.has_alpha = 1 if kind in GREYS else 3, bool(stored.extrasamples)
+    extra = next(iter(stored.extrasamples), EXTRASAMPLE.UNSPECIFIED)  # such as a scanner's infrared
+    page.colours, page.has_alpha = 1 if kind in GREYS else 3, extra != EXTRASAMPLE.UNSPECIFIED
+    page.is_premultiplied = extra == EXTRASAMPLE.ASSOCALPHA and kind in LIGHTS
+    page.colorspace = LINEAR if is_float else None
     page.is_inverted = kind in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.SEPARATED)
     if kind == PHOTOMETRIC.PALETTE and stored.colormap is not None:
         page.palette, page.highest = stored.colormap.T >> 8 * (stored.colormap.max() > 255), 255
@@ -125,6 +134,8 @@ def _shrunk(page: Page, preview: TiffPage) -> np.ndarray:
     )
     samples = np.full((image.height, image.width, preview.samplesperpixel), 255.0)
     samples[..., : len(mode)] = np.atleast_3d(np.asarray(image.convert(mode)))
+    if preview.dtype in (np.float16, np.float32):
+        return (samples / 255).squeeze() ** 2.2
     return (samples * (2**preview.bitspersample - 1) / 255).round().squeeze()
 
 
@@ -208,6 +219,6 @@ def _mend_tags(stored: TiffPage, page: Page) -> set[str]:
         else:
             handle.seek(tag.valueoffset)
             handle.write(
-                metadata.mended_xmp(old) if tag.code == XMP else metadata.repainted(old, page)
+                xmp.without_pictures(old) if tag.code == XMP else metadata.repainted(old, page)
             )
     return notes

@@ -145,20 +145,20 @@ def collect_atoms(
     usual = _usual_directions(donors)
     regions = np.stack([cv2.resize(region, ATOM_SIZE) for region in region_maps(surveyor.layout)])
     maps, chosen = np.zeros((count, *ATOM_SIZE[::-1]), np.float32), []
-    level: np.ndarray = np.sqrt(
+    level = np.sqrt(
         sum(blur(donor.lines**2, 14) for donor in donors)
         / (sum(blur(cv2.resize(donor.visible, ATOM_SIZE), 14) for donor in donors) + 1)
     )
     # Around the eyes the donors' own features add to their lines, and would stand out.
     level = np.sqrt(level / np.average(level, weights=cv2.resize(focus.sum(0), ATOM_SIZE)))
-    level *= np.float32(USUAL_LEVEL)
+    levels = np.asarray(level * np.float32(USUAL_LEVEL))
     within = cv2.resize(blur(ramp(blur(focus.sum(0), 2), 0.0, 0.65), 1.5), ATOM_SIZE)
     for region, weights in zip(
         within * regions / np.linalg.norm(regions, axis=0), focus, strict=True
     ):
         best = _best(donors, usual, weights, quotas, count)
         chosen.append([donor.face for donor in best])
-        maps += np.stack([_levelled(donor, level) for donor in best]) * region
+        maps += np.stack([_levelled(donor, levels) for donor in best]) * region
     doubled = np.stack([np.cos(2 * ANGLES), np.sin(2 * ANGLES)])
     return Atoms(maps, chosen, -np.tensordot(doubled, usual, 1))
 

@@ -84,6 +84,7 @@ def _labelled(
     for path in [] if tables else sorted(folder.glob("*.xls*")):
         findings.notes.append(f"Not used: {path} is a workbook. Save it as CSV.")
     findings.notes += [f"Labels are read from {own.path}." for own in tables]
+    findings.notes += [note for own in tables for note in own.notes]
     photos, holds_sheets = {}, cache(_holds_sheets)
     for found in walk([folder], [output] if output else []):
         name = found.place.as_posix()
