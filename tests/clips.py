@@ -1,11 +1,13 @@
 """Making and reading small real clips."""
 
+import shutil
 import subprocess
 from fractions import Fraction
 
 import av
 import cv2
 import numpy as np
+import pytest
 from imageio_ffmpeg import get_ffmpeg_exe
 
 KEPT = (
@@ -15,10 +17,15 @@ KEPT = (
     "DOVI_RPU_BUFFER",
     "DYNAMIC_HDR_PLUS",
 )
+needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="needs ExifTool")
 
 
 def ffmpeg(*arguments):
     subprocess.run([get_ffmpeg_exe(), "-v", "error", "-y", *map(str, arguments)], check=True)
+
+
+def exiftool(*arguments):
+    return subprocess.run(["exiftool", "-q", *arguments], check=True, capture_output=True).stdout
 
 
 def moved(rgb, x, y=0):

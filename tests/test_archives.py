@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from clips import ffmpeg, read_clip
+from clips import ffmpeg, packets, read_clip
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -180,9 +180,11 @@ def test_a_name_is_never_a_formula(tmp_path, tree, run, monkeypatch):
 def test_except_leaves_someone_alone(tree, photo, run):
     files = run(exclude=photo)
     assert (files["a.png"].outcome, files["b.JPG"].outcome) == ("left alone", "edited")
-    files = run(match=photo, exclude=tree / "a.png")
+    files = run(match=photo, exclude=tree / "a.png", overwrite=True)
     assert files["a.png"].outcome == "no match" and "like a.png" in files["a.png"].doubts[0].reason
-    assert run(match=photo, exclude=tree / "1950s/b.JPG")["a.png"].outcome == "edited"
+    assert (
+        run(match=photo, exclude=tree / "1950s/b.JPG", overwrite=True)["a.png"].outcome == "edited"
+    )
 
 
 def test_unchanged_files_are_linked_or_skipped(tmp_path, tree, run):
@@ -190,7 +192,7 @@ def test_unchanged_files_are_linked_or_skipped(tmp_path, tree, run):
     run(Change(by=0), unchanged="link")
     assert (tmp_path / "out/a.png").samefile(tree / "a.png")
     assert not redone(run(Change(by=0), unchanged="link"))
-    files = run(unchanged="skip")
+    files = run(unchanged="skip", overwrite=True)
     assert (
         listing(tmp_path / "out") == {"a.png", "1950s/b.JPG"} and files["wall.jpg"].output is None
     )
@@ -207,7 +209,7 @@ def test_home_videos_change_their_container_only_if_they_are_edited(tmp_path, cl
     assert {file.outcome for file in run(source=tree).values()} == {"edited"}
     assert listing(tmp_path / "out") == {n if n == "e.avi" else f"{n}.mkv" for n in listing(tree)}
     assert all(len(read_clip(path)) == 6 for path in tmp_path.glob("out/?.*"))
-    run(Change(by=0), source=tree)
+    run(Change(by=0), source=tree, overwrite=True)
     assert all(
         (tmp_path / "out" / n).read_bytes() == (tree / n).read_bytes() for n in listing(tree)
     )
@@ -227,7 +229,8 @@ def test_only_what_has_changed_is_done_again(tmp_path, tree, run):
     files = run(Change(to=76), source=moved)
     assert len(redone(files)) == 3 and "not as agetool left it" in files["a.png"].error
     assert (tmp_path / "out/a.png").read_text() == "retouched"
-    assert redone(run(Change(to=76), source=moved, overwrite=True)) == {"a.png"}
+    assert len(redone(run(Change(to=76), source=moved, overwrite=True))) == 3
+    assert not redone(run(Change(to=76), source=moved, overwrite=True))
 
 
 def test_another_archives_result_is_not_replaced(tmp_path, tree, run):
@@ -393,3 +396,72 @@ def test_a_photo_without_a_suffix_is_not_passed_over(tmp_path, photo, cli):
 def test_ages_that_would_be_missed_are_refused(tmp_path, photo, cli, data, words):
     (table := tmp_path / "ages.csv").write_bytes(data)
     cli("age", photo, "-o", tmp_path / "out", "--table", table).refused(words)
+
+
+def test_other_settings_replace_nothing_without_overwrite(tmp_path, tree, run, photo):
+    run()
+    before = (tmp_path / "out/a.png").read_bytes()
+    for change, options in (
+        (Change(to=50), {}),
+        (Change(to=75, seed=1), {}),
+        (OLD, {"match": photo}),
+    ):
+        for dry_run in (True, False):
+            files = run(change, dry_run=dry_run, **options)
+            assert all("other settings" in file.error for file in files.values())
+    assert (tmp_path / "out/a.png").read_bytes() == before and not redone(run())
+    assert not any(file.error for file in run(Change(to=50), overwrite=True).values())
+    assert (tmp_path / "out/a.png").read_bytes() != before
+
+
+def test_results_of_other_built_in_weights_count_as_done(tmp_path, tree, run):
+    run()
+    upgraded = agetool.Models(detector="built-in")
+    upgraded.weights_digest = "the next release's"
+    summary = agetool.age(tree, tmp_path / "out", OLD, models=upgraded)
+    assert all(file.done_before for file in summary.files) and "--overwrite" in summary.notes[0]
+    summary = agetool.age(tree, tmp_path / "out", OLD, models=upgraded, overwrite=True)
+    assert not any(file.done_before for file in summary.files)
+
+
+def test_nothing_is_passed_over_in_silence(tmp_path, clip, cli):
+    (tree := tmp_path / "tapes").mkdir()
+    for name in ("a.m2v", "b.h264"):
+        ffmpeg("-i", clip, "-q:v", 2, tree / name)
+    data, (_, packet) = clip.read_bytes(), packets(clip, "video")[1][3]
+    (tree / "c.qt").write_bytes(data.replace(packet, bytes(len(packet))))
+    for name in ("notes.txt", "more.TXT", "frame.exr"):
+        (tree / name).write_text("words")
+    result = cli("age", tree, "-o", tmp_path / "out", "--to", 70, "--jobs", 1)
+    assert "3 edited" in result.err and "passed over: 2 .txt, 1 .exr." in result.err
+    assert "Damaged frames" in (tmp_path / "out/agetool-manifest.csv").read_text().splitlines()[3]
+
+
+def test_a_dry_run_shows_the_ages_and_the_unread_columns(tmp_path, tree, cli):
+    (table := tmp_path / "ages.csv").write_text("file,from,to,hair\na.png,31,50,keep")
+    command = "age", tree, "-o", tmp_path / "out", "--table", table, "--by", -5, "--dry-run"
+    said = cli(*command).err
+    assert "a.png: from 31 to 50." in said and "wall.jpg: by -5 years." in said
+    assert "were not read: 'hair'." in said
+    for heading, meant in (("traget", "target"), ("form", "from")):
+        table.write_text(f"file,by,{heading}\na.png,31,50")
+        cli(*command).refused(f"Call it {meant} ")
+
+
+def test_an_accented_name_is_read_under_an_ascii_locale(tmp_path, tree):
+    (tree / "a.png").rename(tree / "Zoë.png")
+    (table := tmp_path / "ages.csv").write_text("file,to\nZoë.png,70", "utf-8")
+    command = [
+        sys.executable,
+        "-m",
+        "agetool",
+        "age",
+        tree,
+        "-o",
+        tmp_path / "out",
+        "--table",
+        table,
+    ]
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = subprocess.run([*command, "--dry-run"], env=ascii_only, capture_output=True)
+    assert result.returncode == 0 and "Zoë.png: to 70.".encode() in result.stderr

@@ -15,6 +15,7 @@ import agetool
 from agetool import AgetoolError, Change, Encoding
 from agetool.cast.draft import quoted
 from agetool.cast.sheet import PERSON_KEYS, Sheet
+from agetool.faces.estimate import Reading
 
 LOSSLESS = Encoding(lossless=True)
 FACE = np.s_[150:240, 120:210]
@@ -208,7 +209,14 @@ def test_a_sheet_is_for_its_own_footage(tmp_path, scanned, sheet, clip, cli):
 
 
 def test_a_child_is_not_de_aged_by_joining_an_adult(rendered, monkeypatch):
-    monkeypatch.setattr("agetool.jobs.wardrobe._is_minor", lambda track, _: track.name == "1a")
+    def read(tracks, *_):
+        """Together they pass for 45. Alone, the first is most likely 25, but may be 16."""
+        years = np.eye(101)
+        is_alone = [track.name for track in tracks] == ["1a"]
+        return Reading(0.8 * years[25] + 0.2 * years[16] if is_alone else years[45], None, None)
+
+    monkeypatch.setattr("agetool.jobs.wardrobe._guard", read)
+    monkeypatch.setattr("agetool.Models.has_own_estimator", True)
     file, change = rendered('[people.a]\nby = -15\ntracks = ["1a", "2a"]')
     assert not change[:20].any() and change[20:25].any()
     assert [(r.kind, r.reason) for r in file.ranges] == [("skipped", "may be under 18")]

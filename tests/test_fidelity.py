@@ -159,8 +159,8 @@ def test_sound_stays_in_step_with_a_late_picture(tmp_path, clip, models, suffix)
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
-def test_cover_art_and_several_sound_tracks_survive(tmp_path, clip, portrait, models, suffix):
-    Image.fromarray(portrait).save(cover := tmp_path / "cover.jpg")
+def test_cover_art_and_several_sound_tracks_survive(tmp_path, clip, wall, models, suffix):
+    Image.fromarray(wall).save(cover := tmp_path / "cover.jpg")
     sounds = ["-f", "lavfi", "-i", "sine=d=0.3", "-f", "lavfi", "-i", "sine=880:d=0.3"]
     options = ["-map", 0, "-map", 1, "-map", 2, "-c:v", "copy", "-c:a:0", "aac", "-c:a:1", "ac3"]
     options += ["-disposition:a:1", "comment"]

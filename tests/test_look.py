@@ -9,7 +9,7 @@ from PIL import Image
 import agetool
 from agetool import Change
 from agetool.ageing.plan import plan_for
-from agetool.faces.estimate import read_person
+from agetool.faces.estimate import Reading, read_person
 from agetool.faces.track import views_of
 from agetool.jobs.analyse import analyse_pictures
 from agetool.picture import Picture, rgb_to_ycc
@@ -121,12 +121,36 @@ def test_a_letterbox_edge_stays_straight_and_black(aged, portrait):
     assert result[244, 130:200].min() > 0.5 * boxed[244, 130:200].min()
 
 
-def test_the_floor_is_applied_and_reported(tmp_path, photo, cli):
+def test_the_floor_is_applied_and_reported(tmp_path, senior, cli):
+    Image.fromarray(senior).save(photo := tmp_path / "senior.png")
     result = cli("age", photo, "-o", tmp_path / "a.png", "--from", 24, "--to", 5, "--quiet")
-    assert "from 24 to 18, held back by the floor" in result.err
+    assert "asked for 5, stopped at 18" in result.err
     result = cli("age", photo, "-o", tmp_path / "b.png", "--from", 15, "--by", -5)
-    assert "left untouched" in result.err
+    assert "left alone: may be under 18" in result.err
     assert (tmp_path / "b.png").read_bytes() == photo.read_bytes()
+
+
+def test_no_estimator_lifts_the_floor(tmp_path, photo, monkeypatch):
+    """The user's estimator reads 60. The built-in one reads 26, and allows for 19."""
+    models = agetool.Models(estimator="dssae")
+
+    def read(estimator, views):
+        years = np.eye(101)
+        is_own = estimator is models.estimator
+        return Reading(
+            years[60] if is_own else (years[19] + 7 * years[27]) / 8, [1, 0], [1, 0, 0, 0]
+        )
+
+    monkeypatch.setattr("agetool.jobs.wardrobe.read_person", read)
+    summary = agetool.age(photo, tmp_path / "a.png", agetool.Change(by=-5), models=models)
+    assert summary.files[0].people[0].note == "left alone: may be under 18"
+    assert "went by the built-in estimator" in summary.notes[0]
+
+
+def test_the_age_that_a_face_has_already_is_no_edit(tmp_path, photo, cli):
+    result = cli("age", photo, "-o", tmp_path / "a.png", "--from", 69.8, "--to", 70)
+    assert "edited 0 of 1" in result.err and "already about 70" in result.err
+    assert (tmp_path / "a.png").read_bytes() == photo.read_bytes()
 
 
 def test_preview_shows_ten_groups_by_default(tmp_path, photo, cli):

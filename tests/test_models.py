@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import sys
 import threading
 import warnings
@@ -13,7 +14,7 @@ import pytest
 import torch
 from clips import write_clip
 
-from agetool.networks.store import FILES, built_in
+from agetool.networks.store import FILES, Weights, built_in
 
 INSIGHTFACE = Path(__file__).parents[2] / "shared/models/det_500m.onnx"
 
@@ -81,7 +82,7 @@ def test_a_fetched_recognition_model_is_used(tmp_path, portrait, other, mirror, 
         tmp_path / "in.mp4", [portrait] * 4 + [other] * 4 + [np.rot90(portrait, 2)] * 4
     )
     cli("models", "fetch", "--yes", "--url", f"{mirror[0]}/pack.zip")
-    assert "embedding  InsightFace" in cli("models", "list").out
+    assert "embedding   InsightFace" in cli("models", "list").out
     monkeypatch.setattr("agetool.faces.recognise.BuiltIn.__call__", None)
     assert people() == [["1a", "3a"], ["2a"]]
     cli("scan", clip, "-o", tmp_path / "x.toml", "--recogniser", built_in("mesh")).refused("112 px")
@@ -105,3 +106,22 @@ def test_a_bad_download_installs_nothing(tmp_path, mirror, cli, name):
 def test_insightfaces_own_detector_loads(tmp_path, photo, cli):
     result = cli("age", photo, "-o", tmp_path / "out.png", "--to", 70, "--detector", INSIGHTFACE)
     assert "edited 1 of 1" in result.err and "det_500m.onnx" in result.err
+
+
+def test_weights_are_known_by_their_metadata_and_gaps_are_named(tmp_path, photo, cli):
+    def aged(name, weights):
+        result = cli("age", photo, "-o", tmp_path / name, "--to", 70, "-q", "--weights", weights)
+        return result.err, (tmp_path / name).read_bytes()
+
+    (own := tmp_path / "own").mkdir()
+    shutil.copy(Weights.of("open")["caae"], own / "studio.bin")
+    shutil.copy(built_in("mesh"), own / "parser.onnx")
+    said, result = aged("own.png", own)
+    assert result == aged("open.png", "open")[1] != aged("usual.png", "built-in")[1]
+    assert said.endswith(
+        "non-commercial ones stand in: detector, estimator, parser, embedding, matcher.\n"
+    )
+    shutil.copy(built_in("caae"), own / "second.safetensors")
+    cli("models", "list", "--weights", own).refused("both hold caae weights")
+    (own / "second.safetensors").write_bytes(b"cut short")
+    cli("models", "list", "--weights", own).refused("not a whole weights file")

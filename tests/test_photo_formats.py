@@ -3,9 +3,7 @@
 import io
 import json
 import os
-import shutil
 import struct
-import subprocess
 import zlib
 
 import cv2
@@ -14,6 +12,7 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
+from clips import exiftool, needs_exiftool
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
 import agetool
@@ -28,7 +27,6 @@ XMP = (
     b'syntax-ns#"><rdf:Description xmlns:xmp="http://ns.adobe.com/xap/1.0/" xmp:Rating="4"/>'
     b"</rdf:RDF></x:xmpmeta>"
 )
-needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="needs ExifTool")
 
 
 @pytest.fixture
@@ -128,6 +126,7 @@ def test_a_16_bit_tiff_keeps_its_layout(tmp_path, portrait, run, options):
     changed = {name for name, _ in tags[0].items() ^ tags[1].items()}
     assert changed <= {
         "Software",
+        "XMP",
         "StripOffsets",
         "StripByteCounts",
         "TileOffsets",
@@ -201,11 +200,8 @@ def test_heic_and_avif_stay_upright(tmp_path, portrait, run, suffix, orientation
         shown = np.array(ImageOps.exif_transpose(new))
     change = np.abs(shown.astype(int) - portrait)
     assert change[FACE].mean() > 2 * change[FAR].mean() and change[FAR].mean() < 3
-    assert (new.info["icc_profile"], new.info["xmp"], new.getexif()[Tag.Artist]) == (
-        PROFILE,
-        XMP,
-        "NASA",
-    )
+    assert (new.info["icc_profile"], new.getexif()[Tag.Artist]) == (PROFILE, "NASA")
+    assert new.info["xmp"].startswith(XMP.partition(b"</rdf:RDF>")[0])
 
 
 def test_deep_heic_and_avif_stay_deep(tmp_path, portrait, run):
@@ -221,17 +217,20 @@ def test_deep_heic_and_avif_stay_deep(tmp_path, portrait, run):
     assert pillow_heif.open_heif(run(heic)[0]).info["bit_depth"] == 10
 
 
-def exiftool(*arguments):
-    return subprocess.run(["exiftool", "-q", *arguments], check=True, capture_output=True).stdout
-
-
 @needs_exiftool
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".heic", ".avif"])
 def test_exiftool_finds_the_same_metadata(tmp_path, portrait, run, suffix):
     def tags(path):
         groups = "-EXIF:all", "-XMP:all", "-IPTC:all", "-ICC_Profile:all", "-JFIF:all", "-PNG:all"
         (found,) = json.loads(exiftool("-j", "-G", "-n", "-FileModifyDate", *groups, path))
-        moved = ("SourceFile", "Software", "Comment", "StripOffsets", "StripByteCounts")
+        moved = (
+            "SourceFile",
+            "DigitalSourceType",
+            "Software",
+            "Comment",
+            "StripOffsets",
+            "StripByteCounts",
+        )
         return {name: value for name, value in found.items() if not name.endswith(moved)}
 
     image, source = Image.fromarray(portrait), tmp_path / f"in{suffix}"
@@ -265,6 +264,7 @@ def test_a_thumbnail_does_not_keep_the_old_face(tmp_path, portrait, run):
 
 def test_a_gain_map_is_carried_and_a_motion_photos_video_is_reported(tmp_path, portrait, clip, run):
     gain = Image.fromarray(portrait[::4, ::4, 0])
+    gain.encoderinfo = {"xmp": b'<a hdrgm:GainMapMax="2"/>'}
     Image.fromarray(portrait).save(file := io.BytesIO(), "MPO", save_all=True, append_images=[gain])
     data = file.getvalue()
     data = with_segment(data, 0xE1, b'http://ns.adobe.com/xap/1.0/\0<a GCamera:MotionPhoto="1"/>')

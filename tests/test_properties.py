@@ -21,7 +21,7 @@ ages, seeds = st.floats(0, 100), st.integers(0, 2**32)
 
 
 @given(st.integers(0, 100), st.none() | ages, ages, st.floats(0, 2), st.booleans())
-def test_nobody_is_de_aged_below_the_floor(real, claimed, number, strength, relative):
+def test_no_plan_goes_below_the_floor(real, claimed, number, strength, relative):
     reading = Reading(np.eye(101)[real], np.ones(2) / 2, np.ones(4) / 4)
     aim = {"by": -number} if relative else {"to": number}
     plan = plan_for(Change(**aim, source_age=claimed, strength=strength), reading)

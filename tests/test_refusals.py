@@ -1,5 +1,6 @@
 import os
 
+import cv2
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -42,7 +43,7 @@ def test_impossible_options(tmp_path, photo, cli, options, words):
         ("text.mp4", b"hello", "not a video"),
         ("cut.png", b"\x89PNG\r\n\x1a\n\0\0", "damaged"),
         ("phone.heic", b"x", "damaged"),
-        ("loop.gif", b"x", "Save it as PNG"),
+        ("art.psd", b"x", "Save it as PNG"),
         ("camera.NEF", b"II*\0", "camera RAW"),
     ],
 )
@@ -106,3 +107,14 @@ def test_wrong_weights(tmp_path, photo, cli):
     cli(*command, "--weights", tmp_path / "foreign").refused("does not hold caae")
     cli(*command, "--weights", tmp_path / "pickled").refused("not a whole weights file")
     cli(*command, "--detector", built_in("mesh")).refused("not an SCRFD")
+
+
+@pytest.mark.parametrize("error", [MemoryError(), cv2.error("(-4:Insufficient memory) Failed to")])
+@pytest.mark.parametrize("command", ["age -o a.png --to 70", "scan -o a.toml", "preview -o a.png"])
+def test_a_lack_of_memory_is_one_line(tmp_path, photo, cli, monkeypatch, command, error):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(cv2, "warpAffine", fail)
+    cli(*command.split(), photo, "-q").refused(f"Memory ran out on {photo}")

@@ -1,14 +1,18 @@
 """Numbered sequences keep their depth, numbering, headers and other channels."""
 
+import re
+
 import cv2
 import numpy as np
 import OpenEXR
 import OpenImageIO as oiio
 import pytest
+import tifffile
 from clips import facts, ffmpeg, moved, read_clip
 
 import agetool
 from agetool import Change
+from agetool.media.stills.dpx import Dpx
 
 OLD = Change(to=75)
 FAR = np.s_[:, 420:]
@@ -65,7 +69,9 @@ def test_a_sequence_keeps_all_but_the_face(tmp_path, plates, models, suffix, kin
     assert outputs[2].read_bytes() == (tmp_path / f"plate.1000{suffix}").read_bytes()
     (old_header, old), (new_header, new) = read(tmp_path / f"plate.0998{suffix}"), read(outputs[0])
     changed = {key for key in old_header | new_header if old_header.get(key) != new_header.get(key)}
-    assert [new_header[key] for key in changed if "agetool" not in str(new_header[key])] == []
+    assert [
+        key for key in changed if not re.search("agetool|WithTrained", str(new_header[key]))
+    ] == []
     assert len(changed) >= 1 and new.dtype == old.dtype
     assert np.array_equal(new[FAR], old[FAR]) and np.array_equal(new[..., 3:], old[..., 3:])
     assert np.abs(new.astype(float) - old)[150:240, 115:215].mean() > 0.01 * np.iinfo(old.dtype).max
@@ -103,7 +109,8 @@ def test_exr_keeps_its_floats_channels_and_parts(tmp_path, portrait, models):
     agetool.age(tmp_path / "in.#.exr", tmp_path / "out.#.exr", OLD, models=models, **paths)
     old, new = (OpenEXR.File(str(tmp_path / f"{n}.1.exr"), True) for n in ("in", "out"))
     assert [part.name() for part in new.parts] == ["beauty", "holdout"]
-    assert new.header().pop("agetool") and repr(new.header()) == repr(old.header())
+    assert new.header().pop("agetool") and new.header().pop("DigitalSourceType")
+    assert repr(new.header()) == repr(old.header())
     for part, name in ((0, "Z"), (0, "id"), (1, "A")):
         assert (
             new.channels(part)[name].pixels.tobytes() == old.channels(part)[name].pixels.tobytes()
@@ -151,3 +158,115 @@ def test_sequences_that_cannot_be_written(tmp_path, plates, cli):
     cli("age", tmp_path / "none.##.exr", "-o", tmp_path / "o", *rest).refused("No file matches")
     (tmp_path / "out.0999.png").write_text("precious")
     cli("age", pattern, "-o", tmp_path / "out.####.png", *rest).refused("out.0999.png exists")
+
+
+@pytest.mark.parametrize("pixels", ["abgr", "rgba", "gray", "gray16le", "rgb24", "gbrp12be"])
+def test_a_dpx_of_odd_width_keeps_its_layout(tmp_path, clip, models, pixels):
+    ffmpeg(
+        "-i",
+        clip,
+        "-frames:v",
+        1,
+        "-vf",
+        "scale=479:360",
+        "-pix_fmt",
+        pixels,
+        tmp_path / "in%d.dpx",
+    )
+    if pixels == "rgb24":  # as programs that do not pad their rows write it
+        data = (tmp_path / "in1.dpx").read_bytes()
+        rows = np.frombuffer(data, "u1", offset=1664).reshape(360, -1)[:, : 479 * 3]
+        (tmp_path / "in1.dpx").write_bytes(data[:1664] + rows.tobytes())
+    agetool.age(tmp_path / "in%d.dpx", tmp_path / "out%d.dpx", OLD, models=models)
+    old, new = ((tmp_path / name).read_bytes() for name in ("in1.dpx", "out1.dpx"))
+    assert len(old) == len(new) and old[260:1664] == new[260:1664]
+    change = np.abs(read_clip(tmp_path / "out1.dpx") - read_clip(tmp_path / "in1.dpx"))[0]
+    assert 2 < change[150:240, 115:215].mean() < 25 and not change[FAR].any()
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("packing", ["Packed", "Filled, method A", "Filled, method B"])
+@pytest.mark.parametrize("bits", [10, 12])
+def test_dpx_samples_are_read_as_openimageio_reads_them(tmp_path, bits, packing, channels):
+    noise = np.random.default_rng(0).random((7, 48, channels), "f4")
+    header = {"oiio__BitsPerSample": bits, "dpx__Packing": packing, "dpx__TimeCode": "01:02:03:04"}
+    write(path := tmp_path / "a.dpx", noise, "uint16", dpx__FrameRate=25.0, **header)
+    file = Dpx(path)
+    samples = np.dstack([plane.samples for plane in file.picture.planes])
+    assert np.array_equal(samples, read(path)[1][..., :3] >> 16 - bits)
+    assert (file.header.rate, file.header.timecode) == (25, "01:02:03:04")
+    file.save(tmp_path / "b.dpx")
+    assert (tmp_path / "b.dpx").read_bytes()[260:] == path.read_bytes()[260:]
+
+
+def test_a_ycbcr_dpx_stays_so(tmp_path, clip, models):
+    ffmpeg("-i", clip, "-frames:v", 1, source := tmp_path / "in1.dpx")
+    ffmpeg(
+        "-i", clip, "-frames:v", 1, "-pix_fmt", "uyvy422", "-f", "rawvideo", raw := tmp_path / "raw"
+    )
+    header = bytearray(source.read_bytes()[:1664])
+    header[800], header[802], header[803] = 100, 7, 8
+    source.write_bytes(header + raw.read_bytes())
+    agetool.age(tmp_path / "in%d.dpx", tmp_path / "out%d.dpx", OLD, models=models)
+    assert (tmp_path / "out1.dpx").read_bytes()[260:1664] == header[260:]
+    change = np.abs(read_clip(tmp_path / "out1.dpx") - read_clip(source))[0]
+    assert 2 < change[150:240, 115:215].mean() < 25 and not change[FAR].any()
+
+
+@pytest.mark.parametrize("kind", ["half", "float", "separated", "miniswhite"])
+def test_a_tiff_frame_keeps_its_kind_of_samples(tmp_path, portrait, models, kind):
+    pixels = {
+        "half": ((portrait / 255) ** 2.2).astype("f2"),
+        "float": ((portrait / 255) ** 2.2).astype("f4"),
+        "separated": np.dstack([~portrait, portrait[..., 0] // 9]),
+        "miniswhite": ~portrait[..., 1],
+    }[kind]
+    photometric = "rgb" if pixels.dtype.kind == "f" else kind
+    tifffile.imwrite(tmp_path / "in1.tif", pixels, photometric=photometric, compression="zlib")
+    agetool.age(tmp_path / "in#.tif", tmp_path / "out#.tif", OLD, models=models)
+    with tifffile.TiffFile(tmp_path / "out1.tif") as file:
+        new, page = file.asarray(), file.pages.first
+        assert (page.photometric.name.lower(), new.dtype) == (photometric, pixels.dtype)
+    assert np.array_equal(new[FAR], pixels[FAR]) and (new != pixels)[150:240, 115:215].mean() > 0.3
+
+
+def test_frames_that_could_not_keep_their_format_are_refused(tmp_path, clip, portrait, cli):
+    ffmpeg("-i", clip, "-frames:v", 1, tmp_path / "ycc%d.tif")
+    rest = "-o", tmp_path / "out", "--to", 70
+    cli("age", tmp_path / "ycc%d.tif", *rest).refused("YCBCR samples. Save it as")
+    views = {f"{view}{c}": portrait[..., 0].astype("f2") for view in ("", "left.") for c in "RGB"}
+    OpenEXR.File({"multiView": ["right", "left"]}, views).write(str(tmp_path / "two1.exr"))
+    cli("age", tmp_path / "two#.exr", *rest).refused("other views would keep the old face")
+
+
+def test_an_exrs_interop_id_and_latin_1_text_are_read(tmp_path, portrait, models, cli):
+    linear = ((portrait / 255) ** 2.2).astype("f2")
+    for name, header in {
+        "tagged": {"colorInteropID": "lin_ap0_scene", "owner": "Zo?"},
+        "plain": {},
+        "odd": {"colorInteropID": "studio:secret"},
+    }.items():
+        OpenEXR.File(header, {"RGB": linear}).write(str(path := tmp_path / f"{name}1.exr"))
+        path.write_bytes(
+            path.read_bytes().replace(b"Zo?", "Zoë".encode("latin-1"), "owner" in header)
+        )
+
+    def aged(name, **options):
+        agetool.age(
+            tmp_path / f"{name}#.exr",
+            tmp_path / "o#.exr",
+            OLD,
+            models=models,
+            overwrite=True,
+            **options,
+        )
+        return (
+            read(tmp_path / "o1.exr")[1]
+            if name == "plain"
+            else oiio.ImageBuf(str(tmp_path / "o1.exr")).get_pixels()
+        )
+
+    untagged, named, tagged = aged("plain"), aged("plain", colorspace="ACES2065-1"), aged("tagged")
+    assert np.allclose(tagged, named, atol=1e-3) and not np.allclose(tagged, untagged, atol=1e-2)
+    assert b"Zo\xeb" in (tmp_path / "o1.exr").read_bytes()
+    cli("age", tmp_path / "odd#.exr", "-o", tmp_path / "x", "--to", 70).refused("--colorspace")

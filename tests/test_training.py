@@ -40,6 +40,7 @@ NETWORKS = {
     "estimator": TRUNK,
     "parser": TRUNK,
     "embedding": TRUNK,
+    "orientation": TRUNK,
     "dssae": "layers = [8, 4]\n[options]\nclass_term = [0.1, 0.1]\nsparsity = [0.5, 0.8]\n"
     "sparsity_weight = 5\nlabelled = 20\nunlabelled = 20",
     "matcher": "hidden = 8\n[options]\ntakes = [0, 1]\nstrangers = 4\ncohort = 4",

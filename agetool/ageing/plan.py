@@ -108,10 +108,10 @@ def plan_for(change: Change, reading: Reading, guard: Reading | None = None) -> 
     """`guard` is the reading that the floor goes by, where that is not `reading`."""
     plan, guard = plan_without_floor(change, reading), guard or reading
     source, asked = plan.source_age, plan.source_age - plan.target_age
-    if asked <= 0 or not plan.changes_anything:
-        return plan
     if not plan.changes_age:
         return replace(plan, target_age=source)
+    if asked < 0 or not plan.strength:
+        return plan
     # The estimate counts even beside --from, which could otherwise call a child 60.
     room = min(source, guard.age) - ADULT
     if room < 0 or may_be_minor(guard):

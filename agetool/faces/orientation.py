@@ -2,15 +2,19 @@
 
 import math
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
 
 from agetool.faces.landmarks import Placement
+from agetool.faces.mesh import Fit, fit_meshes
 from agetool.networks.contracts import ORIENTATION
 from agetool.networks.runtime import Network
 from agetool.picture import Picture
 
 QUARTER = math.pi / 2
+# Most faces lean less than this, and such a fit starts with odds of five to one.
+USUAL_LEAN, HEAD_START = math.radians(30), math.log(5)
 
 
 def quarters_of(place: Placement) -> int:
@@ -18,10 +22,28 @@ def quarters_of(place: Placement) -> int:
     return round(place.roll / QUARTER) % 4
 
 
-def righted(network: Network, picture: Picture, place: Placement) -> Placement:
-    """Turn a placement by as many quarters as stand its face upright."""
+def _uprightness(network: Network, picture: Picture, place: Placement) -> float:
+    """Return the log probability that a face stands as this placement has it."""
     crop = picture.rgb(place.crop_to_frame(ORIENTATION), (ORIENTATION.pixels,) * 2)
     # The crop is read each way up, so that the answer does not depend on the way that it came.
     (votes,) = network(np.stack([np.rot90(crop, -turns) for turns in range(4)]))
-    quarters = int(np.sum([np.roll(vote, -turns) for turns, vote in enumerate(votes)], 0).argmax())
-    return replace(place, roll=place.roll + quarters * QUARTER) if quarters else place
+    return float(votes.diagonal().mean())
+
+
+def righted(
+    network: Network, mesh: Network, picture: Picture, fit: Fit, way_up: int, least_sureness: float
+) -> Fit:
+    """Return `fit`, or a fit of the same face another way up, whichever is the likelier.
+
+    `way_up` is the quarter turns by which most of the picture's faces lean.
+    """
+
+    def score(each: Fit) -> float:
+        is_usual = math.cos(each.place.roll - way_up * QUARTER) > math.cos(USUAL_LEAN)
+        return _uprightness(network, picture, each.place) + HEAD_START * is_usual
+
+    if (own := score(fit)) >= 0:  # no other way up can pass it
+        return fit
+    turned = [replace(fit.place, roll=fit.place.roll + turns * QUARTER) for turns in (1, 2, 3)]
+    others = (each for each in fit_meshes(mesh, picture, turned) if each.sureness > least_sureness)
+    return max([(own, fit), *((score(each), each) for each in others)], key=itemgetter(0))[1]

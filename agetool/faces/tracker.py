@@ -209,24 +209,19 @@ class Tracker:
             self._take_up(picture, places + [trail.place for trail in turned], search)
 
     def _take_up(self, picture: Picture, places: list[Placement], search: Search) -> None:
-        detector = self._senses.detector
+        senses, detector = self._senses, self._senses.detector
         for place in places:
             if self._holder(place):
                 continue
             if place.size < SMALLEST_FACE and detector.confirms_speck(picture, place):
                 self._record.set_fact("has_specks", True)
-            fit = self._upright_fit(picture, place)
-            agreed = fit.sureness > STARTS and fit.place.distance(place) < SAME_FACE
-            if agreed and not self._holder(fit.place) and detector.confirms(picture, fit, search):
+            fit = fit_mesh(senses.mesh, picture, place)
+            if fit.sureness <= STARTS or fit.place.distance(place) >= SAME_FACE:
+                continue
+            fit = righted(senses.orientation, senses.mesh, picture, fit, search.way_up, STARTS)
+            if not self._holder(fit.place) and detector.confirms(picture, fit, search):
                 trail = self._lost_near(picture, fit) or self._begin(fit)
                 self._add(trail, self._frame, picture, fit)
-
-    def _upright_fit(self, picture: Picture, place: Placement) -> Fit:
-        fit = fit_mesh(self._senses.mesh, picture, place)
-        if fit.sureness <= STARTS:
-            return fit
-        upright = righted(self._senses.orientation, picture, fit.place)
-        return fit if upright == fit.place else fit_mesh(self._senses.mesh, picture, upright)
 
     def _lost_near(self, picture: Picture, fit: Fit) -> Trail | None:
         lost = [

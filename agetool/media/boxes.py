@@ -50,6 +50,11 @@ class Metadata:
             [box for box in track if box[0] in (b"meta", b"uuid")],
         )
 
+    @property
+    def has_keys(self) -> bool:
+        """Say whether it has tags in Apple's form, such as a phone's make, model and place."""
+        return any(kind == b"meta" for kind, _ in self.movie)
+
     def add_to(self, path: Path, xmp: bytes | None) -> None:
         """Add what a file that FFmpeg has just written lacks. Its movie box is its last."""
         with path.open("rb+") as file:
@@ -64,7 +69,7 @@ class Metadata:
             elif xmp:
                 top.append((b"uuid", XMP_UUID + xmp))
             movie = [self._with_track(box) for box in movie if box[0] != b"udta"]
-            movie += [*map(_faceless, self.movie), (b"udta", _packed(user_data))]
+            movie += [(b"udta", _packed(user_data)), *map(_faceless, self.movie)]
             file.seek(header)
             file.write(_packed([(b"moov", _packed(movie)), *top]))
             file.truncate()

@@ -147,8 +147,9 @@ class Muxer:
             if source:
                 options |= _chapter_timescale(source, unit)
                 kept = (source.streams[c.index] for c in self.carried if c.index != CAPTIONS)
-                # FFmpeg writes either makers' own tags or cover art.
-                if any("." in key for key in source.metadata) and not any(map(is_cover, kept)):
+                # FFmpeg writes either makers' own tags or cover art. Apple's form is copied whole.
+                has_own_tags = not self.metadata.has_keys and any("." in k for k in source.metadata)
+                if has_own_tags and not any(map(is_cover, kept)):
                     flags += "+use_metadata_tags"
             options |= {"movflags": flags} if flags else {}
         return options

@@ -116,6 +116,9 @@ def _read(stored: TiffPage) -> Page:
     extra = next(iter(stored.extrasamples), EXTRASAMPLE.UNSPECIFIED)  # such as a scanner's infrared
     page.colours, page.has_alpha = 1 if kind in GREYS else 3, extra != EXTRASAMPLE.UNSPECIFIED
     page.is_premultiplied = extra == EXTRASAMPLE.ASSOCALPHA and kind in LIGHTS
+    if page.is_premultiplied and not is_float:  # some programs say so of colours that are not
+        brighter = page.layers[0] > page.layers[page.colours] + 0.02 * page.highest
+        page.is_premultiplied = bool(brighter.mean() < 0.01)
     page.colorspace = LINEAR if is_float else None
     page.is_inverted = kind in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.SEPARATED)
     if kind == PHOTOMETRIC.PALETTE and stored.colormap is not None:
