@@ -30,6 +30,7 @@ FAIRFACE_RACES = {
     "Middle Eastern": "european-mena",
     "Indian": "indian",
 }
+HAIR_BGR, UNMARKED_BGR = (204, 0, 0), (255, 255, 255)
 LAST_WOMAN_IN_ALL_AGE_FACES = 7380
 FIRST_TEST_CONGRESS = 103  # later members' portraits are kept for testing
 
@@ -80,6 +81,11 @@ def celebamask(folder: Path) -> Iterator[Sample]:
         yield Sample(path, mask=folder / "train_label_all" / f"{path.stem}.png")
 
 
+def figaro(folder: Path) -> Iterator[Sample]:
+    for path in sorted(folder.glob("Original/Training/*-org.jpg")):
+        yield Sample(path, mask=folder / "GT/Training" / path.name.replace("org.jpg", "gt.pbm"))
+
+
 def congress(folder: Path) -> Iterator[Sample]:
     with (folder / "members.csv").open(newline="", encoding="utf-8") as table:
         rows = list(csv.DictReader(table))
@@ -113,6 +119,7 @@ READERS = {
     "fairface": fairface,
     "all-age-faces": all_age_faces,
     "celebamask": celebamask,
+    "figaro": figaro,
     "congress": congress,
     "people": people,
     "faces": unlabelled,
@@ -132,6 +139,16 @@ def find_mesh(mesher: FaceMesh, bgr: np.ndarray) -> np.ndarray:
     return (points * (width, height, width) - (pad + 0.5, pad + 0.5, 0)).astype(np.float32)
 
 
+def mask_file(path: Path | None, size: tuple[int, int]) -> bytes:
+    """Return a colour-coded PNG of that width and height. A bitmap marks only the hair."""
+    if path is None:
+        return b""
+    mask = cv2.resize(cv2.imread(str(path)), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    if path.suffix == ".pbm":
+        mask = np.where(mask > 0, HAIR_BGR, UNMARKED_BGR).astype(np.uint8)
+    return cv2.imencode(".png", mask)[1].tobytes()
+
+
 def joined(name: str, files: list[bytes]) -> dict[str, np.ndarray]:
     return {
         f"{name}_bytes": np.frombuffer(b"".join(files), np.uint8),
@@ -146,7 +163,7 @@ def main() -> None:
     parser.add_argument("pack", type=Path, help="the .npz file to write")
     args = parser.parse_args()
     mesher = FaceMesh(static_image_mode=True, refine_landmarks=True, min_detection_confidence=0.4)
-    samples, images, meshes = [], [], []
+    samples, images, masks, meshes = [], [], [], []
     for sample in READERS[args.kind](args.folder):
         data = sample.path.read_bytes()
         bgr = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
@@ -159,6 +176,7 @@ def main() -> None:
             data = cv2.imencode(".jpg", bgr, (cv2.IMWRITE_JPEG_QUALITY, 95))[1].tobytes()
         samples.append(sample)
         images.append(data)
+        masks.append(mask_file(sample.mask, bgr.shape[1::-1]))
         meshes.append(find_mesh(mesher, bgr))
     if not samples:
         parser.error(f"{args.folder} holds no pictures laid out as {args.kind}")
@@ -170,7 +188,7 @@ def main() -> None:
         args.pack,
         version=PACK_VERSION,
         **joined("image", images),
-        **joined("mask", [s.mask.read_bytes() if s.mask else b"" for s in samples]),
+        **joined("mask", masks),
         meshes=np.stack(meshes),
         ages=np.array([s.ages for s in samples], np.float32),
         sexes=np.array([s.sex for s in samples]),

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from agetool.geometry import warp
 from agetool.networks.contracts import ESTIMATOR, OLDEST
@@ -15,12 +16,13 @@ from agetool.training.data import Data
 from agetool.training.export import export_onnx
 from agetool.training.packs import Pack, Sampler
 from agetool.training.recipe import Recipe
-from agetool.training.task import Task
+from agetool.training.teachers import EstimatorTeacher, TaughtTask, TeacherOptions
 
 SIZE = (ESTIMATOR.pixels, ESTIMATOR.pixels)
 YEARS = np.arange(OLDEST + 1, dtype=np.float32)
 OUTPUTS = ["age", "sex", "race"]
 BAND_LEAN = 0.6  # below 1, so that a band's target cannot collapse onto one year
+RACE_WEIGHT = 0.6  # its labels are the least sure
 Estimate = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 
@@ -52,12 +54,31 @@ def estimator_losses(
 ) -> dict[str, Tensor]:
     age, sex, race = outputs
     ages = within_bands(ages, age)
-    return {
-        "age": -(ages * age).sum(1).mean(),
-        "years": 0.1 * (age.exp() - ages).cumsum(1).abs().sum(1).mean(),
+    return age_losses(age, ages) | {
         "sex": labelled_loss(sex, sexes),
-        "race": 0.6 * labelled_loss(race, races),
+        "race": RACE_WEIGHT * labelled_loss(race, races),
     }
+
+
+def distillation_losses(outputs: Sequence[Tensor], taught: Sequence[Tensor]) -> dict[str, Tensor]:
+    (age, sex, race), (ages, sexes, races) = outputs, (part.exp() for part in taught)
+    return age_losses(age, ages) | {
+        "sex": cross_entropy(sex, sexes),
+        "race": RACE_WEIGHT * cross_entropy(race, races),
+    }
+
+
+def age_losses(log_chances: Tensor, target: Tensor) -> dict[str, Tensor]:
+    return {
+        "age": -(target * log_chances).sum(1).mean(),
+        "years": 0.1 * (log_chances.exp() - target).cumsum(1).abs().sum(1).mean(),
+    }
+
+
+def blended(crops: Tensor) -> Tensor:
+    """Mix each crop with the next. Aligned faces mix into new ones, which a teacher can label."""
+    shares = torch.rand(len(crops), 1, 1, 1, device=crops.device)
+    return crops.float().lerp(crops.roll(1, 0).float(), shares).round().byte()
 
 
 def varied_crop(pack: Pack, index: int, rng: np.random.Generator, amount: float = 1) -> np.ndarray:
@@ -88,21 +109,33 @@ def held_out_figures(packs: Iterable[Pack], estimate: Estimate) -> dict[str, flo
     }
 
 
-class EstimatorTask(Task):
-    MODEL, TABLES, TAKES_PHOTOS = "estimator", {"network": EstimatorNetwork}, True
+class EstimatorTask(TaughtTask):
+    MODEL, TAKES_PHOTOS = "estimator", True
+    TABLES = {"network": EstimatorNetwork, "options": TeacherOptions}
 
     def __init__(self, recipe: Recipe, data: Data) -> None:
         self.packs = data.packs
-        self.sampler = Sampler(self.packs, {pack: pack.age_balance() for pack in self.packs})
-        self.network = EstimatorNetwork(**recipe.network)
+        self.build(recipe, data.folder, EstimatorNetwork, EstimatorTeacher)
+        weights = {pack: pack.age_balance() for pack in self.packs}
+        if self.teacher:  # which labels any face
+            weights |= {pack: pack.meshed for pack, own in weights.items() if not own.any()}
+        self.sampler = Sampler(self.packs, weights)
+
+    def prepare_for_workers(self) -> bool:
+        return True
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         pack, index = self.sampler.draw(rng)
+        if self.teacher:
+            return (varied_crop(pack, index, rng),)
         labels = age_target(*pack.ages[index]), pack.sexes[index], pack.races[index]
         return varied_crop(pack, index, rng), *labels
 
     def losses(self, crops: Tensor, *labels: Tensor) -> dict[str, Tensor]:
-        return estimator_losses(self.network(crops), *labels)
+        if not self.teacher:
+            return estimator_losses(self.network(crops), *labels)
+        crops = torch.cat([crops, blended(crops)])
+        return distillation_losses(self.network(crops), self.teacher.to(crops.device)(crops))
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:

@@ -7,13 +7,12 @@ from collections.abc import Iterable
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from agetool.progress import Progress
+from agetool.training.batches import batches, workers_for
 from agetool.training.checkpoints import Checkpoints, Learner
 from agetool.training.journal import Journal
-from agetool.training.recipe import Recipe
-from agetool.training.task import Task, stacked
+from agetool.training.task import Task
 from agetool.training.team import Team
 
 CHECKPOINT_EVERY = 100
@@ -54,7 +53,7 @@ def optimise(
     precision = precision_for(recipe.precision, device) if task.mixes_precision else torch.float32
     scaler = torch.amp.GradScaler(device, enabled=precision == torch.float16)
     learner = Learner(network, task.optimisers(recipe.learning_rate), scaler)
-    rates = [optimiser.param_groups[0]["lr"] for optimiser in learner.optimisers]
+    rates = [[group["lr"] for group in own.param_groups] for own in learner.optimisers]
     team.follow_leader(network)
     good = checkpoints.read() or learner.copied() | {"step": 0}
     learner.restore(good)
@@ -65,7 +64,9 @@ def optimise(
     )
     started = time.monotonic() - good.get("spent", 0)
     history: dict[str, list[float]] = defaultdict(list)
-    for step in range(first, recipe.steps + 1 if recipe.steps else 0):
+    steps = range(first, recipe.steps + 1 if recipe.steps else 0)
+    upcoming = batches(task, recipe, steps, team, workers_for(team))
+    for step in steps:
         spent = time.monotonic() - started if step else 0
         team.average([used := torch.tensor([spent / allowed], device=device)])
         task.share = min(max(step / recipe.steps, used.item()), 1)
@@ -75,7 +76,7 @@ def optimise(
             learner.copied() | {"step": step, "allowed": allowed, "spent": spent} if is_due else {}
         )
         with torch.autocast(device, precision, enabled=precision != torch.float32):
-            losses = task.losses(*_batch(task, recipe, step, team))
+            losses = task.losses(*next(upcoming))
         terms = torch.stack([loss.float() for loss in losses.values()])
         team.average([values := terms.detach().clone()])
         if not values.isfinite().all():
@@ -96,9 +97,10 @@ def optimise(
         network.zero_grad()
         scaler.scale(terms.sum()).backward()
         team.average([weight.grad for weight in network.parameters() if weight.grad is not None])
-        for optimiser, rate in zip(learner.optimisers, rates, strict=True):
+        for optimiser, own_rates in zip(learner.optimisers, rates, strict=True):
             if recipe.schedule == "falling":
-                optimiser.param_groups[0]["lr"] = rate * rate_share(task.share, 1 / recipe.steps)
+                for group, rate in zip(optimiser.param_groups, own_rates, strict=True):
+                    group["lr"] = rate * rate_share(task.share, 1 / recipe.steps)
             scaler.step(optimiser)
         scaler.update()
         for name, value in zip(losses, values.tolist(), strict=True):
@@ -110,15 +112,6 @@ def optimise(
     if team.leads:
         journal.show(good["step"], task.sheet())
     return good["step"]
-
-
-def _batch(task: Task, recipe: Recipe, step: int, team: Team) -> list[Tensor]:
-    """Each example has its own seed, so any number of processes, resumed or not, sees the same."""
-    seeds = np.random.default_rng([recipe.seed, step, team.rank])
-    torch.manual_seed(int(seeds.integers(2**31)))
-    own = range(team.rank, recipe.batch_size, team.size)
-    samples = [task.sample(np.random.default_rng([recipe.seed, step, n, 1])) for n in own]
-    return [column.to(team.device) for column in stacked(samples)]
 
 
 def _shown(history: Iterable[tuple[str, list[float]]]) -> str:

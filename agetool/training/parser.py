@@ -1,6 +1,6 @@
 """Teaching the parser: masked heads cut out onto scenery, with things drawn in front of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -19,15 +19,17 @@ from agetool.training.data import Data
 from agetool.training.export import export_onnx
 from agetool.training.occluders import Scenery, occlude
 from agetool.training.packs import Pack, Sampler
-from agetool.training.part_labels import bits
+from agetool.training.part_labels import NOT_HAIR, bits
 from agetool.training.recipe import Recipe
-from agetool.training.task import Task, stacked
+from agetool.training.task import stacked
+from agetool.training.teachers import ParserTeacher, TaughtTask, TeacherOptions
 
 SIZE = (HEAD.pixels, HEAD.pixels)
 GRID = grid(SIZE)
 FACE_PIXELS = 110  # a little more than the parser sees
 BACKGROUND, HAIR = bits(Part.BACKGROUND), bits(Part.HAIR)
 FLESH = bits(Part.SKIN, Part.NECK, Part.BROWS, Part.BEARD)
+LABEL_DOUBT = 0.05  # lets a sure teacher overrule a label, as for a real hand on a face
 EMPHASIS = {Part.BACKGROUND: 0.7, Part.BROWS: 2.0, Part.EYES_AND_MOUTH: 1.5, Part.OCCLUDER: 1.5}
 
 
@@ -36,7 +38,8 @@ class Head:
     rgb: np.ndarray
     labels: np.ndarray
     mesh: np.ndarray
-    is_masked: bool
+    is_masked: bool = False
+    is_cut_out: bool = False  # its mask says where the head ends, and not only where the hair does
 
     def enlarged(
         self, crop_to_image: np.ndarray, rng: np.random.Generator
@@ -68,6 +71,16 @@ class Head:
         return warp(self.rgb, crop_to_image, SIZE), labels
 
 
+def mesh_under(hair: np.ndarray, any_mesh: np.ndarray) -> np.ndarray:
+    """Move a mesh to about where the face would be, under a boolean mask of hair."""
+    rows = np.flatnonzero(hair.any(1))
+    crown = hair[rows[0] : rows[0] + len(rows) // 3 + 1]
+    size = 0.8 * crown.sum(1).max()
+    wanted = Placement(np.nonzero(crown)[1].mean(), rows[0] + 0.85 * size, size, 0)
+    to_crop = np.linalg.inv(Placement.of(any_mesh).crop_to_frame(HEAD))
+    return transform(wanted.crop_to_frame(HEAD) @ to_crop, any_mesh)
+
+
 def laid_over(
     top: np.ndarray, where: np.ndarray, under: np.ndarray, feather: int = 3
 ) -> np.ndarray:
@@ -75,9 +88,11 @@ def laid_over(
     return cv2.blendLinear(top, under, alpha, 1 - alpha)
 
 
-def recoloured(rgb: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def recoloured(
+    rgb: np.ndarray, labels: np.ndarray, knows_skin: bool, rng: np.random.Generator
+) -> np.ndarray:
     """Darken the skin, or grey the hair: the masked set has few such people."""
-    if rng.random() < 0.25:
+    if rng.random() < 0.25 and knows_skin:
         darker = cv2.transform(rgb, np.diag(rng.uniform(0.35, 0.8) ** np.array([0.9, 1.05, 1.1])))
         rgb = laid_over(darker, labels & FLESH > 0, rgb)
     if rng.random() < 0.2:
@@ -105,37 +120,49 @@ def cut_by_frame(
     )
 
 
-class ParserTask(Task):
-    MODEL, TABLES = "parser", {"network": ParserNetwork}
+class ParserTask(TaughtTask):
+    MODEL, TABLES = "parser", {"network": ParserNetwork, "options": TeacherOptions}
 
     def __init__(self, recipe: Recipe, data: Data) -> None:
         self.packs = data.packs
-        self.sampler = Sampler(self.packs, {pack: pack.meshed for pack in self.packs})
+        self.sampler = Sampler(self.packs, {pack: pack.meshed | pack.masked for pack in self.packs})
         self.scenery = Scenery.of(data.backgrounds)
         self.estimator = data.network("estimator")
-        self.network = ParserNetwork(**recipe.network)
+        self.build(recipe, data.folder, ParserNetwork, ParserTeacher)
         self._masked_heads: dict[tuple[Pack, int], Head] = {}
+
+    def prepare_for_workers(self) -> bool:
+        """Label the masked heads once, here: ONNX Runtime's threads do not survive a fork."""
+        for pack in self.packs:
+            for index in np.flatnonzero(pack.masked).tolist():
+                self.head(pack, index)
+        return True
 
     def head(self, pack: Pack, index: int) -> Head:
         if known := self._masked_heads.get((pack, index)):
             return known
         rgb, mesh = pack.image(index), pack.meshes[index]
         if not pack.masked[index]:
-            return Head(rgb, part_labels.from_mesh(rgb.shape, mesh), mesh, False)
+            return Head(rgb, part_labels.from_mesh(rgb.shape, mesh), mesh)
         labels = part_labels.from_mask(pack.mask(index))
-        if self.estimator(pack.crop(index, ESTIMATOR)[None])[1].argmax() == 0:
+        is_cut_out = NOT_HAIR not in labels
+        if not pack.meshed[index]:  # seen from behind
+            mesh = mesh_under(labels == HAIR, pack.meshes[pack.meshed.argmax()])
+        elif not is_cut_out:
+            labels[labels != HAIR] &= part_labels.from_mesh(rgb.shape, mesh)[labels != HAIR]
+        elif self.estimator(pack.crop(index, ESTIMATOR)[None])[1].argmax() == 0:
             part_labels.mark_beard(labels, rgb, mesh)
         zoom = FACE_PIXELS / Placement.of(mesh).size
         rgb = cv2.resize(rgb, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
         labels = cv2.resize(labels, rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-        head = Head(rgb, labels, transform(scaling(zoom, zoom), mesh), True)
+        head = Head(rgb, labels, transform(scaling(zoom, zoom), mesh), True, is_cut_out)
         return self._masked_heads.setdefault((pack, index), head)
 
     def _backdrop(self, rng: np.random.Generator) -> np.ndarray:
         backdrop = self.scenery.view(rng, HEAD.pixels)
         if rng.random() < 0.25:  # dark sets are the easiest to take for hair
             backdrop = cv2.convertScaleAbs(backdrop, alpha=rng.uniform(0.08, 0.5))
-        if rng.random() < 0.12 and (other := self.head(*self.sampler.draw(rng))).is_masked:
+        if rng.random() < 0.12 and (other := self.head(*self.sampler.draw(rng))).is_cut_out:
             aside = shift(rng.choice([-1, 1]) * rng.uniform(85, 130), rng.normal(0, 30))
             rgb, labels = other.cut(Placement.of(other.mesh).crop_to_frame(HEAD) @ aside)
             backdrop = laid_over(rgb, labels > BACKGROUND, backdrop)
@@ -143,15 +170,16 @@ class ParserTask(Task):
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         head = self.head(*self.sampler.draw(rng))
-        matrix = framed(head.mesh, HEAD, rng, 0.05)
+        wider = rng.uniform(1, 1.4) if rng.random() < 0.2 else 1  # to see where long hair ends
+        matrix = framed(head.mesh, replace(HEAD, span=HEAD.span * wider), rng, 0.05)
         mesh = transform(np.linalg.inv(matrix), head.mesh)
-        rgb, labels = head.enlarged(matrix, rng) if head.is_masked else head.cut(matrix)
+        rgb, labels = head.enlarged(matrix, rng) if head.is_cut_out else head.cut(matrix)
         if head.is_masked:
-            rgb = recoloured(rgb, labels, rng)
+            rgb = recoloured(rgb, labels, head.is_cut_out, rng)
         setting = rng.random()
         if setting < 0.8:
             kept = labels > 0
-            if head.is_masked and setting < 0.35:  # keep the clothes, and change the wall
+            if head.is_cut_out and setting < 0.35:  # keep the clothes, and change the wall
                 kept[: int(mesh[CHIN, 1])] &= labels[: int(mesh[CHIN, 1])] != BACKGROUND
             rgb = laid_over(rgb, kept, self._backdrop(rng))
         labels[labels == 0] = BACKGROUND if setting < 0.8 else part_labels.ANYTHING
@@ -168,28 +196,38 @@ class ParserTask(Task):
         allowed = (labels[..., None] >> torch.arange(len(Part), device=labels.device)) & 1
         emphasis = torch.ones(1 << len(Part), device=labels.device)
         emphasis[[bits(part) for part in EMPHASIS]] = emphasis.new_tensor([*EMPHASIS.values()])
-        chance = (self.network(crops) * allowed).sum(-1)
-        return {"parts": -((chance + 1e-6).log() * emphasis[labels.long()]).mean()}
+        chances = self.network(crops)
+        if self.teacher:
+            target = self.teacher.to(crops.device)(crops) * (allowed + LABEL_DOUBT)
+            target /= target.sum(-1, keepdim=True)
+            surprise = -(target * (chances + 1e-6).log()).sum(-1)
+            labels = 1 << target.argmax(-1)
+        else:
+            surprise = -((chances * allowed).sum(-1) + 1e-6).log()
+        return {"parts": (surprise * emphasis[labels.long()]).mean()}
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
-        both, either = np.zeros((2, len(Part)))
+        figures = {}
         for pack in self.packs:
+            both, either = np.zeros((2, len(Part)))
             for index in np.flatnonzero(pack.held_out & pack.masked & pack.meshed)[:400].tolist():
                 head = self.head(pack, index)
                 rgb, labels = head.cut(Placement.of(head.mesh).crop_to_frame(HEAD))
                 labels = magnify_labels(labels)
                 said = 1 << self.network(*stacked([(magnify(rgb),)]))[0].argmax(-1).numpy()
-                sure = np.bitwise_count(labels) == 1
-                for part in Part:
+                is_exact = np.bitwise_count(labels) == 1
+                for part in Part if head.is_cut_out else [Part.HAIR]:
+                    sure = is_exact | (labels > 0) & (labels & bits(part) == 0)
                     ours, theirs = said[sure] == bits(part), labels[sure] == bits(part)
                     both[part] += (ours & theirs).sum()
                     either[part] += (ours | theirs).sum()
-        return {
-            f"{part.name.lower()}: intersection over union": both[part] / either[part]
-            for part in Part
-            if both[part]
-        }
+            figures |= {
+                f"{pack.name}, {part.name.lower()}: intersection over union": both[part] / union
+                for part, union in zip(Part, either, strict=True)
+                if both[part]
+            }
+        return figures
 
     def export(self, path: Path, facts: dict[str, str]) -> None:
         example = torch.zeros(1, PARSER_PIXELS, PARSER_PIXELS, 3, dtype=torch.uint8)

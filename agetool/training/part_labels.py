@@ -28,6 +28,8 @@ def bits(*parts: Part) -> int:
 
 
 ANYTHING = bits(*Part)
+NOT_HAIR = ANYTHING - bits(Part.HAIR)
+UNMARKED = 0xFFFFFF  # white, in a mask that marks only the hair
 
 
 def _filled(shape: tuple[int, ...], *outlines: np.ndarray, grown: float = 0) -> np.ndarray:
@@ -45,6 +47,7 @@ def from_mask(mask: np.ndarray) -> np.ndarray:
     labels = np.full(codes.shape, bits(Part.BACKGROUND), np.uint16)
     for part, colours in MASK_COLOURS.items():
         labels[np.isin(codes, np.array(colours) @ (1 << 16, 1 << 8, 1))] = bits(part)
+    labels[codes == UNMARKED] = NOT_HAIR
     return labels
 
 

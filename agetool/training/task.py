@@ -65,6 +65,10 @@ class Task(ABC):
     def export(self, path: Path, facts: dict[str, str]) -> None:
         """Write the weights as agetool loads them, with `facts` in their metadata."""
 
+    def prepare_for_workers(self) -> bool:
+        """Get ready for forked processes to call `sample`, and return whether they may."""
+        return False
+
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
         return optimisers_for(self.network, rate)
 
