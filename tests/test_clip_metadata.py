@@ -107,3 +107,13 @@ def test_other_pictures_of_the_face_are_left_out(tmp_path, clip, portrait, model
     same = agetool.age(source, tmp_path / f"same{suffix}", Change(by=0), end="3f", models=models)
     with av.open(same.files[0].output) as unedited:
         assert len(unedited.streams) == count
+
+
+def test_tags_that_a_container_cannot_hold_are_named(tmp_path, clip, models):
+    values = "-metadata", "title=Wedding", "-metadata", "shelf=B12"
+    ffmpeg("-i", clip, "-c", "copy", *values, source := tmp_path / "in.mkv")
+    kept, lost = (
+        agetool.age(source, tmp_path / name, OLD, models=models).files[0]
+        for name in ("out.mkv", "out.mp4")
+    )
+    assert (kept.notes, lost.notes) == ([], ["h264 in .mp4 cannot keep these tags: shelf."])

@@ -80,6 +80,25 @@ def test_the_format_survives(tmp_path, clip, models, name, options):
 
 
 @pytest.mark.parametrize(
+    ("name", "width", "pixels", "rate", "first"),
+    [
+        ("a.mxf", 1920, "yuv422p", "120M", "tff"),
+        ("a.mov", 1920, "yuv422p10le", "185M", "bff"),
+        ("a.mov", 1440, "yuv422p", "120M", "tff"),
+    ],
+)
+def test_interlaced_dnxhd_keeps_its_fields(
+    tmp_path, clip, models, name, width, pixels, rate, first
+):
+    options = f"-vf pad={width}:1080,setfield={first} -flags +ildct -pix_fmt {pixels} -b:v {rate}"
+    ffmpeg("-i", clip, "-frames:v", 2, "-c:v", "dnxhd", *options.split(), source := tmp_path / name)
+    (file,) = agetool.age(source, tmp_path / f"aged-{name}", OLD, models=models).files
+    assert file.frames_edited == 2 and not file.notes
+    assert facts(file.output) == facts(source) and facts(source)["fields"][1]
+    assert np.abs(read_clip(file.output) - read_clip(source))[:, :360, 420:480].mean() < 2
+
+
+@pytest.mark.parametrize(
     ("stored", "degrees"), [("transpose=1", 90), ("transpose=2", -90), ("hflip,vflip", 180)]
 )
 def test_a_rotated_clip_is_read_upright(tmp_path, clip, models, stored, degrees):

@@ -7,6 +7,8 @@ from clips import ffmpeg
 
 import agetool
 from agetool import Change, Encoding
+from agetool.media.clip import Clip
+from agetool.media.drawing import as_shown
 
 PATCHES = np.array([(24, 24, 24), (230, 230, 230), (200, 40, 40), (40, 180, 60), (50, 70, 210)])
 WEIGHTS = {1: (0.2126, 0.0722), 5: (0.299, 0.114), 6: (0.299, 0.114), 9: (0.2627, 0.0593)}
@@ -96,6 +98,13 @@ def test_untagged_hd_is_taken_for_bt709(tmp_path, models):
     assert np.abs(as_played(tmp_path / "out.mov") - PATCHES).max() <= 3
 
 
+def test_untagged_hd_is_shown_to_the_models_as_bt709(tmp_path):
+    scale = "scale=out_color_matrix=bt709:flags=accurate_rnd,format=yuv420p,setparams=colorspace=2"
+    source = patches(tmp_path / "in.mp4", "-vf", scale, "-qp", 1, size=(1280, 64))
+    shown = as_shown(next(Clip(source).frames()).picture())
+    assert np.abs(shown[32, 128::256] - PATCHES).max() <= 3
+
+
 def test_colours_that_would_be_misread_are_refused(tmp_path, clip, cli):
     command = "-o", tmp_path / "out.mp4", "--to", 70
     ffmpeg(
@@ -113,7 +122,7 @@ def test_colours_that_would_be_misread_are_refused(tmp_path, clip, cli):
     )
     data = plain.read_bytes()
     # Dolby Vision's record takes the place of boxes that nothing needs.
-    start = data.index(b"fiel") - 4
+    start = data.rindex(b"fiel") - 4  # x265 names the word in its settings too
     end = data.index(b"stts") - 4
     record = b"dvcC\1\0" + (5 << 9 | 6 << 3 | 0b101).to_bytes(2)
     record = ((end - start).to_bytes(4) + record).ljust(end - start, b"\0")

@@ -49,7 +49,12 @@ PROFILES = {
         f"DNXHR {name.upper()}": f"dnxhr_{name}" for name in ("lb", "sq", "hq", "hqx", "444")
     },
 }
-DNXHR_FORMATS = {"dnxhr_444": ["yuv444p10le", "gbrp10le"], "dnxhr_hqx": ["yuv422p10le"]}
+DNX_FORMATS = {
+    "dnxhr_444": ["yuv444p10le", "gbrp10le"],
+    "dnxhr_hqx": ["yuv422p10le"],
+    "dnxhd": ["yuv422p", "yuv422p10le"],
+}
+INTERLACED_DNXHD = {(1920, 1080): "220M", (1440, 1080): "145M"}  # the best rate of each size
 
 
 @dataclass(frozen=True)
@@ -146,7 +151,7 @@ def _choice(name: str, video: Video, encoding: Encoding) -> Choice:
             options[option] = value if isinstance(value, str) else f"{value:g}"
     formats = [each.name for each in codec.video_formats or [layout]]
     if codec.name == "dnxhd":
-        formats = DNXHR_FORMATS.get(options["profile"], ["yuv422p"])
+        formats = DNX_FORMATS.get(options["profile"], ["yuv422p"])
     if codec.name == "mjpeg":  # JPEG is full range
         formats = [name for name in formats if name.startswith("yuvj")]
     pixels = av.VideoFormat(planes.nearest_format(formats, layout))
@@ -168,4 +173,7 @@ def _profile(codec: av.Codec, video: Video, encoding: Encoding) -> dict[str, str
         has_full_colour = len(layout.components) > 2 and layout.chroma_width(2) == 2
         deep = "dnxhr_hqx" if planes.depth(layout) > 8 else "dnxhr_hq"
         profile = "dnxhr_444" if has_full_colour else deep
+        rate = INTERLACED_DNXHD.get((video.first.width, video.first.height))
+        if is_same and rate and video.first.interlaced_frame:  # DNxHR has no fields
+            return {"profile": "dnxhd", "b": rate}
     return {"profile": profile} if profile else {}

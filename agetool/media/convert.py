@@ -10,13 +10,16 @@ import imageio_ffmpeg
 
 from agetool.media.clip import Clip, open_clip
 
+KEEP_TIMES = {"mpegts": {"mpegts_copyts": "1"}, "vob": {"preload": "0"}}  # by muxer
+
 
 def rejoined(clip: Clip, index: int, path: Path) -> Path:
     """Copy one stream of joined recordings into a file of their own kind, with mended times."""
     source, _ = open_clip(clip.path)
     kind = {"mpeg": "vob", "mpegts": "mpegts"}.get(source.format.name, "matroska")
-    stream, options = source.streams[index], {"mpegts_copyts": "1", "preload": "0"}
-    options |= {"mpegts_m2ts_mode": "1"} if stream.name == "pcm_bluray" else {}
+    stream, options = source.streams[index], KEEP_TIMES.get(kind, {})
+    if stream.name == "pcm_bluray":
+        options = options | {"mpegts_m2ts_mode": "1"}
     with source, av.open(str(path), "w", kind, container_options=options) as output:
         copy = output.add_stream_from_template(stream, opaque=True)
         for packet in clip.survey.joins.restamped(source.demux(stream)):

@@ -91,9 +91,8 @@ class Encoder:
         context.bit_rate = 0
         if self._headers_apart:
             context.flags |= Flags.global_header
-        if (
-            self.video.first.interlaced_frame and self.choice.codec != "dnxhd"
-        ):  # DNxHR has no fields
+        is_dnxhr = self.choice.options.get("profile", "").startswith("dnxhr")
+        if self.video.first.interlaced_frame and not is_dnxhr:  # which has no fields
             context.flags |= Flags.interlaced_dct
 
     def opened(self) -> VideoCodecContext:

@@ -229,6 +229,16 @@ def others_in(container: InputContainer, own: Stream) -> list[Stream]:
     ]
 
 
+def lasting_tags(path: Path) -> set[str]:
+    """Name a file's tags, other than those that describe its coding or are checked apart."""
+    container, _ = open_clip(path)
+    with container:
+        names = {name.lower() for name in _fresh(container.metadata)}
+        if container.format.name == "mxf":  # the rest describe the file and what wrote it
+            names = {name for name in names if name.startswith("comment_")}
+    return names - {"timecode", "reel_name", "xmp"}
+
+
 def is_cover(stream: Stream) -> bool:
     return bool(stream.disposition & Disposition.attached_pic)
 

@@ -40,7 +40,8 @@ def _layout(
     """Return a picture without samples, and the place of each of its planes in a frame."""
     to_luma, size = orient(width, height, np.reshape(turn, (2, 2)), aspect)
     layout, planes = VideoFormat(name, width, height), []
-    full = levels == FULL or name.startswith(("yuvj", "gbr"))
+    played = ColourTags(space, levels).as_played(layout, width, height)
+    full = played.range == FULL
     components = [component for component in layout.components if not component.is_alpha]
     for component in components:
         is_chroma = component.index and not layout.is_rgb
@@ -49,7 +50,7 @@ def _layout(
         span = highest if full else unit * (224 if is_chroma else 219)
         shrink = scaling(1 / round(width / component.width), 1 / round(height / component.height))
         planes.append(Plane(np.zeros((0, 0)), shrink @ to_luma, zero, span, highest))
-    to_ycc = rgb_to_ycc(*LUMA_WEIGHTS.get(space, ()))
+    to_ycc = rgb_to_ycc(*LUMA_WEIGHTS.get(played.matrix, ()))
     return Picture(planes, size, to_ycc, layout.is_rgb), [c.plane for c in components]
 
 

@@ -18,7 +18,16 @@ from agetool.media.colour import space_of_tags
 from agetool.media.colour_tags import played
 from agetool.media.convert import convert, rejoined
 from agetool.media.encode import Encoder
-from agetool.media.mux import CAPTIONS, COUNTS_FRAMES, FORMATS, Carried, Muxer, is_cover, others_in
+from agetool.media.mux import (
+    CAPTIONS,
+    COUNTS_FRAMES,
+    FORMATS,
+    Carried,
+    Muxer,
+    is_cover,
+    lasting_tags,
+    others_in,
+)
 from agetool.media.notice import SIGNATURE
 from agetool.times import Timeline
 
@@ -225,7 +234,10 @@ class Rehearsal:
         if not (trial := self._read_back()):
             return
         before, after = _properties(clip, clip.video), _properties(trial, trial.opening)
-        if lost := [name for name, value in before.items() if value and after[name] != value]:
+        lost = [name for name, value in before.items() if value and after[name] != value]
+        if tags := sorted(lasting_tags(clip.path) - lasting_tags(self._trial)):
+            lost.append(f"these tags: {', '.join(tags)}")
+        if lost:
             choice = self.muxer.encoder.choice
             self.notes.append(f"{choice.codec} in {self._suffix} cannot keep {', '.join(lost)}.")
 
