@@ -200,7 +200,8 @@ def test_dpx_samples_are_read_as_openimageio_reads_them(tmp_path, bits, packing,
 
 
 def test_a_ycbcr_dpx_stays_so(tmp_path, clip, models):
-    ffmpeg("-i", clip, "-frames:v", 1, source := tmp_path / "in1.dpx")
+    # FFmpeg reads YCbCr only from a big-endian file.
+    ffmpeg("-i", clip, "-frames:v", 1, "-pix_fmt", "rgb48be", source := tmp_path / "in1.dpx")
     ffmpeg(
         "-i", clip, "-frames:v", 1, "-pix_fmt", "uyvy422", "-f", "rawvideo", raw := tmp_path / "raw"
     )
@@ -270,3 +271,23 @@ def test_an_exrs_interop_id_and_latin_1_text_are_read(tmp_path, portrait, models
     assert np.allclose(tagged, named, atol=1e-3) and not np.allclose(tagged, untagged, atol=1e-2)
     assert b"Zo\xeb" in (tmp_path / "o1.exr").read_bytes()
     cli("age", tmp_path / "odd#.exr", "-o", tmp_path / "x", "--to", 70).refused("--colorspace")
+
+
+def test_an_exr_layer_that_repeats_the_picture_is_edited_too(tmp_path, portrait, wall, models):
+    linear = (portrait / 255) ** 2.2
+    rows, columns = np.mgrid[:360, :480] / 480
+    layers = {"": linear, "graded.": linear * (0.6, 0.5, 0.3), "plate.": wall / 255}
+    layers |= {"st.": np.dstack([columns, rows, 0 * rows]), "empty.": 0 * linear}
+    channels = {
+        stem + letter: pixels[..., n].astype("f2")
+        for stem, pixels in layers.items()
+        for n, letter in enumerate("RGB")
+    }
+    OpenEXR.File({}, dict(channels)).write(str(tmp_path / "in1.exr"))
+    (file,) = agetool.age(tmp_path / "in#.exr", tmp_path / "out#.exr", OLD, models=models).files
+    new = OpenEXR.File(str(tmp_path / "out1.exr"), separate_channels=True).channels()
+    changed = {name for name, old in channels.items() if (new[name].pixels != old).any()}
+    assert changed == {*"RGB", "graded.R", "graded.G", "graded.B"} and "plate" in file.notes[0]
+    wanted = 0.5 * new["G"].pixels.astype("f4")
+    errors = [np.abs(g - wanted).mean() for g in (new["graded.G"].pixels, channels["graded.G"])]
+    assert errors[0] < 0.2 * errors[1]

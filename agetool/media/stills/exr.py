@@ -19,6 +19,8 @@ ACES = "ACES2065-1"
 RED_PRIMARIES = {ACES: 0.7347, "ACEScg": 0.713, "Linear Rec.2020": 0.708, "Linear P3-D65": 0.68}
 ATTRIBUTE = re.compile(rb"([^\0]{1,255})\0([^\0]{1,255})\0(.{4})", re.DOTALL)
 FIRST_ATTRIBUTE, MULTIPART = 8, 0x10  # a place in the file, and a flag in its sixth byte
+ALIKE = 0.9  # the correlation from which another layer is taken to repeat the picture
+NEAR_BLACK = 0.01  # linear; keeps the edit's gain finite
 NOT_ASCII = bytes(range(128)) + b"?" * 128  # for `bytes.translate`
 
 
@@ -35,6 +37,12 @@ def _texts(data: bytes | bytearray) -> Iterator[tuple[tuple[int, bytes], slice]]
 
 def _is_utf8(text: bytes | bytearray) -> bool:
     return text.decode(errors="ignore").encode() == text
+
+
+def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
+    """Compare roots, so that a few highlights do not decide."""
+    pair = np.sqrt(np.nan_to_num([first, second], posinf=0).clip(0))
+    return bool(pair.size and np.ptp(pair, 1).all() and np.corrcoef(pair)[0, 1] > ALIKE)
 
 
 class Exr:
@@ -82,11 +90,35 @@ class Exr:
             last = ";" if code.dropFrame else ":"
             timecode = f"{code.hours:02}:{code.minutes:02}:{code.seconds:02}{last}{code.frame:02}"
         others = ", ".join(stem.rstrip(".") or part.name() for part, stem, _ in self._layers[1:])
-        note = f"Only the first colour layer is edited. These still show the old face: {others}."
+        note = (
+            "Other colour layers are edited only where they repeat the picture, so check these "
+            f"for the old face: {others}."
+        )
         rate = frame_rate(header.get("framesPerSecond"))
         return Header(_colorspace(header), rate, timecode, (note,) * bool(others))
 
+    def _edit_copies(self) -> None:
+        """A graded or denoised layer would keep the old face. Normals and mattes must not change.
+
+        The edit is applied as a gain, which holds whatever the layer's exposure or tint.
+        """
+        old = [channel.pixels for channel in self._channels]
+        new = [plane.samples for plane in self.picture.planes]
+        edited = np.any([np.abs(now - was) > 0 for now, was in zip(new, old, strict=True)], 0)
+        before, after = (np.array([p[edited] for p in planes], "f4") for planes in (old, new))
+        gains = (after.clip(0) + NEAR_BLACK) / (before.clip(0) + NEAR_BLACK)
+        for *_, channels in self._layers[1:]:
+            layer = [channel.pixels for channel in channels]
+            if all(pixels.shape == edited.shape and pixels.dtype.kind == "f" for pixels in layer):
+                own = np.array([pixels[edited] for pixels in layer], "f4")
+                if _are_alike(own.mean(0), before.mean(0)):
+                    own *= gains if len(gains) == len(own) else gains.mean(0)
+                    for pixels, values in zip(layer, own, strict=True):
+                        pixels[edited] = values
+
     def save(self, path: Path) -> None:
+        if len(self._layers) > 1:
+            self._edit_copies()
         for channel, plane in zip(self._channels, self.picture.planes, strict=True):
             channel.pixels[:] = plane.samples
         self._part.header.update({"agetool": NOTICE, "DigitalSourceType": SOURCE_TYPE})
