@@ -5,6 +5,7 @@ from dataclasses import replace
 from operator import itemgetter
 
 import numpy as np
+from scipy.special import logit
 
 from agetool.faces.landmarks import Placement
 from agetool.faces.mesh import Fit, fit_meshes
@@ -13,8 +14,9 @@ from agetool.networks.runtime import Network
 from agetool.picture import Picture
 
 QUARTER = math.pi / 2
-# Most faces lean less than this, and such a fit starts with odds of five to one.
-USUAL_LEAN, HEAD_START = math.radians(30), math.log(5)
+# Most faces lean less than this, and such a fit starts with odds of ten to one.
+USUAL_LEAN, HEAD_START = math.radians(30), math.log(10)
+SURE = math.log(30)  # the odds from which the other ways up are not tried
 
 
 def quarters_of(place: Placement) -> int:
@@ -23,11 +25,11 @@ def quarters_of(place: Placement) -> int:
 
 
 def _uprightness(network: Network, picture: Picture, place: Placement) -> float:
-    """Return the log probability that a face stands as this placement has it."""
+    """Return the log odds that a face stands as this placement has it."""
     crop = picture.rgb(place.crop_to_frame(ORIENTATION), (ORIENTATION.pixels,) * 2)
     # The crop is read each way up, so that the answer does not depend on the way that it came.
     (votes,) = network(np.stack([np.rot90(crop, -turns) for turns in range(4)]))
-    return float(votes.diagonal().mean())
+    return float(logit(np.exp(votes.diagonal().mean(dtype=float)) * (1 - 1e-6)))
 
 
 def righted(
@@ -42,7 +44,7 @@ def righted(
         is_usual = math.cos(each.place.roll - way_up * QUARTER) > math.cos(USUAL_LEAN)
         return _uprightness(network, picture, each.place) + HEAD_START * is_usual
 
-    if (own := score(fit)) >= 0:  # no other way up can pass it
+    if (own := score(fit)) >= SURE:
         return fit
     turned = [replace(fit.place, roll=fit.place.roll + turns * QUARTER) for turns in (1, 2, 3)]
     others = (each for each in fit_meshes(mesh, picture, turned) if each.sureness > least_sureness)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -111,7 +112,7 @@ def held_out_figures(packs: Iterable[Pack], estimate: Estimate) -> dict[str, flo
 
 class EstimatorTask(TaughtTask):
     MODEL, TAKES_PHOTOS = "estimator", True
-    TABLES = {"network": EstimatorNetwork, "options": TeacherOptions}
+    TABLES: ClassVar = {"network": EstimatorNetwork, "options": TeacherOptions}
 
     def __init__(self, recipe: Recipe, data: Data) -> None:
         self.packs = data.packs

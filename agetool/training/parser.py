@@ -208,7 +208,7 @@ class ParserTask(TaughtTask):
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
-        figures = {}
+        figures: dict[str, float] = {}
         for pack in self.packs:
             both, either = np.zeros((2, len(Part)))
             for index in np.flatnonzero(pack.held_out & pack.masked & pack.meshed)[:400].tolist():
