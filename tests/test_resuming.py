@@ -87,6 +87,16 @@ def test_a_run_stopped_again_and_again_ends_as_an_unbroken_one(tmp_path, take, m
     assert facts(output) == facts(take) and not list(tmp_path.glob(".*"))
 
 
+@pytest.mark.parametrize("codec", ["libx265", "libsvtav1", "libvpx-vp9"])
+def test_other_encoders_resume_to_the_same_bytes(tmp_path, take, models, codec):
+    options = {"encoding": Encoding(codec), "models": models}
+    whole = agetool.age(take, tmp_path / "whole.mkv", OLD, **options).files[0]
+    stopped(take, output := tmp_path / "out.mkv", OLD, at=("Rendering", 39), **options)
+    agetool.age(take, output, OLD, progress=(seen := Stopper()), **options)
+    assert seen.steps["Rendering"][0] > 1
+    assert packets(output, "video") == packets(whole.output, "video")
+
+
 KILLED = """
 import os, pathlib, signal, sys, time, agetool
 from agetool.jobs import stage
