@@ -117,3 +117,9 @@ def test_tags_that_a_container_cannot_hold_are_named(tmp_path, clip, models):
         for name in ("out.mkv", "out.mp4")
     )
     assert (kept.notes, lost.notes) == ([], ["h264 in .mp4 cannot keep these tags: shelf."])
+
+
+def test_a_makers_box_that_matroska_cannot_hold_is_named(tmp_path, clip, models):
+    (source := tmp_path / "in.mp4").write_bytes(clip.read_bytes() + b"\0\0\0\x1cuuid" + bytes(20))
+    (file,) = agetool.age(source, tmp_path / "out.mkv", OLD, models=models).files
+    assert any("camera maker's own data" in note for note in file.notes)

@@ -84,7 +84,7 @@ class Detector:
         width, height = (max(round(length * zoom), 1) for length in picture.size)
         cos, sin = [(1, 0), (0, 1), (-1, 0), (0, -1)][quarters]
         to_small, turned = orient(width, height, np.array([[cos, sin], [-sin, cos]]))
-        to_frame = scaling(1 / zoom, 1 / zoom) @ to_small
+        to_frame = scaling(picture.size[0] / width, picture.size[1] / height) @ to_small
         return self._detect(picture, to_frame, (round(turned[0]), round(turned[1])), lowest)
 
     def around(self, picture: Picture, place: Placement) -> list[Placement]:

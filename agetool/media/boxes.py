@@ -55,6 +55,12 @@ class Metadata:
         """Say whether it has tags in Apple's form, such as a phone's make, model and place."""
         return any(kind == b"meta" for kind, _ in self.movie)
 
+    @property
+    def has_makers_data(self) -> bool:
+        """Say whether it has boxes that only a camera's maker defines, which are not text tags."""
+        others = (kind for kind, _ in (*self.top, *self.movie, *self.track))
+        return b"uuid" in others or any(k.isalnum() and k.isupper() for k, _ in self.user_data)
+
     def add_to(self, path: Path, xmp: bytes | None) -> None:
         """Add what a file that FFmpeg has just written lacks. Its movie box is its last."""
         with path.open("rb+") as file:

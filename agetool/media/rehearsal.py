@@ -22,6 +22,7 @@ from agetool.media.mux import (
     CAPTIONS,
     COUNTS_FRAMES,
     FORMATS,
+    QUICKTIME,
     Carried,
     Muxer,
     is_cover,
@@ -227,6 +228,8 @@ class Rehearsal:
             self.notes += [SIGNATURE] * metadata.is_signed
             if metadata.xmp and self._kind in COUNTS_FRAMES:
                 self.notes.append(f"A {self._suffix} file cannot keep the XMP.")
+            if metadata.has_makers_data and self._kind not in QUICKTIME:
+                self.notes.append(f"A {self._suffix} file cannot keep the camera maker's own data.")
 
     def _note_losses(self, clip: Clip) -> None:
         """Read the trial back, since a muxer drops in silence what it has no place for."""

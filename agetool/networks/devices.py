@@ -9,7 +9,7 @@ from agetool.errors import AgetoolError
 CUDA = "CUDAExecutionProvider"
 TORCH_REMEDY = "Install a CUDA build of torch that suits the driver (pytorch.org lists them)."
 ONNX_REMEDY = (
-    "Run `pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip install onnxruntime-gpu`."
+    "Run `uv pip uninstall onnxruntime onnxruntime-gpu`, then `uv pip install onnxruntime-gpu`."
 )
 
 
