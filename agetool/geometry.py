@@ -5,11 +5,12 @@ Every coordinate is (x, y) in pixels, with (0, 0) at the centre of the top left 
 """
 
 import math
+from typing import overload
 
 import cv2
 import numpy as np
 
-from agetool.arrays import Array, gaussian, resize
+from agetool.filters import gaussian, resize
 
 
 def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -75,7 +76,7 @@ def warp(
     return cv2.warpAffine(image, matrix, size, flags=flags, borderMode=border)
 
 
-def blur(image: Array, sigma: float) -> Array:
+def blur(image: np.ndarray, sigma: float) -> np.ndarray:
     """Gaussian blur, at a cost that does not grow with `sigma`."""
     if sigma <= 4 or min(image.shape[:2]) < 16:
         return gaussian(image, sigma)
@@ -92,7 +93,11 @@ def mean_under(image: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarr
     return blur(image * weights, sigma) / cover
 
 
-def ramp(value: Array | float, zero: float, one: float) -> Array:
+@overload
+def ramp(value: np.ndarray, zero: float, one: float) -> np.ndarray: ...
+@overload
+def ramp(value: float, zero: float, one: float) -> float: ...
+def ramp(value: np.ndarray | float, zero: float, one: float) -> np.ndarray | float:
     """Rise smoothly from 0 where `value` is `zero` to 1 where it is `one`."""
     share = (value - zero) / (one - zero)
     share = min(max(share, 0.0), 1.0) if isinstance(share, float) else share.clip(0, 1)

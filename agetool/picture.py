@@ -11,10 +11,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from agetool.arrays import Array, mixed, placed, rescaled, rounded
 from agetool.geometry import corners, shift, transform, warp
 from agetool.windows import ALIGN, Patch, Span, Window, aligned, slices
 
+DEPTHS = {1: cv2.CV_8U, 2: cv2.CV_16U, 4: cv2.CV_32F}  # by the bytes in a sample
 TURNS = {  # by EXIF orientation
     2: [[-1, 0], [0, 1]],
     3: [[-1, 0], [0, -1]],
@@ -24,6 +24,15 @@ TURNS = {  # by EXIF orientation
     7: [[0, -1], [-1, 0]],
     8: [[0, 1], [-1, 0]],
 }
+
+
+def _rescaled(samples: np.ndarray, scale: float, offset: float, depth: int) -> np.ndarray:
+    """Return `samples * scale + offset` at an OpenCV depth, rounding and saturating."""
+    return cv2.addWeighted(samples, scale, samples, 0, offset, dtype=depth)
+
+
+def _mixed(layers: list[np.ndarray], matrix: np.ndarray) -> list[np.ndarray]:
+    return list(cv2.split(cv2.transform(cv2.merge(layers), matrix)))
 
 
 def rgb_to_ycc(red: float = 0.299, blue: float = 0.114) -> np.ndarray:
@@ -63,11 +72,11 @@ class Plane:
         to_field = np.diag([1, 0.5, 1]) @ shift(0, -row) @ self.frame_to_plane
         return replace(self, samples=self.samples[row::2], frame_to_plane=to_field)
 
-    def read(self, device: str | None = None) -> Array:
-        return rescaled(placed(self.samples, device), 1 / self.span, -self.zero / self.span)
+    def read(self) -> np.ndarray:
+        return _rescaled(self.samples, 1 / self.span, -self.zero / self.span, cv2.CV_32F)
 
-    def write(self, values: Array) -> None:
-        samples = rounded(values, self.span, self.zero, self.samples)
+    def write(self, values: np.ndarray) -> None:
+        samples = _rescaled(values, self.span, self.zero, DEPTHS[self.samples.itemsize])
         saturates = self.highest in (255, 65535, np.inf)
         self.samples[:] = samples if saturates else samples.clip(0, int(self.highest))
 
@@ -160,7 +169,7 @@ class Picture:
                 part.write(layer + change)
 
     @contextmanager
-    def editing(self, area: Patch, device: str | None = None) -> Iterator[list[Window]]:
+    def editing(self, area: Patch) -> Iterator[list[Window]]:
         """Yield the luma, then any chromas, of this area; store them on leaving.
 
         The list is empty where the area lies outside the picture.
@@ -168,10 +177,10 @@ class Picture:
         if not (parts := self._around(area)):
             yield []
             return
-        values = [part.read(device) for part in parts]
-        values = mixed(values, self.to_ycc) if self.is_rgb else values
+        values = [part.read() for part in parts]
+        values = _mixed(values, self.to_ycc) if self.is_rgb else values
         yield [Window(v, part.frame_to_plane) for v, part in zip(values, parts, strict=True)]
-        values = mixed(values, np.linalg.inv(self.to_ycc)) if self.is_rgb else values
+        values = _mixed(values, np.linalg.inv(self.to_ycc)) if self.is_rgb else values
         for part, value in zip(parts, values, strict=True):
             part.write(value)
 

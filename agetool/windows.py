@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
-from agetool.arrays import Array, Size, device_of, placed, resize, turned
+from agetool.filters import Size, resize
 from agetool.geometry import bounds, scale_of, scaling, shift
 
 ALIGN = 4  # pixels; windows start on this grid, so that every plane and reduction lines up
@@ -38,27 +39,29 @@ def slices(box: Span, luma_to_plane: np.ndarray, shape: Sequence[int]) -> tuple[
 class Window:
     """Part of a picture's luma or of one of its chromas, as float32. Edit `values` in place."""
 
-    values: Array
+    values: np.ndarray
     frame_to_window: np.ndarray
 
     @property
     def size(self) -> Size:
         return self.values.shape[1], self.values.shape[0]
 
-    def spread(self, grid_to_frame: np.ndarray, *grids: np.ndarray, grain: int = 1) -> list[Array]:
+    def spread(
+        self, grid_to_frame: np.ndarray, *grids: np.ndarray, grain: int = 1
+    ) -> list[np.ndarray]:
         """Resample coarse maps to this window's pixels. They hold no detail under `grain` cells."""
         # Turning a map while it is small, and enlarging it after, is several times faster.
         zoom = grain * scale_of(self.frame_to_window @ grid_to_frame)
         size, to_small = self._smaller(ALIGN if zoom > 3.4 else 2 if zoom > 1.7 else 1)
-        matrix, device = to_small @ grid_to_frame, device_of(self.values)
-        return [self.fitted(turned(placed(grid, device), matrix, size)) for grid in grids]
+        matrix, edge = (to_small @ grid_to_frame)[:2], cv2.BORDER_REPLICATE
+        return [self.fitted(cv2.warpAffine(grid, matrix, size, borderMode=edge)) for grid in grids]
 
     def _smaller(self, step: int) -> tuple[Size, np.ndarray]:
         width, height = self.size
         size = -(-width // step), -(-height // step)
         return size, scaling(size[0] / width, size[1] / height) @ self.frame_to_window
 
-    def fitted(self, values: Array) -> Array:
+    def fitted(self, values: np.ndarray) -> np.ndarray:
         """Resize a map that covers the same area as this window."""
         return resize(values, self.size)
 

@@ -10,7 +10,6 @@ import av
 import numpy as np
 import pytest
 import torch
-from clips import moved, write_clip
 from PIL import Image
 
 import agetool
@@ -33,15 +32,13 @@ def on(device, monkeypatch):
     """As on a GPU, NumPy may not take a tensor unless it is fetched."""
     monkeypatch.setattr(torch.Tensor, "__array__", None)
     models = agetool.Models(detector="built-in", device=device)
-    models.artist = replace(
-        models.artist, editor=load_editor(built_in("caae"), device)[0], device=device
-    )
+    models.artist = replace(models.artist, editor=load_editor(built_in("caae"), device)[0])
     return models
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("face", "age"), [("portrait", 75), ("senior", 30)])
-def test_torch_renders_a_photo_as_opencv_does(
+def test_the_caae_in_torch_ages_a_photo_as_in_numpy(
     tmp_path, request, models, monkeypatch, device, face, age
 ):
     Image.fromarray(before := request.getfixturevalue(face)).save(source := tmp_path / "in.png")
@@ -52,30 +49,6 @@ def test_torch_renders_a_photo_as_opencv_does(
     ours, torchs = results
     assert np.abs(ours - torchs).mean() < 0.05 * np.abs(ours - before).mean()
     assert (torchs[-20:] == before[-20:]).all()
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_torch_renders_ten_bit_video_as_opencv_does(
-    tmp_path, portrait, models, monkeypatch, device
-):
-    source = write_clip(
-        tmp_path / "in.mkv", [moved(portrait, 3 * n) for n in range(4)], pixels="yuv420p10le"
-    )
-    results = [source]
-    for number, own in enumerate((models, on(device, monkeypatch))):
-        results.append(output := tmp_path / f"{number}.mkv")
-        agetool.age(
-            source,
-            output,
-            agetool.Change(to=75),
-            encoding=agetool.Encoding(lossless=True),
-            models=own,
-        )
-    before, ours, torchs = (
-        np.array([f.to_ndarray(format="rgb48le") for f in av.open(path).decode(video=0)], float)
-        for path in results
-    )
-    assert np.abs(ours - torchs).mean() < 0.05 * np.abs(ours - before).mean()
 
 
 def test_sixteen_bits_parse_a_head_alike(portrait):
@@ -131,11 +104,7 @@ def test_ageing_on_a_cpu_does_not_wait_for_torch(tmp_path, photo):
 def test_the_doctor_says_what_runs_where(cli, monkeypatch):
     monkeypatch.setattr(devices, "has_driver", lambda: False)
     result = cli("doctor")
-    assert (
-        result.code == 0
-        and "CAAE, rendering and training" in result.out
-        and "cuda" not in result.out
-    )
+    assert result.code == 0 and "CAAE and training" in result.out and "cuda" not in result.out
 
 
 def test_the_doctor_explains_a_cuda_that_cannot_be_used(cli, monkeypatch):

@@ -51,10 +51,9 @@ class Artist:
     parser: Network
     estimator: Network
     batch_size: int = 8
-    device: str | None = None  # torch's, to render on
 
     def renderer(self, edit: Edit) -> Renderer:
-        return Renderer(edit, self.editor.layout, self.device)
+        return Renderer(edit, self.editor.layout)
 
     def edits(self, orders: Sequence[tuple[Sequence[View], Plan]]) -> list[Edit]:
         """Run the CAAE on one batch."""

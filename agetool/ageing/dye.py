@@ -3,7 +3,7 @@
 import numpy as np
 
 from agetool.ageing.light import Light
-from agetool.arrays import least, positive
+from agetool.filters import positive
 from agetool.geometry import blur
 from agetool.windows import Window
 
@@ -15,7 +15,9 @@ def darken(
 ) -> None:
     # Dark hair shows its strands far more than white does, so they keep their contrast.
     change = share * (darker - 1)
-    lift = -least(positive(-change) * positive(blur(luma.values, 2.5)), 0.85 * abs(luma.values))
+    lift = -np.minimum(
+        positive(-change) * positive(blur(luma.values, 2.5)), 0.85 * abs(luma.values)
+    )
     relight(windows, luma, lift, 0.1 * share, share, light.tint + light.colour * DARK_TINT)
 
 

@@ -12,8 +12,9 @@ from agetool.ageing.layout import DETAIL_SIZE, FEATURES, TONE_SIZE, Layout
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import Skin
 from agetool.ageing.weathering import Weather
-from agetool.arrays import Array, fetched, library, placed, positive
+from agetool.arrays import Array, library, to_device, to_numpy
 from agetool.faces.views import View
+from agetool.filters import positive
 from agetool.geometry import blur, ramp
 from agetool.networks.caae import Caae, Condition
 
@@ -73,10 +74,10 @@ class Editor:
         self._weather = Weather(arrays["grain"], arrays["lined"])
         self._lined, self._device = arrays["lined"], device
         self._features = ramp(blur(self.layout.area(TONE_SIZE, *FEATURES), 2), 0.02, 0.4)
-        self.caae = Caae({name: placed(array, device) for name, array in arrays.items()})
+        self.caae = Caae({name: to_device(array, device) for name, array in arrays.items()})
 
     def _tensor(self, values: Sequence) -> Array:
-        return placed(np.array(values, np.float32), self._device)
+        return to_device(np.array(values, np.float32), self._device)
 
     def _source(self, plans: Sequence[Plan]) -> Condition:
         columns = zip(*((plan.source_age, plan.race, plan.sex) for plan in plans), strict=True)
@@ -89,7 +90,7 @@ class Editor:
         """Return each person's latent code, in one batch."""
         tone = self._tensor([subject.skin.tone.transpose(2, 0, 1) for subject in subjects])
         visible = self._tensor([subject.skin.visible for subject in subjects])[:, None]
-        return fetched(self.caae.encode(tone, visible, self._source(plans)))
+        return to_numpy(self.caae.encode(tone, visible, self._source(plans)))
 
     def decode(self, codes: np.ndarray, plans: Sequence[Plan]) -> list[Edit]:
         """Return each person's edit, in one batch."""
@@ -107,7 +108,7 @@ class Editor:
             positive(after.depth + extra * (aged.depth - grown.depth))[:, 0],
             self.caae.lines(z, source, self._tensor(luck))[:, 0],
         )
-        rows = zip(plans, codes, *map(fetched, batch), strict=True)
+        rows = zip(plans, codes, *map(to_numpy, batch), strict=True)
         return [self._finish(*row) for row in rows]
 
     def _finish(

@@ -8,7 +8,7 @@ from agetool.ageing.greying import Greying, grey_now, mean_colour, redness
 from agetool.ageing.head import Area, Box, Head, once_a_parse
 from agetool.ageing.matte import Matte
 from agetool.ageing.strands import strands
-from agetool.arrays import filtered, gaussian, least, positive
+from agetool.filters import filtered, gaussian, positive
 from agetool.geometry import blur, grid, mean_under, ramp
 from agetool.networks.contracts import HEAD, Part
 from agetool.windows import Window
@@ -94,7 +94,7 @@ def _greyed(luma: Window, head: Head, cover: np.ndarray, gained: float) -> tuple
     relief = locks - own
     relief /= 0.8 * own + abs(relief) + 0.024
     fine = ((luma.values - locks) / (abs(locks) + 0.04)).clip(-0.3, 0.3) * 1.3
-    relief = least(relief + fine, (0.7 * relief + fine) * apart)
+    relief = np.minimum(relief + fine, (0.7 * relief + fine) * apart)
     if lacking := ramp(float(mean_colour(head)[0]), 0.3, 0.12):
         hidden = (1 - filtered(abs(fine), 5 * SEVEN, SEVEN)).clip(0.15, 1)
         relief += strands(head, luma) * hidden * (0.17 * lacking)

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from agetool.arrays import positive
+from agetool.filters import positive
 from agetool.geometry import blur, ramp
 from agetool.windows import Window
 

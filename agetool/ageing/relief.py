@@ -1,8 +1,9 @@
 """Deepening or removing the lines that a face already has, and nothing else."""
 
+import cv2
 import numpy as np
 
-from agetool.arrays import Array, filtered, library, log, resize
+from agetool.filters import filtered, resize
 from agetool.geometry import blur, ramp
 
 SLOPE, LEVEL = np.array([[-1, 0, 1], [1, 2, 1]], np.float32)  # Sobel's kernel
@@ -10,7 +11,7 @@ WIDTHS = (0.0016, 0.0042, 0.011, 0.03)  # edges of the bands, in face sizes; por
 DEEPEST = 0.22  # in log luma. A stronger edge is a shadow's or a feature's
 
 
-def _line_share(band: Array, sigma: float) -> Array:
+def _line_share(band: np.ndarray, sigma: float) -> np.ndarray:
     """Return 1 where the band runs one way, and 0 on pores, moles and grain, which do not."""
     dx, dy = filtered(band, SLOPE, LEVEL), filtered(band, LEVEL, SLOPE)
     size = band.shape[1], band.shape[0]
@@ -22,20 +23,20 @@ def _line_share(band: Array, sigma: float) -> Array:
     return resize(ramp(coherence, 0.15, 0.55), size)
 
 
-def deepened_lines(level: Array, face: float) -> Array:
+def deepened_lines(level: np.ndarray, face: float) -> np.ndarray:
     """Return the log luma of the lines in a face of `face` pixels, to add more of."""
-    luma = log(level)
+    luma = cv2.log(level)
     lines = blur(luma, max(WIDTHS[1] * face, 0.7)) - blur(luma, max(WIDTHS[2] * face, 1.4))
     return lines.clip(-0.06, 0.015)
 
 
-def whole_lines(level: Array, face: float) -> Array:
+def whole_lines(level: np.ndarray, face: float) -> np.ndarray:
     """Likewise, to take away."""
-    luma = log(level)
+    luma = cv2.log(level)
     smooth = [blur(luma, max(width * face, 0.3)) for width in WIDTHS]
     fine, middle, broad = (smooth[n] - smooth[n + 1] for n in range(3))
     # Pores stand out more on taut skin, and without them a smoothed face looks airbrushed.
     along = _line_share(fine + middle, WIDTHS[1] * face)
     lines = fine * along - 0.9 * (luma - smooth[1]).clip(-0.05, 0.05) * (1 - along)
     lines += middle * (0.45 + 0.55 * _line_share(middle, WIDTHS[2] * face)) + 0.7 * broad
-    return DEEPEST * library(lines).tanh(lines / DEEPEST)
+    return DEEPEST * np.tanh(lines / DEEPEST)

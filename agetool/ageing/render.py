@@ -16,9 +16,9 @@ from agetool.ageing.relief import deepened_lines, whole_lines
 from agetool.ageing.skin import BARE, BLACK
 from agetool.ageing.surface import STRETCH, Surface
 from agetool.ageing.whiskers import recolour_whiskers, whiskers_box
-from agetool.arrays import Array, displaced, exp, least, looked_up, placed, positive, resize
 from agetool.faces.landmarks import CHIN, TOP, turn_of
 from agetool.faces.track import Sighting
+from agetool.filters import displaced, positive, resize
 from agetool.geometry import blur, mean_under, ramp
 from agetool.networks.contracts import HEAD, Part
 from agetool.picture import Picture
@@ -30,9 +30,8 @@ STEPS = 32  # in which a change of shape fades, and a face's size is followed th
 
 
 class Renderer:
-    def __init__(self, edit: Edit, layout: Layout, device: str | None = None) -> None:
-        """With a torch `device`, all work on the picture's own pixels is done there."""
-        self._edit, self._layout, self._device = edit, layout, device
+    def __init__(self, edit: Edit, layout: Layout) -> None:
+        self._edit, self._layout = edit, layout
         self._face_pixels = float(np.ptp(layout.pixels(DETAIL_SIZE)[[TOP, CHIN], 1]))
         tone = cv2.resize(edit.tone[..., 0], DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
         self._texture = tone + edit.lines
@@ -75,7 +74,7 @@ class Renderer:
             for sides in zip(*(job[0] for job in jobs), strict=True)
         )
         patch, areas = head.patch_of((rows, columns)), []
-        with picture.graded(patch) as shown, shown.editing(patch, self._device) as windows:
+        with picture.graded(patch) as shown, shown.editing(patch) as windows:
             for box, work, *arguments in jobs if windows else ():
                 if own := within(windows, head.patch_of(box)):
                     areas.append(work(own, head.within(box), *arguments))
@@ -87,7 +86,10 @@ class Renderer:
         x, y = _steadied(surface.movement, head)
         weight = surface.weight * displaced(_visible_skin(head), -x, -y, False)
         across, down = (p * n - 0.5 for p, n in zip(surface.places, TONE_SIZE, strict=True))
-        *tints, own = (layer * weight for layer in cv2.split(looked_up(self._coarse, across, down)))
+        *tints, own = (
+            layer * weight
+            for layer in cv2.split(cv2.remap(self._coarse, across, down, cv2.INTER_LINEAR))
+        )
         own *= ramp(head[Part.GLASSES], 0.4, 0.05)  # a thin rim is a line too
         boxes = (
             head.box_around(mask, STRETCH + 1)
@@ -107,7 +109,7 @@ class Renderer:
             self._shade(own, head, across, down, *strengths)
         return head.box, strengths[0] + abs(x) + abs(y)
 
-    def _lit_texture(self, light: Light, face: float) -> Array:
+    def _lit_texture(self, light: Light, face: float) -> np.ndarray:
         """Return the log luma to add, as this shot would show it on a face of `face` pixels."""
         texture = cv2.addWeighted(
             self._texture, light.contrast, self._walls, light.contrast * light.side, 0
@@ -115,7 +117,7 @@ class Renderer:
         blurs = np.hypot([light.blur_across, light.blur_down], 0.3 / face) * self._face_pixels
         if blurs.min() > 1.4:
             texture, blurs = cv2.resize(texture, None, fx=0.5, fy=0.5), blurs / 2.1
-        return placed(cv2.GaussianBlur(texture, (0, 0), blurs[0], sigmaY=blurs[1]), self._device)
+        return cv2.GaussianBlur(texture, (0, 0), blurs[0], sigmaY=blurs[1])
 
     def _shade(
         self,
@@ -137,7 +139,7 @@ class Renderer:
             (share * n - 0.5).clip(1, n - 3) for share, n in ((across, width), (down, height))
         )
         x, y, weights = luma.spread(to_frame, *places, weight)
-        gain = looked_up(texture, x, y)
+        gain: np.ndarray = cv2.remap(texture, x, y, cv2.INTER_LINEAR)
         gain *= weights
 
         small = head.reduced(luma)
@@ -148,12 +150,12 @@ class Renderer:
 
         # Brightening lifts what is darker than the skin around, and so never burns a highlight.
         (ceiling,) = small.spread(to_frame, _ceiling(head, self._edit.headroom), grain=4)
-        room = -least(small.values - ceiling, 0.05 * small.values - 0.05)
+        room = -np.minimum(small.values - ceiling, 0.05 * small.values - 0.05)
         easing = positive(gain)
         easing *= luma.fitted((abs(small.values) + BLACK) / room.clip(1e-3, np.inf))
         easing += 1
         gain /= easing
-        change = exp(gain)
+        change = cv2.exp(gain)
         change -= 1
         # Tone is learned above a raised black, which gives dark skin its due. Black stays black.
         lift = (0.4 * luma.values).clip(-np.inf, BLACK)

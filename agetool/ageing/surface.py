@@ -7,9 +7,9 @@ import numpy as np
 
 from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, Layout, extended
 from agetool.ageing.raster import Raster
-from agetool.arrays import displaced
 from agetool.faces import landmarks
 from agetool.faces.landmarks import Placement
+from agetool.filters import displaced
 from agetool.geometry import blur, cross, ramp
 from agetool.networks.contracts import HEAD, POINTS
 

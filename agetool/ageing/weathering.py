@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from agetool.ageing.layout import DETAIL_SIZE
-from agetool.arrays import displaced, exp
+from agetool.filters import displaced
 from agetool.geometry import blur, ramp
 
 CREASING = 3.6
@@ -52,9 +52,9 @@ def _creases(shading: np.ndarray, sigma: float, width: float) -> np.ndarray:
     depth *= ramp(depth, 0.002, 0.012)
     # Skin hangs over a crease from above, so the upper wall is dark and the lower one is lit.
     away = np.abs(distance).clip(0, 50)
-    floor = exp(away * (-1 / width))
+    floor = cv2.exp(away * (-1 / width))
     tanh = np.copysign(2 / (1 + floor * floor + 1e-9) - 1, distance)
-    return depth * (0.35 * tanh * exp(away * (-1 / (1.2 * sigma))) * below - floor)
+    return depth * (0.35 * tanh * cv2.exp(away * (-1 / (1.2 * sigma))) * below - floor)
 
 
 class Weather:
@@ -68,7 +68,7 @@ class Weather:
         rng, (cos, sin) = np.random.default_rng(0), map(_enlarged, self._grain)
         angle = np.arctan2(sin, cos) / 2 + 0.2 * _noise(rng, 10)
         # Where combed noise crosses zero, it draws thin lines that fork and fade as creases do.
-        return -exp(-2.2 * np.abs(_combed(_noise(rng, 1.5), angle, 5, 3)))
+        return -cv2.exp(-2.2 * np.abs(_combed(_noise(rng, 1.5), angle, 5, 3)))
 
     @cached_property
     def _pores(self) -> np.ndarray:

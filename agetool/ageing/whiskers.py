@@ -5,7 +5,7 @@ import numpy as np
 from agetool.ageing.dye import darken, relight
 from agetool.ageing.greying import Greying, redness
 from agetool.ageing.head import Area, Box, Head, once_a_parse, unhidden
-from agetool.arrays import positive
+from agetool.filters import positive
 from agetool.geometry import blur, mean_under, ramp
 from agetool.networks.contracts import Part
 from agetool.windows import Window

@@ -71,7 +71,7 @@ def _place_the_work(checkup: Checkup) -> None:
     checkup.facts |= {
         "GPU": gpu,
         "Detection, mesh, parser and recognition": small,
-        "CAAE, rendering and training": large,
+        "CAAE and training": large,
         "Decoding": "cpu",
         "Encoding H.264 and HEVC": "NVENC" if large == "cuda" and _has_nvenc() else "cpu",
     }

@@ -128,10 +128,10 @@ class _Finisher:
         else:
             render_here(production, acts, outputs, kept, scratch, self.progress)
 
-    def _join(self, production: Production, outputs: Outputs, acts: list[Path]) -> None:
+    def _join(self, production: Production, outputs: Outputs, folders: list[Path]) -> None:
         self.progress("Joining", 0, len(outputs))
         for done, (kind, output) in enumerate(outputs.items(), 1):
-            segments, folder = [act / kind for act in acts], self.work.drafts(output.path)
+            segments, folder = [own / kind for own in folders], self.work.drafts(output.path)
             altered = bool(production.frames_edited) and kind != "matte"
             self.drafts.update(
                 output.join(segments, production.timeline, production.part, folder, altered)

@@ -30,7 +30,7 @@ class Models:
         if batch_size < 1:
             raise AgetoolError(f"--batch-size cannot be {batch_size}. Choose 1 or more.")
         self.gpu, small = (gpu := gpu_for(device)), onnx_device(device, gpu)
-        mixed = "cuda for the CAAE and rendering, cpu for the rest"
+        mixed = "cuda for the CAAE, cpu for the rest"
         self.device = mixed if gpu and small != gpu else small
         self.batch_size = batch_size
         self._arguments = weights, detector, device, batch_size, recogniser, estimator
@@ -44,7 +44,7 @@ class Models:
             for model in ("mesh", "orientation", "estimator", "parser")
         )
         self.artist = Artist(
-            load_editor(files["caae"], gpu)[0], self.parser, self.estimator, batch_size, gpu
+            load_editor(files["caae"], gpu)[0], self.parser, self.estimator, batch_size
         )
         self.senses = Senses(
             Detector(files["detector"], small), mesh, orientation, self._recogniser(small)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agetool.arrays import Array, erf, library, resize
+from agetool.arrays import Array, erf, library, resized
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def mirrored(half: Array) -> Array:
 def enlarged(maps: Array, like: Array) -> Array:
     size, flat = (like.shape[-1], like.shape[-2]), maps.reshape(-1, *maps.shape[-2:])
     return (
-        library(maps).stack([resize(m, size) for m in flat]).reshape(*maps.shape[:-2], *size[::-1])
+        library(maps).stack([resized(m, size) for m in flat]).reshape(*maps.shape[:-2], *size[::-1])
     )
 
 

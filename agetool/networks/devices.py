@@ -1,4 +1,4 @@
-"""Choosing where the networks and the renderer run."""
+"""Choosing where the networks run."""
 
 import ctypes
 import os

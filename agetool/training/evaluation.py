@@ -81,13 +81,11 @@ def evaluate(
     files = [folder / "evaluation.json", folder / "evaluation.png"] if folder else []
     check_free(files, [], overwrite)
     chosen = Weights.of(weights)
-    editor, facts = load_editor(path := chosen["caae"], gpu := gpu_for(device))
+    editor, facts = load_editor(path := chosen["caae"], gpu_for(device))
     if raw and isinstance(editor, Editor):
         raise AgetoolError(f"{path} makes no picture of its own. Leave out --raw.")
     own, judging = chosen["estimator"], chosen_estimator(judge or "plain")
-    artist = Artist(
-        editor, Network("parser", chosen["parser"]), Network("estimator", own), device=gpu
-    )
+    artist = Artist(editor, Network("parser", chosen["parser"]), Network("estimator", own))
     critic = _Critic(Network("estimator", judging), Network("embedding", built_in("embedding")))
     source = Source(Path(data), Path(labels) if labels else None, people)
     packs, _ = source.read({}, True, weights, folder, progress)

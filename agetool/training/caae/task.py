@@ -14,7 +14,7 @@ from torch.nn.utils import parametrize
 
 from agetool.ageing.artist import Artist, load_editor
 from agetool.ageing.edit import Editor
-from agetool.arrays import fetched
+from agetool.arrays import to_numpy
 from agetool.errors import AgetoolError
 from agetool.networks.caae import Caae, Condition
 from agetool.networks.caae_file import write_tensors
@@ -202,7 +202,7 @@ class CaaeTask(Task):
         }
 
     def _arrays(self) -> dict[str, np.ndarray]:
-        return {name: fetched(getattr(self.caae, name)) for name in Caae.tensor_names()}
+        return {name: to_numpy(getattr(self.caae, name)) for name in Caae.tensor_names()}
 
     def sheet(self) -> np.ndarray:
         artist = Artist(Editor(self._arrays()), self._parser, self._estimator)

@@ -2,7 +2,6 @@
 
 from torch import Tensor, nn
 
-from agetool import tensors  # noqa: F401 - which registers torch's operations
 from agetool.networks.caae import Caae
 
 
