@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from agetool.errors import AgetoolError
 
 if TYPE_CHECKING:
-    from agetool.ageing.plan import Change
+    from agetool.cast.change import Change
     from agetool.jobs.age import age
-    from agetool.jobs.models import Models
     from agetool.jobs.preview import preview
     from agetool.jobs.scan import save_person, scan
-    from agetool.media.codecs import Encoding
+    from agetool.media.video.codecs import Encoding
+    from agetool.pipeline.models import Models
     from agetool.training.evaluation import evaluate
     from agetool.training.run import train
 
@@ -29,9 +29,9 @@ __all__ = [
 ]
 # Imported on first use, so that `--help` is quick and packs train without PyAV or InsightFace.
 _HOMES = {
-    "Change": "ageing.plan",
-    "Encoding": "media.codecs",
-    "Models": "jobs.models",
+    "Change": "cast.change",
+    "Encoding": "media.video.codecs",
+    "Models": "pipeline.models",
     "age": "jobs.age",
     "preview": "jobs.preview",
     "save_person": "jobs.scan",

@@ -36,7 +36,7 @@ def resave(source: Path, output: Path) -> None:
     Image.open(source).save(output, quality="keep")
 
 
-def shoot(portrait: Path, scene: Path, path: Path) -> None:
+def render_task(portrait: Path, scene: Path, path: Path) -> None:
     """Make a 12-megapixel photo, with the portrait a third of its height."""
     image = Image.open(scene).convert("RGB").resize(CAMERA, Image.Resampling.BICUBIC)
     image.paste(Image.open(portrait).resize((1000, 1000)), (1500, 1000))
@@ -57,11 +57,11 @@ def spread(originals: list[Path], count: int, folder: Path) -> list[Path]:
 
 
 def large(portraits: list[Path], scenes: list[Path], count: int, folder: Path) -> None:
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor() as identity:
         originals = [folder / f"{n}.jpg" for n in range(20)]
-        list(pool.map(shoot, cycle(portraits), cycle(scenes), originals))
+        list(identity.map(render_task, cycle(portraits), cycle(scenes), originals))
         paths, began = spread(originals, count, folder / "in"), time.perf_counter()
-        list(pool.map(resave, paths, [folder / f"plain-{path.name}" for path in paths]))
+        list(identity.map(resave, paths, [folder / f"plain-{path.name}" for path in paths]))
         plain = time.perf_counter() - began
     seconds, memory = run(folder / "in", "-o", folder / "out", "--to", 70)
     print(f"Pillow {plain:.1f} s; agetool {seconds:.1f} s, {seconds / plain:.1f}x, {memory:.2f} GB")

@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 
 import agetool
-from agetool.faces.track import Track
-from agetool.jobs.analyse import analyse_pictures
-from agetool.picture import Picture
+from agetool.imaging.picture import Picture
+from agetool.pipeline.analyse import analyse_pictures
+from agetool.tracking.track import Track
 
 WIDTH, HEIGHT, SHOT, MOST_FRAMES = 768, 432, 16, 260
 EDITED = 0.5  # the mean change around a face, in levels of 255

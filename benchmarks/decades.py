@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 import agetool
-from agetool.faces.people import Group, grouped, matched
-from agetool.jobs.analyse import analyse_pictures
-from agetool.jobs.casting import age_of
 from agetool.media.photos.photo import Photo
+from agetool.pipeline.analyse import analyse_pictures
+from agetool.pipeline.selection import age_of
+from agetool.tracking.grouping import TrackGroup, grouped, matched
 
 GAPS = (5, 10, 20, 100)
 
@@ -19,12 +19,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path, help="FG-NET's folder of files such as 001A02.JPG")
     models, people = agetool.Models(recogniser="built-in"), defaultdict(list)
-    bars = models.senses.recognise.bars
+    thresholds = models.face_models.recognise.thresholds
     for path in sorted(parser.parse_args().images.glob("*A*")):
         tracks = analyse_pictures([Photo(path).frame_at(0)], models).tracks
-        people[path.name[:3]].append((int(path.name[4:6]), grouped(tracks, bars)))
+        people[path.name[:3]].append((int(path.name[4:6]), grouped(tracks, thresholds)))
 
-    def age_of_group(group: Group) -> float:
+    def age_of_group(group: TrackGroup) -> float:
         return age_of(group.tracks, models)
 
     for count in (1, 3):
@@ -33,10 +33,10 @@ def main() -> None:
             usable = [photo for photo in photos if photo[1]]
             # The references are spread evenly over the ages at which the person was photographed.
             chosen = [usable[len(usable) * (2 * n + 1) // (2 * count)] for n in range(count)]
-            references = [groups[0].pool for _, groups in chosen]
+            references = [groups[0].identity for _, groups in chosen]
             for other, theirs in people.items():
                 for age, groups in (p for p in theirs if not any(p is own for own in chosen)):
-                    is_matched = bool(matched(groups, references, bars, age_of_group)[0])
+                    is_matched = bool(matched(groups, references, thresholds, age_of_group)[0])
                     gap = min(abs(age - known) for known, _ in chosen)
                     (found[np.searchsorted(GAPS, gap)] if other == person else false).append(
                         is_matched

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 import agetool
-from agetool.jobs.analyse import analyse_pictures
-from agetool.picture import Picture
+from agetool.imaging.picture import Picture
+from agetool.pipeline.analyse import analyse_pictures
 
 TALL = 48  # pixels
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from agetool.networks.runtime import Network
-from agetool.networks.store import chosen_estimator
-from agetool.training.census import NAMES, groups_of
-from agetool.training.estimator import marks_for
-from agetool.training.packs import Pack
+from agetool.networks.weight_files import chosen_estimator
+from agetool.training.data.packs import Pack
+from agetool.training.data.statistics import NAMES, groups_of
+from agetool.training.models.estimator import scores_for
 
 
 def main() -> None:
@@ -21,14 +21,16 @@ def main() -> None:
     rows = pack.unseen(pack.meshed)
     print(f"{(pack.held_out & pack.meshed).sum() - len(rows)} copies were left out.\n")
     networks = (Network("estimator", chosen_estimator(name)) for name in args.estimators)
-    marks = [marks_for(pack, rows, network) for network in networks]
+    embeddings = [scores_for(pack, rows, network) for network in networks]
     groups = groups_of(pack.ages[rows].mean(1), pack.sexes[rows], pack.races[rows])
     members = {"All": np.ones(len(rows), bool)}
     members |= {name: groups[kind] == name for kind, names in NAMES.items() for name in names}
-    print(f"| Group | Faces | {' | '.join(marks[0])} |\n|{'---|' * (2 + len(marks[0]))}")
+    print(f"| Group | Faces | {' | '.join(embeddings[0])} |\n|{'---|' * (2 + len(embeddings[0]))}")
     for name, own in members.items():
         if own.any():
-            cells = (", ".join(f"{np.nanmean(m[k][own]):.1f}" for m in marks) for k in marks[0])
+            cells = (
+                ", ".join(f"{np.nanmean(m[k][own]):.1f}" for m in embeddings) for k in embeddings[0]
+            )
             print(f"| {name} | {own.sum():,} | {' | '.join(cells)} |")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import agetool
-from agetool.training.photos.labels import by_name
+from agetool.training.data.photo_labels import by_name
 
 BANDS = (0, 11), (12, 17), (18, 24), (25, 39), (40, 120)
 ENOUGH = 10  # years lost

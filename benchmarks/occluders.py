@@ -15,9 +15,9 @@ from skimage import data
 
 import agetool
 from agetool.faces.landmarks import OVAL, filled
-from agetool.faces.track import Track
-from agetool.jobs.analyse import analyse_pictures
-from agetool.picture import Picture
+from agetool.imaging.picture import Picture
+from agetool.pipeline.analyse import analyse_pictures
+from agetool.tracking.track import Track
 
 
 def discs() -> list[np.ndarray]:
@@ -49,7 +49,7 @@ def main() -> None:
             Image.fromarray(covered).save(before)
             agetool.age(before, after, agetool.Change(to=75), models=models)
             edit = np.abs(np.array(Image.open(after), int) - covered).mean(2)
-        face = filled(rgb.shape[1::-1], next(track.sightings()).mesh[OVAL]) == 1
+        face = filled(rgb.shape[1::-1], next(track.observations()).mesh[OVAL]) == 1
         if edit.any():
             shares.append(edit[face & (alpha > 0.98)].mean() / edit[face & (alpha == 0)].mean())
     print(f"On {len(shares)} faces, the edit on the cover is {np.mean(shares):.1%} of the skin's.")

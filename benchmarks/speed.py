@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 from imageio_ffmpeg import get_ffmpeg_exe
 
-from agetool.networks.store import built_in
+from agetool.networks.weight_files import built_in
 
 ROOT, RATE = Path(__file__).parents[1], 30
 PYTHON = [sys.executable]

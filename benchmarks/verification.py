@@ -10,13 +10,13 @@ from PIL import Image
 import agetool
 from agetool.faces.detect import IN_PHOTOS
 from agetool.faces.landmarks import Placement
-from agetool.faces.likeness import Marks, weighted_cosine
 from agetool.faces.mesh import fit_mesh
-from agetool.networks.contracts import EMBEDDING
+from agetool.faces.similarity import Embeddings, weighted_cosine
+from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network
-from agetool.networks.store import built_in
-from agetool.picture import Picture
-from agetool.training.embedding import accuracy
+from agetool.networks.specs import EMBEDDING
+from agetool.networks.weight_files import built_in
+from agetool.training.models.embedding import accuracy
 
 HELD_OUT_FOLDS = ("09", "10")  # CFP's people 401 to 500
 Pair = tuple[Path, Path, bool]
@@ -55,9 +55,9 @@ def crop_of(path: Path, models: agetool.Models) -> np.ndarray:
     """Each picture holds one face, so where none is detected the mesh starts from the middle."""
     picture = Picture.of_rgb(np.array(Image.open(path).convert("RGB")))
     middle = Placement(picture.size[0] / 2, picture.size[1] * 0.55, picture.size[1] * 0.7, 0)
-    found = models.senses.detector.find(picture, replace(IN_PHOTOS, sides=(128,)))
-    fits = [fit_mesh(models.senses.mesh, picture, place) for place in [*found[:2], middle]]
-    place = max(fits, key=lambda fit: fit.sureness).place
+    found = models.face_models.detector.find(picture, replace(IN_PHOTOS, sides=(128,)))
+    fits = [fit_mesh(models.face_models.mesh, picture, place) for place in [*found[:2], middle]]
+    place = max(fits, key=lambda fit: fit.confidence).place
     return picture.rgb(place.crop_to_frame(EMBEDDING), (EMBEDDING.pixels,) * 2)
 
 
@@ -75,16 +75,20 @@ def main() -> None:
         crops = np.stack([crop_of(path, models) for path in rows])
         vectors = (embedding(crops)[0] + embedding(crops[:, :, ::-1].copy())[0]) / 2
         for matcher in (None, *args.matchers, built_in("matcher")):
-            marks = (
-                Marks(*Network("matcher", matcher)(vectors)) if matcher else Marks.plain(vectors)
+            embeddings = (
+                Embeddings(*Network("matcher", matcher)(vectors))
+                if matcher
+                else Embeddings.plain(vectors)
             )
             scored = []
             for half in halves:
                 first, second, same = np.array([(rows[a], rows[b], s) for a, b, s in half]).T
-                shared = np.minimum(marks.weights[first], marks.weights[second])
+                shared = np.minimum(embeddings.weights[first], embeddings.weights[second])
                 scored.append(
                     (
-                        weighted_cosine(marks.vectors[first], marks.vectors[second], shared),
+                        weighted_cosine(
+                            embeddings.vectors[first], embeddings.vectors[second], shared
+                        ),
                         same == 1,
                     )
                 )

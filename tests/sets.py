@@ -11,10 +11,10 @@ from safetensors.torch import save_file
 from skimage import data as samples
 
 from agetool.faces.landmarks import OVAL, filled
-from agetool.geometry import blur, grid
-from agetool.jobs.analyse import analyse_pictures
-from agetool.networks.contracts import RACES, SEXES
-from agetool.picture import Picture
+from agetool.imaging.geometry import blur, grid
+from agetool.imaging.picture import Picture
+from agetool.networks.specs import RACES, SEXES
+from agetool.pipeline.analyse import analyse_pictures
 
 BAND = [50, 101, 4, 330, 280, 347, 197, 118]
 
@@ -48,7 +48,7 @@ def packs(tmp_path_factory, portrait, models):
     folder, rng = tmp_path_factory.mktemp("packs"), np.random.default_rng(0)
     face = portrait[40:300, 40:300]
     (track,) = analyse_pictures([Picture.of_rgb(face)], models).tracks
-    mesh, ages = next(track.sightings()).mesh, np.linspace(5, 95, 40)
+    mesh, ages = next(track.observations()).mesh, np.linspace(5, 95, 40)
     band = blur(filled((260, 260), mesh[BAND]), 4)[..., None]
     pictures = [
         (face * (1 - band * age / 400) + rng.normal(0, 2, face.shape)).clip(0, 255).astype("u1")
@@ -95,7 +95,7 @@ def snapshot(portrait):
 
 
 @pytest.fixture(scope="session")
-def album(tmp_path_factory, snapshot):
+def photo_dataset(tmp_path_factory, snapshot):
     folder = tmp_path_factory.mktemp("album")
     for number, age in enumerate(np.linspace(10, 95, 30, dtype=int)):
         snapshot(folder / str(age) / "photo.jpg", number, age)

@@ -21,9 +21,9 @@ from PIL import Image
 import agetool
 from agetool import AgetoolError, Change
 from agetool.ageing.edit import Editor
-from agetool.jobs import analyse
 from agetool.jobs.archive import tasks
 from agetool.jobs.archive.table import AgeTable
+from agetool.pipeline import analyse
 
 OLD = Change(to=75)
 
@@ -156,9 +156,9 @@ def test_faces_from_different_files_share_a_batch(tree, run, monkeypatch):
 
 
 def test_outcomes_tell_no_face_no_match_and_too_small_apart(tmp_path, tree, photo, portrait, run):
-    speck = np.full((200, 200, 3), 110, "u1")
-    speck[80:116, 80:128] = cv2.resize(portrait, (48, 36), interpolation=cv2.INTER_AREA)
-    Image.fromarray(speck).save(tree / "=speck.png")
+    tiny_face = np.full((200, 200, 3), 110, "u1")
+    tiny_face[80:116, 80:128] = cv2.resize(portrait, (48, 36), interpolation=cv2.INTER_AREA)
+    Image.fromarray(tiny_face).save(tree / "=speck.png")
     wanted = {
         "a.png": "edited",
         "b.JPG": "no match",

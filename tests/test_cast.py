@@ -13,9 +13,9 @@ from PIL import Image
 
 import agetool
 from agetool import AgetoolError, Change, Encoding
-from agetool.cast.draft import quoted
-from agetool.cast.sheet import PERSON_KEYS, Sheet
-from agetool.faces.estimate import Reading
+from agetool.cast.sheet import PERSON_KEYS, CastSheet
+from agetool.cast.sheet_writer import quoted
+from agetool.faces.attributes import Attributes
 
 LOSSLESS = Encoding(lossless=True)
 FACE = np.s_[150:240, 120:210]
@@ -147,7 +147,7 @@ def test_people_can_be_joined_and_tracks_cut(rendered):
 def test_a_missed_face_can_be_placed(tmp_path, portrait, models, cli, monkeypatch):
     source = write_clip(tmp_path / "in.mp4", [moved(portrait, 3 * n) for n in range(10)])
     with monkeypatch.context() as blind:
-        blind.setattr(models.senses.detector, "find", lambda *_: [])
+        blind.setattr(models.face_models.detector, "find", lambda *_: [])
         assert not agetool.scan(source, path := tmp_path / "cast.toml", models=models).people
     head = f"{path.read_text()}\n[people.a]\nto = 75\n"
     command = "age", source, "--cast", path, "-o", tmp_path / "out.mkv", "--lossless", "-q"
@@ -213,9 +213,9 @@ def test_a_child_is_not_de_aged_by_joining_an_adult(rendered, monkeypatch):
         """Together they pass for 45. Alone, the first is most likely 25, but may be 16."""
         years = np.eye(101)
         is_alone = [track.name for track in tracks] == ["1a"]
-        return Reading(0.8 * years[25] + 0.2 * years[16] if is_alone else years[45], None, None)
+        return Attributes(0.8 * years[25] + 0.2 * years[16] if is_alone else years[45], None, None)
 
-    monkeypatch.setattr("agetool.jobs.wardrobe._guard", read)
+    monkeypatch.setattr("agetool.pipeline.person_plan._guard", read)
     monkeypatch.setattr("agetool.Models.has_own_estimator", True)
     file, change = rendered('[people.a]\nby = -15\ntracks = ["1a", "2a"]')
     assert not change[:20].any() and change[20:25].any()
@@ -260,7 +260,7 @@ def test_a_photo_can_have_a_sheet(tmp_path, photo, aged, portrait, models):
 )
 def test_a_mistake_is_named(sheet, lines, words):
     with pytest.raises(AgetoolError, match=r"^[^\n]*$") as refusal:
-        Sheet(sheet(f"[people.a]\n{lines}"))
+        CastSheet(sheet(f"[people.a]\n{lines}"))
     assert words in str(refusal.value)
 
 
@@ -284,7 +284,7 @@ def test_any_value_is_read_or_refused(sheet, entries, has_target):
         f"{key} = {value}" for key, value in (({"to": 70} if has_target else {}) | entries).items()
     ]
     try:
-        (role,) = Sheet(sheet("\n".join(["[people.a]", *lines]))).roles
+        (role,) = CastSheet(sheet("\n".join(["[people.a]", *lines]))).roles
         assert isinstance(role.change, Change) or not has_target
     except AgetoolError as error:
         assert "cast.toml" in str(error) or "saved person" in str(error)

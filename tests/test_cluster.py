@@ -10,7 +10,7 @@ from PIL import Image
 
 import agetool
 from agetool import Change
-from agetool.jobs import stage
+from agetool.pipeline import compositor
 
 OLD = Change(to=75)
 
@@ -66,7 +66,7 @@ def film(tmp_path, portrait):
     frames = [
         moved(small, n % 7) if n % 240 + 240 * (n % 240 < 15) > 225 else plain for n in range(500)
     ]
-    assert stage.LONGEST_ACT == 240
+    assert compositor.LONGEST_SEGMENT == 240
     return write_clip(tmp_path / "film.mp4", frames)
 
 
@@ -89,7 +89,7 @@ def test_an_archive_comes_out_as_it_does_here(tmp_path, portrait, film, models, 
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
 
 
-def test_a_films_acts_are_spread_over_the_nodes(tmp_path, film, models, cluster):
+def test_a_films_segments_are_spread_over_the_nodes(tmp_path, film, models, cluster):
     killer = Killer("Rendering")
     agetool.age(
         film, tmp_path / "there.mp4", OLD, ray=cluster.address, models=models, progress=killer

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import agetool
-from agetool.cast.sheet import Sheet
-from agetool.training.photos.labels import by_folders, by_name, label_table
-from agetool.training.recipe import Recipe
+from agetool.cast.sheet import CastSheet
+from agetool.training.data.photo_labels import by_folders, by_name, label_table
+from agetool.training.engine.recipe import Recipe
 from agetool.training.run import TASKS
 
 reusing = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -49,7 +49,7 @@ def scanned(tmp_path_factory, portrait, models):
 def test_a_cast_sheet(scanned, edits):
     path, text = scanned
     path.write_bytes(mangled(text, edits))
-    with suppress(agetool.AgetoolError), closing((sheet := Sheet(path)).analysis.record):
+    with suppress(agetool.AgetoolError), closing((sheet := CastSheet(path)).analysis.store):
         assert all(0 <= (role.change.to or 0) <= 100 for role in sheet.roles if role.change)
 
 

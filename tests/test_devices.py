@@ -13,14 +13,14 @@ import torch
 from PIL import Image
 
 import agetool
-from agetool.ageing.artist import load_editor
 from agetool.faces.detect import IN_CLIPS, Detector
-from agetool.media.clip import Clip
-from agetool.media.codecs import choices
+from agetool.imaging.picture import Picture
+from agetool.media.video.clip import Clip
+from agetool.media.video.codecs import choices
 from agetool.networks import devices, runtime
-from agetool.networks.contracts import PARSER_PIXELS
-from agetool.networks.store import built_in
-from agetool.picture import Picture
+from agetool.networks.specs import PARSER_PIXELS
+from agetool.networks.weight_files import built_in
+from agetool.pipeline.caae_loader import load_editor
 
 DEVICES = [
     "cpu",
@@ -32,7 +32,9 @@ def on(device, monkeypatch):
     """As on a GPU, NumPy may not take a tensor unless it is fetched."""
     monkeypatch.setattr(torch.Tensor, "__array__", None)
     models = agetool.Models(detector="built-in", device=device)
-    models.artist = replace(models.artist, editor=load_editor(built_in("caae"), device)[0])
+    models.ageing_model = replace(
+        models.ageing_model, editor=load_editor(built_in("caae"), device)[0]
+    )
     return models
 
 
@@ -151,7 +153,7 @@ def test_the_detector_finds_the_same_through_a_session_for_each_shape(
         runtime, "session_of", lambda model, *_: made.append(1) or real(model, "cpu")
     )
     detector = Detector(built_in("detector"), "cuda")
-    assert detector.find(picture, IN_CLIPS) == models.senses.detector.find(picture, IN_CLIPS)
+    assert detector.find(picture, IN_CLIPS) == models.face_models.detector.find(picture, IN_CLIPS)
     count = len(made)
     detector.find(picture, IN_CLIPS)
     assert len(made) == count > 2

@@ -8,24 +8,24 @@ from PIL import Image
 
 import agetool
 from agetool import Change
-from agetool.ageing.plan import plan_for
-from agetool.faces.estimate import Reading, read_person
-from agetool.faces.track import views_of
-from agetool.jobs.analyse import analyse_pictures
-from agetool.picture import Picture, rgb_to_ycc
+from agetool.cast.age_floor import plan_for
+from agetool.faces.attributes import Attributes, estimate_person
+from agetool.imaging.picture import Picture, rgb_to_ycc
+from agetool.pipeline.analyse import analyse_pictures
+from agetool.tracking.track import views_of
 
 FACE, CHEEKS, HAIR = np.s_[130:250, 115:215], np.s_[175:205, 115:215], np.s_[45:85, 130:210]
 
 
 def reading_of(pixels, models):
     (track,) = analyse_pictures([Picture.of_rgb(pixels.astype(np.uint8))], models).tracks
-    return read_person(models.estimator, views_of([track]))
+    return estimate_person(models.estimator, views_of([track]))
 
 
 def test_the_source_age_changes_nothing(aged, portrait, models):
     assert (aged(portrait, to=40, source_age=40) == portrait).all()
     plan = plan_for(Change(by=0), reading_of(portrait, models))
-    (edit,) = models.artist.editor.decode(np.full((1, 32), 0.3), [plan])
+    (edit,) = models.ageing_model.editor.decode(np.full((1, 32), 0.3), [plan])
     assert not any(part.any() for part in (edit.tone, edit.lines, edit.own_lines, edit.shape))
 
 
@@ -43,7 +43,7 @@ def test_a_younger_target_reads_younger(aged, senior, models):
 def test_the_latent_code_changes_the_edit(portrait, models):
     plan = plan_for(Change(to=75), reading_of(portrait, models))
     codes = np.random.default_rng(0).uniform(-1, 1, (2, 32))
-    one, other = models.artist.editor.decode(codes, [plan, plan])
+    one, other = models.ageing_model.editor.decode(codes, [plan, plan])
     assert np.corrcoef(one.lines.ravel(), other.lines.ravel())[0, 1] < 0.7
     assert np.abs(one.tone - other.tone).max() > 0.005
 
@@ -137,11 +137,11 @@ def test_no_estimator_lifts_the_floor(tmp_path, photo, monkeypatch):
     def read(estimator, views):
         years = np.eye(101)
         is_own = estimator is models.estimator
-        return Reading(
+        return Attributes(
             years[60] if is_own else (years[19] + 7 * years[27]) / 8, [1, 0], [1, 0, 0, 0]
         )
 
-    monkeypatch.setattr("agetool.jobs.wardrobe.read_person", read)
+    monkeypatch.setattr("agetool.pipeline.person_plan.estimate_person", read)
     summary = agetool.age(photo, tmp_path / "a.png", agetool.Change(by=-5), models=models)
     assert summary.files[0].people[0].note == "left alone: may be under 18"
     assert "went by the built-in estimator" in summary.notes[0]

@@ -24,7 +24,7 @@ BRIEFLY = {  # added to a training command that has the word
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch, portrait, other, album, packs, vgg, shared_cache):
+def desk(tmp_path, monkeypatch, portrait, other, photo_dataset, packs, vgg, shared_cache):
     """A folder with every file that the manual names."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "examples", "examples")
@@ -41,8 +41,8 @@ def desk(tmp_path, monkeypatch, portrait, other, album, packs, vgg, shared_cache
         ffmpeg("-i", "edit.mov", "-frames:v", 2, name)
     Path("ages.csv").write_text(re.findall(r"(?s)```csv\n(.*?)```", read("docs/archives.md"))[0])
     for name in ("photos", "actor/anna"):
-        shutil.copytree(album, name)
-    for number, path in enumerate(sorted(album.glob("*/*"))):
+        shutil.copytree(photo_dataset, name)
+    for number, path in enumerate(sorted(photo_dataset.glob("*/*"))):
         Path(f"people/{number % 10}").mkdir(parents=True, exist_ok=True)
         shutil.copy(path, f"people/{number % 10}/{number}.jpg")
     shutil.copytree(packs, "packs")

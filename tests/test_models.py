@@ -14,7 +14,7 @@ import pytest
 import torch
 from clips import write_clip
 
-from agetool.networks.store import FILES, Weights, built_in
+from agetool.networks.weight_files import FILES, Weights, built_in
 
 INSIGHTFACE = Path(__file__).parents[2] / "shared/models/det_500m.onnx"
 
@@ -83,7 +83,7 @@ def test_a_fetched_recognition_model_is_used(tmp_path, portrait, other, mirror, 
     )
     cli("models", "fetch", "--yes", "--url", f"{mirror[0]}/pack.zip")
     assert "embedding   InsightFace" in cli("models", "list").out
-    monkeypatch.setattr("agetool.faces.recognise.BuiltIn.__call__", None)
+    monkeypatch.setattr("agetool.faces.recognise.BuiltInRecogniser.__call__", None)
     assert people() == [["1a", "3a"], ["2a"]]
     cli("scan", clip, "-o", tmp_path / "x.toml", "--recogniser", built_in("mesh")).refused("112 px")
 

@@ -14,27 +14,29 @@ from safetensors.torch import load_file, save_file
 
 import agetool
 from agetool.networks.runtime import Network
-from agetool.networks.store import built_in
+from agetool.networks.weight_files import built_in
 from agetool.progress import silent
-from agetool.training.photos import faces
-from agetool.training.photos.labels import Label, ages_in, label_table
-from agetool.training.recipe import Recipe
-from agetool.training.sources import Source
+from agetool.training.data import photo_faces
+from agetool.training.data.photo_labels import Label, ages_in, label_table
+from agetool.training.data.sources import DataSource
+from agetool.training.engine.recipe import Recipe
 
 pytestmark = pytest.mark.usefixtures("shared_cache")
 SMALL = "network.latent=4", "network.atoms=3", "network.tones=6", "network.shapes=4"
 
 
 @pytest.fixture(scope="module")
-def mine(album, tmp_path_factory):
+def mine(photo_dataset, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AGETOOL_HOME", str(tmp_path_factory.getbasetemp() / "faces"))
-        return agetool.train("caae", album, tmp_path_factory.mktemp("mine"), settings=SMALL).weights
+        return agetool.train(
+            "caae", photo_dataset, tmp_path_factory.mktemp("mine"), settings=SMALL
+        ).weights
 
 
 def read(folder, **options):
-    packs, census = Source(folder, **options).read({}, True, None, None, silent)
-    return next(iter(packs)), census
+    packs, statistics = DataSource(folder, **options).read({}, True, None, None, silent)
+    return next(iter(packs)), statistics
 
 
 def test_a_folder_of_photos_gives_weights_that_work(tmp_path, mine, photo, portrait, cli):
@@ -61,10 +63,10 @@ def test_labels_come_from_names_and_folders(tmp_path, snapshot):
     }
     for number, name in enumerate([*wanted, "1987/c.jpg"]):
         snapshot(tmp_path / name, number)
-    pack, census = read(tmp_path)
+    pack, statistics = read(tmp_path)
     rows = list(zip(pack.ages.tolist(), pack.sexes, pack.races, pack.people, strict=True))
     assert all(row in rows for row in wanted.values())
-    assert census.estimated == {"age": 1, "sex": 3, "race": 4}
+    assert statistics.estimated == {"age": 1, "sex": 3, "race": 4}
 
 
 @pytest.mark.parametrize(
@@ -104,8 +106,8 @@ def test_any_text_is_an_age_or_none(text):
     assert (ages := ages_in(text)) is None or np.isfinite(ages).all()
 
 
-def test_what_is_left_out_is_named(tmp_path, album, portrait, other, wall, cli):
-    shutil.copytree(album, folder := tmp_path / "in")
+def test_what_is_left_out_is_named(tmp_path, photo_dataset, portrait, other, wall, cli):
+    shutil.copytree(photo_dataset, folder := tmp_path / "in")
     Image.open(folder / "10/photo.jpg").resize((200, 200)).save(folder / "10/copy.jpg", quality=80)
     shutil.copy(folder / "95/photo.jpg", folder / "12/conflict.jpg")
     Image.fromarray(np.hstack([portrait, other])).save(folder / "10/group.png")
@@ -129,21 +131,23 @@ def test_what_is_left_out_is_named(tmp_path, album, portrait, other, wall, cli):
         assert words in result.err
 
 
-def test_faces_are_found_once(album, monkeypatch):
-    first, _ = read(album)
-    monkeypatch.delattr(faces, "analyse_pictures")
-    assert np.array_equal(read(album)[0].meshes, first.meshes)
+def test_faces_are_found_once(photo_dataset, monkeypatch):
+    first, _ = read(photo_dataset)
+    monkeypatch.delattr(photo_faces, "analyse_pictures")
+    assert np.array_equal(read(photo_dataset)[0].meshes, first.meshes)
 
 
-def test_too_few_faces_are_refused(tmp_path, album, cli):
-    cli("train", "caae", album, "-o", tmp_path / "run", "-q").refused("Too few faces")
-    cli("train", "caae", album / "10", "-o", tmp_path / "run", "--init", "-q").refused("least is 8")
+def test_too_few_faces_are_refused(tmp_path, photo_dataset, cli):
+    cli("train", "caae", photo_dataset, "-o", tmp_path / "run", "-q").refused("Too few faces")
+    cli("train", "caae", photo_dataset / "10", "-o", tmp_path / "run", "--init", "-q").refused(
+        "least is 8"
+    )
     (tmp_path / "empty").mkdir()
     cli("train", "caae", tmp_path / "empty", "-o", tmp_path / "run", "-q").refused("no photo")
 
 
-def test_people_are_split_whole_and_train_the_matcher(tmp_path, album, cli):
-    for number, path in enumerate(sorted(album.glob("*/*"))):
+def test_people_are_split_whole_and_train_the_matcher(tmp_path, photo_dataset, cli):
+    for number, path in enumerate(sorted(photo_dataset.glob("*/*"))):
         (person := tmp_path / "in" / f"person {number % 10}").mkdir(parents=True, exist_ok=True)
         shutil.copy(path, person / f"{number}.jpg")
     pack, _ = read(tmp_path / "in", people=True)
@@ -166,10 +170,10 @@ def changes(path):
 
 
 @pytest.mark.parametrize("steps", [0, 3])
-def test_fine_tuning_on_one_age_keeps_the_others(tmp_path, album, steps):
-    shutil.copytree(album, tmp_path / "in")
+def test_fine_tuning_on_one_age_keeps_the_others(tmp_path, photo_dataset, steps):
+    shutil.copytree(photo_dataset, tmp_path / "in")
     (tmp_path / "in/ages.csv").write_text(
-        "file,age\n" + "".join(f"{p.name}/photo.jpg,90\n" for p in album.iterdir())
+        "file,age\n" + "".join(f"{p.name}/photo.jpg,90\n" for p in photo_dataset.iterdir())
     )
     small = ["batch_size=2"]
     tuned = agetool.train(
@@ -180,10 +184,10 @@ def test_fine_tuning_on_one_age_keeps_the_others(tmp_path, album, steps):
     assert not torch.equal(load_file(tuned.weights)["atoms"], load_file(built_in("caae"))["atoms"])
 
 
-def test_fine_tuning_changes_only_the_ages_shown(tmp_path, album):
-    for age in (int(path.name) for path in album.iterdir()):
+def test_fine_tuning_changes_only_the_ages_shown(tmp_path, photo_dataset):
+    for age in (int(path.name) for path in photo_dataset.iterdir()):
         if age > 45:
-            shutil.copytree(album / str(age), tmp_path / "in/actor" / str(age))
+            shutil.copytree(photo_dataset / str(age), tmp_path / "in/actor" / str(age))
     tuned = agetool.train("caae", tmp_path / "in", tmp_path / "run", init=True, people=True)
     before, after = changes(built_in("caae")), changes(tuned.weights)
     moved = (after - before).movedim(2, 0).flatten(1).norm(dim=1) / before.movedim(2, 0).flatten(
@@ -192,8 +196,10 @@ def test_fine_tuning_changes_only_the_ages_shown(tmp_path, album):
     assert moved[:5].max() < 0.03 and moved[8] > 0.1
 
 
-def test_evaluate_scores_only_unseen_faces_and_names_its_judge(tmp_path, album, mine, cli):
-    result = cli("evaluate", album, "--weights", mine.parent, "-o", tmp_path, "--judge", "plain")
+def test_evaluate_scores_only_unseen_faces_and_names_its_judge(tmp_path, photo_dataset, mine, cli):
+    result = cli(
+        "evaluate", photo_dataset, "--weights", mine.parent, "-o", tmp_path, "--judge", "plain"
+    )
     report = json.loads((tmp_path / "evaluation.json").read_text())
     assert report["all"]["faces"] == json.loads((mine.parent / "data.json").read_text())["held_out"]
     assert (
@@ -203,8 +209,8 @@ def test_evaluate_scores_only_unseen_faces_and_names_its_judge(tmp_path, album, 
     )
     assert all(word in result.out for word in ("to 70+", "female", "Doing nothing", "SSIM"))
     assert Image.open(tmp_path / "evaluation.png").width == 11 * 224
-    cli("evaluate", album, "--weights", mine, "-o", tmp_path).refused("--overwrite")
-    cli("evaluate", album, "--raw").refused("--raw")
+    cli("evaluate", photo_dataset, "--weights", mine, "-o", tmp_path).refused("--overwrite")
+    cli("evaluate", photo_dataset, "--raw").refused("--raw")
 
 
 @pytest.mark.parametrize("weights", ["built-in", "open"])
@@ -214,8 +220,10 @@ def test_the_shipped_weights_beat_doing_nothing(photo, weights):
     assert 0.3 < old["identity"] < 0.99 and 0.5 < old["ssim"] < 0.99
 
 
-def test_an_independent_judge_is_not_called_kin(tmp_path, album, photo):
-    judge = agetool.train("estimator", album, tmp_path / "run", steps=1, settings=["batch_size=2"])
+def test_an_independent_judge_is_not_called_kin(tmp_path, photo_dataset, photo):
+    judge = agetool.train(
+        "estimator", photo_dataset, tmp_path / "run", steps=1, settings=["batch_size=2"]
+    )
     report = agetool.evaluate(tmp_path, judge=judge.weights)
     assert report["all"]["faces"] == 1
     assert not report["judge"]["trained_them"] and not report["judge"]["steers_them"]
@@ -251,8 +259,10 @@ def test_any_setting_is_a_recipe_or_a_clear_error(setting):
         assert "Cannot read the recipe" in str(error)
 
 
-def test_age_folders_are_not_taken_for_people(tmp_path, album, cli):
-    cli("train", "caae", album, "-o", tmp_path, "--init", "--people", "-q").refused("like ages")
+def test_age_folders_are_not_taken_for_people(tmp_path, photo_dataset, cli):
+    cli("train", "caae", photo_dataset, "-o", tmp_path, "--init", "--people", "-q").refused(
+        "like ages"
+    )
 
 
 def test_every_mistake_in_a_table_is_named_at_once(tmp_path):

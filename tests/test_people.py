@@ -11,7 +11,7 @@ from PIL import Image
 import agetool
 from agetool import Change, Encoding
 from agetool.faces.landmarks import Placement
-from agetool.geometry import grid
+from agetool.imaging.geometry import grid
 
 OLD, LOSSLESS = Change(to=80), Encoding(lossless=True)
 FACE = np.s_[140:240, 120:210]

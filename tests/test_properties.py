@@ -6,23 +6,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agetool import AgetoolError, Change
-from agetool.ageing.plan import ADULT, plan_for
-from agetool.ageing.raster import Raster
+from agetool.ageing.plan import ADULT
+from agetool.ageing.raster import TriangleRaster
+from agetool.cast.age_floor import plan_for
 from agetool.cli.options import ages_in
-from agetool.faces.estimate import Reading
+from agetool.faces.attributes import Attributes
 from agetool.faces.landmarks import Placement
-from agetool.faces.smooth import smoothed
-from agetool.geometry import grid, transform, warp
-from agetool.networks.contracts import Framing
-from agetool.picture import TURNS, orient
-from agetool.times import Clock, Moment, Timeline, seconds_in
+from agetool.imaging.geometry import grid, transform, warp
+from agetool.imaging.picture import TURNS, orient
+from agetool.media.timeline import FrameClock, Moment, Timeline, seconds_in
+from agetool.networks.specs import Framing
+from agetool.tracking.smoothing import smoothed
 
 ages, seeds = st.floats(0, 100), st.integers(0, 2**32)
 
 
 @given(st.integers(0, 100), st.none() | ages, ages, st.floats(0, 2), st.booleans())
 def test_no_plan_goes_below_the_floor(real, claimed, number, strength, relative):
-    reading = Reading(np.eye(101)[real], np.ones(2) / 2, np.ones(4) / 4)
+    reading = Attributes(np.eye(101)[real], np.ones(2) / 2, np.ones(4) / 4)
     aim = {"by": -number} if relative else {"to": number}
     plan = plan_for(Change(**aim, source_age=claimed, strength=strength), reading)
     removed = (plan.source_age - plan.target_age) * plan.strength
@@ -31,7 +32,9 @@ def test_no_plan_goes_below_the_floor(real, claimed, number, strength, relative)
 
 
 def test_a_face_that_may_be_a_minors_is_not_de_aged():
-    reading = Reading(0.3 * np.eye(101)[16] + 0.7 * np.eye(101)[26], np.ones(2) / 2, np.ones(4) / 4)
+    reading = Attributes(
+        0.3 * np.eye(101)[16] + 0.7 * np.eye(101)[26], np.ones(2) / 2, np.ones(4) / 4
+    )
     assert not plan_for(Change(by=-2, source_age=60), reading).changes_anything
     assert plan_for(Change(by=20), reading).changes_anything
 
@@ -58,9 +61,9 @@ def test_triangles_leave_no_gap_and_interpolate_exactly(seed):
     middle = np.random.default_rng(seed).integers(1, 38, 2) / 2
     points = np.array([(-1, -1), (20, -1), (20, 20), (-1, 20), middle])
     fan = np.array([(n, (n + 1) % 4, 4) for n in range(4)])
-    painted = np.dstack([Raster(points, fan, (20, 20)).paint(axis) for axis in points.T])
+    painted = np.dstack([TriangleRaster(points, fan, (20, 20)).paint(axis) for axis in points.T])
     assert np.allclose(painted, grid((20, 20)), atol=1e-3)
-    assert not Raster(points, fan[:, ::-1], (20, 20)).paint(points[:, 0]).any()
+    assert not TriangleRaster(points, fan[:, ::-1], (20, 20)).paint(points[:, 0]).any()
 
 
 @given(seeds)
@@ -95,12 +98,12 @@ RATES = st.sampled_from(
 
 @given(RATES, st.sampled_from(":;"), st.integers(0, 2_000_000))
 def test_a_timecode_names_one_frame(rate, mark, count):
-    clock = Clock(rate, 1 / rate, f"00:00:00{mark}00")
+    clock = FrameClock(rate, 1 / rate, f"00:00:00{mark}00")
     assert clock.count_of(clock.label(count)) == count
 
 
 def test_drop_frame_timecode_skips_the_right_labels():
-    clock = Clock(Fraction(30000, 1001), Fraction(1), "00:00:00;00")
+    clock = FrameClock(Fraction(30000, 1001), Fraction(1), "00:00:00;00")
     assert [clock.label(count) for count in (1799, 1800, 17981, 17982, 107892)] == [
         "00:00:59;29", "00:01:00;02", "00:09:59;29", "00:10:00;00", "01:00:00;00",
     ]  # fmt: skip
@@ -111,6 +114,6 @@ def test_drop_frame_timecode_skips_the_right_labels():
 )
 def test_every_way_of_naming_a_frame_finds_it(rate, frame, offset, timecode):
     stamps = np.round(np.arange(3001) * 1000 / float(rate)).astype(int) + offset
-    timeline = Timeline(Clock(rate, Fraction(1, 1000), timecode), stamps)
+    timeline = Timeline(FrameClock(rate, Fraction(1, 1000), timecode), stamps)
     for typed in (f"{frame}f", timeline.timecode(frame), float(frame / rate)):
         assert timeline.frame_at(Moment.of(typed, "--start")) == frame

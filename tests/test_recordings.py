@@ -10,7 +10,7 @@ from imageio_ffmpeg import get_ffmpeg_exe
 
 import agetool
 from agetool import Change, Encoding
-from agetool.media.clip import Clip
+from agetool.media.video.clip import Clip
 
 OLD = Change(to=75)
 SOUND = "-f", "lavfi", "-i", "sine=d=0.8:r=48000", "-ac", 2

@@ -5,7 +5,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from agetool.networks.store import built_in
+from agetool.networks.weight_files import built_in
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 
 import agetool
 from agetool.jobs.archive.report import write_report
-from agetool.jobs.pools import Here
-from agetool.jobs.summary import FileSummary
+from agetool.pipeline.pools import InlinePool
+from agetool.pipeline.summary import FileSummary
 from agetool.progress import silent
 
 BROWSER = shutil.which("chromium") or shutil.which("google-chrome")
@@ -59,7 +59,7 @@ def test_the_report_shows_and_filters_the_files(tmp_path, photo, portrait, clip,
 
 def test_a_large_report_loads_one_page_at_a_time(tmp_path, page):
     files = [FileSummary.failure(Path(f"/scans/{n}.jpg"), "It is damaged.") for n in range(20_050)]
-    write_report(files, report := tmp_path / "report.html", Here(), silent)
+    write_report(files, report := tmp_path / "report.html", InlinePool(), silent)
     page.goto(report.as_uri())
     expect(page.locator("article")).to_have_count(100)
     page.locator("input").fill("200")

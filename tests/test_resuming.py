@@ -17,15 +17,15 @@ from clips import facts, ffmpeg, moved, packets, read_clip, write_clip
 
 import agetool
 from agetool import AgetoolError, Change, Encoding
-from agetool.jobs import analyse, stage
-from agetool.media.encode import Segment
+from agetool.media.video.encode import SegmentWriter
+from agetool.pipeline import analyse, compositor
 
 OLD, LOSSLESS = Change(to=75), Encoding(lossless=True)
 
 
 @pytest.fixture(autouse=True)
-def short_acts(monkeypatch):
-    monkeypatch.setattr(stage, "LONGEST_ACT", 12)
+def short_segments(monkeypatch):
+    monkeypatch.setattr(compositor, "LONGEST_SEGMENT", 12)
     monkeypatch.setattr(analyse, "SAVE_EVERY", 0)
 
 
@@ -54,8 +54,8 @@ class Stopper:
         self.at, self.steps = at, {}
 
     def __call__(self, stage, done, total):
-        self.steps.setdefault(stage, []).append(done)
-        if (stage, done) == self.at:
+        self.steps.setdefault(compositor, []).append(done)
+        if (compositor, done) == self.at:
             raise KeyboardInterrupt
 
 
@@ -100,7 +100,7 @@ def test_other_encoders_resume_to_the_same_bytes(tmp_path, take, models, codec):
 KILLED = """
 import os, pathlib, signal, sys, time, agetool
 from agetool.jobs import stage
-stage.LONGEST_ACT = 12
+stage.LONGEST_SEGMENT = 12
 def progress(name, done, total):
     if (name, done) == ("Rendering", 32):
         for _ in range(600):  # rendering runs ahead of the encoder, which may not have kept act 12
@@ -154,7 +154,7 @@ def test_a_sequence_that_was_half_in_place_is_finished(tmp_path, clip, models, m
 
 
 def test_two_runs_cannot_share_an_output(tmp_path, clip, models):
-    def second_run(stage, done, total):
+    def second_run(compositor, done, total):
         agetool.age(clip, tmp_path / "out.mp4", OLD, models=models)
 
     with pytest.raises(AgetoolError, match="Another run is writing"):
@@ -212,8 +212,8 @@ def test_a_failure_on_the_way_leaves_no_output(tmp_path, take, models, monkeypat
             raise error
         working(segment, number, *rest)
 
-    working = Segment.add
-    monkeypatch.setattr(Segment, "add", add)
+    working = SegmentWriter.add
+    monkeypatch.setattr(SegmentWriter, "add", add)
     with pytest.raises(AgetoolError, match=words):
         agetool.age(take, tmp_path / "out.mov", OLD, models=models)
     assert not list(tmp_path.glob("[!.]*"))
@@ -246,8 +246,10 @@ def test_a_damaged_frame_is_reported_and_keeps_its_place(tmp_path, take, models,
 
 
 def test_workers_render_a_cast_sheet_as_one_process_does(tmp_path, clip, models, monkeypatch):
-    monkeypatch.setattr("agetool.jobs.stage.Stage.acts", lambda self, part: [part[:3], part[3:]])
-    monkeypatch.setattr("agetool.jobs.stage.Stage.would_idle", lambda *_: True)
+    monkeypatch.setattr(
+        "agetool.pipeline.compositor.Compositor.acts", lambda self, part: [part[:3], part[3:]]
+    )
+    monkeypatch.setattr("agetool.pipeline.compositor.Compositor.would_idle", lambda *_: True)
     agetool.scan(clip, sheet := tmp_path / "cast.toml", models=models)
     sheet.write_text(sheet.read_text().replace("\n# to = ", "\nto = "))
     for jobs in (1, 2):

@@ -12,7 +12,7 @@ from clips import facts, ffmpeg, moved, read_clip
 
 import agetool
 from agetool import Change
-from agetool.media.stills.dpx import Dpx
+from agetool.media.sequences.dpx import Dpx
 
 OLD = Change(to=75)
 FAR = np.s_[:, 420:]

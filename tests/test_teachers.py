@@ -6,18 +6,18 @@ import torch
 from safetensors.torch import save_file
 from sets import write_pack
 
-from agetool.networks.contracts import ESTIMATOR, Part
 from agetool.networks.runtime import Network
-from agetool.training.batches import batches
-from agetool.training.data import Data
-from agetool.training.estimator import YEARS
-from agetool.training.packs import Pack
-from agetool.training.parser import ParserTask
-from agetool.training.part_labels import NOT_HAIR, bits
-from agetool.training.recipe import Recipe
+from agetool.networks.specs import ESTIMATOR, Part
+from agetool.training.data.dataset import TrainingData
+from agetool.training.data.packs import Pack
+from agetool.training.data.part_labels import NOT_HAIR, bits
+from agetool.training.engine.batches import batches
+from agetool.training.engine.distributed import ProcessGroup
+from agetool.training.engine.recipe import Recipe
+from agetool.training.models.estimator import YEARS
+from agetool.training.models.parser import ParserTask
+from agetool.training.models.teachers import PRETRAINED_GRID, WIDTH, Dino, EstimatorTeacher
 from agetool.training.run import TASKS, train
-from agetool.training.teachers import PRETRAINED_GRID, WIDTH, Dino, EstimatorTeacher
-from agetool.training.team import Team
 
 SMALL = {"widths": [4, 8, 8, 8, 8], "depths": [0, 0, 0, 0, 1]}
 SHORT = [
@@ -90,8 +90,8 @@ def test_a_missing_backbone_or_teacher_is_named(tmp_path, packs, cli, recipe, re
 @pytest.mark.parametrize("model", ["estimator", "parser"])
 def test_workers_make_the_same_batches(packs, model):
     recipe = Recipe(steps=3, batch_size=4, network=SMALL)
-    task = TASKS[model](recipe, Data({Pack.read(packs / "faces.npz"): 1}, packs))
-    alone, shared = (list(batches(task, recipe, range(1, 4), Team(), n)) for n in (0, 2))
+    task = TASKS[model](recipe, TrainingData({Pack.read(packs / "faces.npz"): 1}, packs))
+    alone, shared = (list(batches(task, recipe, range(1, 4), ProcessGroup(), n)) for n in (0, 2))
     assert not torch.equal(alone[0][0], alone[1][0])
     torch.testing.assert_close(alone, shared, rtol=0, atol=0)
 
@@ -102,7 +102,7 @@ def test_a_mask_of_hair_alone_teaches_nothing_else_even_without_a_face(tmp_path,
     meshes, boxes = [faces.meshes[0], np.full((468, 3), np.nan)], [np.zeros((0, 15))] * 2
     write_pack(tmp_path / "hair.npz", [faces.image(0)] * 2, meshes, [30] * 2, boxes, [mask] * 2)
     pack = Pack.read(tmp_path / "hair.npz")
-    task = ParserTask(Recipe(steps=1, network=SMALL), Data({pack: 1}, packs))
+    task = ParserTask(Recipe(steps=1, network=SMALL), TrainingData({pack: 1}, packs))
     head = task.head(pack, 1)
     assert set(np.unique(head.labels)) == {bits(Part.HAIR), NOT_HAIR}
     x, y = head.mesh[:, :2].mean(0).astype(int)

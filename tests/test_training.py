@@ -14,23 +14,23 @@ from scipy.stats import entropy
 from sets import BAND
 
 import agetool
-from agetool.ageing.artist import load_editor
-from agetool.faces.estimate import read_faces
+from agetool.faces.attributes import estimate_faces
 from agetool.faces.landmarks import filled
-from agetool.faces.likeness import Marks, likeness
-from agetool.jobs.analyse import analyse_pictures
-from agetool.networks.contracts import ESTIMATOR
+from agetool.faces.similarity import Embeddings, similarity
+from agetool.imaging.picture import Picture
 from agetool.networks.embedding import MatcherNetwork
 from agetool.networks.runtime import Network
-from agetool.networks.store import FILES, built_in
-from agetool.picture import Picture
-from agetool.training import loop
+from agetool.networks.specs import ESTIMATOR
+from agetool.networks.weight_files import FILES, built_in
+from agetool.pipeline.analyse import analyse_pictures
+from agetool.pipeline.caae_loader import load_editor
 from agetool.training import run as run_module
-from agetool.training.dssae import class_sparsity, divergence
-from agetool.training.estimator import EstimatorTask
-from agetool.training.matcher import MatcherTask
-from agetool.training.packs import Pack
-from agetool.training.recipe import Recipe, built_in_recipes
+from agetool.training.data.packs import Pack
+from agetool.training.engine import loop
+from agetool.training.engine.recipe import Recipe, built_in_recipes
+from agetool.training.models.dssae import class_sparsity, divergence
+from agetool.training.models.estimator import EstimatorTask
+from agetool.training.models.matcher import MatcherTask
 from agetool.training.run import TASKS, train
 
 TRUNK = "widths = [4, 8, 8, 8, 8]\ndepths = [0, 0, 0, 0, 1]\n"
@@ -78,7 +78,7 @@ def darkening(path, portrait, models):
     ratio = np.array(Image.open(path)).sum(2) / (portrait.sum(2) + 1e-6)
     (track,) = analyse_pictures([Picture.of_rgb(portrait)], models).tracks
     assert np.median(ratio[205:240, 140:190]) > 0.99
-    return np.median(ratio[filled((480, 360), next(track.sightings()).mesh[BAND]) == 1])
+    return np.median(ratio[filled((480, 360), next(track.observations()).mesh[BAND]) == 1])
 
 
 def test_the_caae_learns_what_age_does_in_its_data(tmp_path, packs, photo, portrait, models, cli):
@@ -99,8 +99,10 @@ def test_the_offset_and_weight_networks_learn_to_see_past_a_nuisance():
         return torch.cat([people, noise[0]], 1), torch.cat([people + 0.2, noise[1]], 1)
 
     def share_right():
-        first, second = (Marks(*(a.detach().numpy() for a in network.eval()(v))) for v in pairs())
-        return (likeness(first, second).argmax(1) == np.arange(64)).mean()
+        first, second = (
+            Embeddings(*(a.detach().numpy() for a in network.eval()(v))) for v in pairs()
+        )
+        return (similarity(first, second).argmax(1) == np.arange(64)).mean()
 
     before = share_right()
     for _ in range(200):
@@ -202,8 +204,16 @@ def test_two_processes_learn_what_one_does(tmp_path, packs):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = str(free.getsockname()[1])
-    team = "--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", port
-    torchrun = [sys.executable, "-m", "torch.distributed.run", *team, *command, "--device", "cpu"]
+    process_group = "--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", port
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        *process_group,
+        *command,
+        "--device",
+        "cpu",
+    ]
     out = subprocess.check_output(torchrun, text=True, timeout=300, cwd=tmp_path)
     assert out.count("Wrote") == 1
     start, two = (load_file(p) for p in (built_in("caae"), tmp_path / "two/caae.safetensors"))
@@ -261,7 +271,7 @@ def test_the_papers_dssae_learns_age_bands_from_pixels(tmp_path, packs):
     trained = train("dssae", packs / "faces.npz", tmp_path, "dssae-paper", settings=small)
     pack = Pack.read(packs / "faces.npz")
     crops = np.stack([pack.crop(row, ESTIMATOR) for row in (7, 35)])
-    young, old = read_faces(Network("estimator", trained.weights), crops)
+    young, old = estimate_faces(Network("estimator", trained.weights), crops)
     assert young.age + 20 < old.age
 
 

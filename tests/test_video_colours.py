@@ -7,8 +7,8 @@ from clips import ffmpeg
 
 import agetool
 from agetool import Change, Encoding
-from agetool.media.clip import Clip
-from agetool.media.drawing import as_shown
+from agetool.media.auxiliary import as_shown
+from agetool.media.video.clip import Clip
 
 PATCHES = np.array([(24, 24, 24), (230, 230, 230), (200, 40, 40), (40, 180, 60), (50, 70, 210)])
 WEIGHTS = {1: (0.2126, 0.0722), 5: (0.299, 0.114), 6: (0.299, 0.114), 9: (0.2627, 0.0593)}
@@ -124,7 +124,7 @@ def test_colours_that_would_be_misread_are_refused(tmp_path, clip, cli):
     # Dolby Vision's record takes the place of boxes that nothing needs.
     start = data.rindex(b"fiel") - 4  # x265 names the word in its settings too
     end = data.index(b"stts") - 4
-    record = b"dvcC\1\0" + (5 << 9 | 6 << 3 | 0b101).to_bytes(2)
-    record = ((end - start).to_bytes(4) + record).ljust(end - start, b"\0")
-    plain.write_bytes(data[:start] + record + data[end:])
+    store = b"dvcC\1\0" + (5 << 9 | 6 << 3 | 0b101).to_bytes(2)
+    store = ((end - start).to_bytes(4) + store).ljust(end - start, b"\0")
+    plain.write_bytes(data[:start] + store + data[end:])
     cli("age", plain, *command).refused("Dolby Vision profile 5")

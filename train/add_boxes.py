@@ -9,7 +9,7 @@ import onnxruntime
 from insightface.model_zoo.scrfd import SCRFD
 
 from agetool.faces.landmarks import five_points
-from agetool.training.packs import Pack, add_to_pack
+from agetool.training.data.packs import Pack, add_to_pack
 
 
 def find_boxes(teacher: SCRFD, rgb: np.ndarray, side: int) -> np.ndarray:

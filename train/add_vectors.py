@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from agetool.faces.arcface import ArcFace
-from agetool.picture import Picture
-from agetool.training.packs import Pack, add_to_pack
+from agetool.imaging.picture import Picture
+from agetool.training.data.packs import Pack, add_to_pack
 
 
 def main() -> None:

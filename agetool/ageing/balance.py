@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from agetool.ageing.edit import Edit
+from agetool.ageing.head_state import HeadState, update_heads
 from agetool.ageing.layout import Layout
 from agetool.ageing.plan import ADULT, Plan
 from agetool.ageing.render import Renderer
-from agetool.ageing.watch import Watcher, watch
-from agetool.faces.estimate import read_faces
+from agetool.faces.attributes import estimate_faces
 from agetool.faces.landmarks import Placement
-from agetool.faces.track import Sighting
+from agetool.faces.observation import Observation
 from agetool.faces.views import View
-from agetool.networks.contracts import ESTIMATOR
+from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network
-from agetool.picture import Picture
+from agetool.networks.specs import ESTIMATOR
 
 NOISE = 8  # years; a smaller miss says more about the estimator than about the edit
 LEAST, MOST = 0.87, 1.38  # past these, an edit vanishes or looks drawn on
@@ -32,13 +32,15 @@ def balanced(
     if not wanted or min(plan.source_age, plan.target_age) < ADULT:
         return edit
     before, after = Picture.of_rgb(view.head), Picture.of_rgb(view.head)
-    sighting = Sighting(view.mesh, 1, 1)
-    Renderer(edit, layout).render(after, sighting, watch(parser, after, [(Watcher(), sighting)])[0])
+    observation = Observation(view.mesh, 1, 1)
+    Renderer(edit, layout).render(
+        after, observation, update_heads(parser, after, [(HeadState(), observation)])[0]
+    )
     to_view = Placement.of(view.mesh).crop_to_frame(ESTIMATOR)
     crops = np.stack(
         [p.rgb(to_view, (ESTIMATOR.pixels, ESTIMATOR.pixels)) for p in (before, after)]
     )
-    was, now = (reading.age for reading in read_faces(estimator, crops))
+    was, now = (reading.age for reading in estimate_faces(estimator, crops))
     shown = max((now - was) * np.sign(wanted), 0)
     gain = float(np.clip((abs(wanted) + NOISE) / (shown + NOISE), LEAST, MOST))
     own_lines = np.maximum(edit.own_lines * gain, -1)

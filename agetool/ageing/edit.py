@@ -12,10 +12,10 @@ from agetool.ageing.layout import DETAIL_SIZE, FEATURES, TONE_SIZE, Layout
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import Skin
 from agetool.ageing.weathering import Weather
-from agetool.arrays import Array, library, to_device, to_numpy
 from agetool.faces.views import View
-from agetool.filters import positive
-from agetool.geometry import blur, ramp
+from agetool.imaging.filters import positive
+from agetool.imaging.geometry import blur, ramp
+from agetool.networks.arrays import Array, library, to_device, to_numpy
 from agetool.networks.caae import Caae, Condition
 
 GROWN_UP = 25  # years; from here on a face ages, and before it a face grows

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agetool.ageing.head import Head, once_a_parse
+from agetool.ageing.head import HeadCrop, cached_per_parse
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import BLACK
-from agetool.geometry import ramp
-from agetool.networks.contracts import Part
+from agetool.imaging.geometry import ramp
+from agetool.networks.specs import Part
 
 
 def usual_grey(age: float) -> float:
@@ -38,26 +38,26 @@ class Greying:
             return cls(gained=strength * (after - before) / max(1 - before, 1e-6))
         return cls(lost=strength * (1 - after / before))
 
-    def settled(self, head: Head) -> Greying:
+    def settled(self, head: HeadCrop) -> Greying:
         if self.wanted is None:
             return self
         return self._between(grey_now(head), self.wanted, self.strength)
 
 
-@once_a_parse
-def mean_colour(head: Head) -> np.ndarray:
+@cached_per_parse
+def mean_colour(head: HeadCrop) -> np.ndarray:
     weights = head[Part.HAIR] ** 2 + 1e-9
     return np.tensordot(weights, head.ycc, 2) / weights.sum()
 
 
-def grey_now(head: Head) -> float:
+def grey_now(head: HeadCrop) -> float:
     """Hair is grey if it is pale and has no more colour than the light. Blond has more."""
     mean = mean_colour(head)
     colour = np.hypot(*(mean[1:] / (mean[0] + BLACK) - head.light.tint))
     return float(ramp(colour, 0.17, 0.08) * ramp(mean[0] / head.light.white, 0.2, 0.6))
 
 
-def redness(head: Head) -> np.ndarray:
+def redness(head: HeadCrop) -> np.ndarray:
     """Return each cell's redness over the skin's."""
     redness = head.ycc[..., 2] / (np.abs(head.luma) + BLACK)
     return (redness + 0.01) / (abs(np.average(redness, weights=head[Part.SKIN] ** 2 + 1e-6)) + 0.01)

@@ -3,15 +3,15 @@
 import cv2
 import numpy as np
 
-from agetool.ageing.dye import darken, relight
 from agetool.ageing.greying import Greying, grey_now, mean_colour, redness
-from agetool.ageing.head import Area, Box, Head, once_a_parse
-from agetool.ageing.matte import Matte
+from agetool.ageing.head import Area, Box, HeadCrop, cached_per_parse
+from agetool.ageing.matte import HairMatte
+from agetool.ageing.recolour import darken, relight
 from agetool.ageing.strands import strands
-from agetool.filters import filtered, gaussian, positive
-from agetool.geometry import blur, grid, mean_under, ramp
-from agetool.networks.contracts import HEAD, Part
-from agetool.windows import Window
+from agetool.imaging.filters import filtered, gaussian, positive
+from agetool.imaging.geometry import blur, grid, mean_under, ramp
+from agetool.imaging.windows import Window
+from agetool.networks.specs import HEAD, Part
 
 _PLACES = np.abs((grid((HEAD.pixels,) * 2) + 0.5) / HEAD.pixels * 2 - 1)
 REACH = ramp(_PLACES[..., 0], 0.86, 0.72) * ramp(_PLACES[..., 1], 1.0, 0.85)
@@ -20,12 +20,12 @@ SEVEN = np.full(7, 1 / 7, np.float32)
 DARK_HAIR = 0.34  # the luma of hair that has its colour back, as a share of white hair's
 
 
-@once_a_parse
-def scalp_box(whole: Head) -> Box:
+@cached_per_parse
+def scalp_box(whole: HeadCrop) -> Box:
     return whole.box_around(whole[Part.HAIR] * REACH > 0.15, margin=6)
 
 
-def _outline_seen(head: Head) -> np.ndarray:
+def _outline_seen(head: HeadCrop) -> np.ndarray:
     """Return 0 near where hair is lost against its background, so that its edge is a guess."""
     size = max(head.ycc.shape[1] // 4, 1), max(head.ycc.shape[0] // 4, 1)
     layers = head.ycc, head[Part.HAIR], head[Part.BACKGROUND]
@@ -37,8 +37,8 @@ def _outline_seen(head: Head) -> np.ndarray:
     return cv2.resize(ramp(lost, 0.85, 0.2), head.ycc.shape[1::-1])
 
 
-@once_a_parse
-def _coverage(head: Head, darkening: bool) -> tuple[Matte, np.ndarray]:
+@cached_per_parse
+def _coverage(head: HeadCrop, darkening: bool) -> tuple[HairMatte, np.ndarray]:
     """Return the hair's matte, and a grid that limits it."""
     hair, flesh = head[Part.HAIR], head[FLESH]
     if darkening:  # the parser takes thin white hair for skin
@@ -53,10 +53,12 @@ def _coverage(head: Head, darkening: bool) -> tuple[Matte, np.ndarray]:
     if darkening:  # scalp shows through sparse hair, where dark paint would look like a cap
         gate *= ramp(blur(hair, 3), 0.0, 0.85)
     gate[[0, -1]] = gate[:, [0, -1]] = 0
-    return Matte(head.ycc, hair), gate
+    return HairMatte(head.ycc, hair), gate
 
 
-def recolour_scalp(windows: list[Window], head: Head, greying: Greying, presence: float) -> Area:
+def recolour_scalp(
+    windows: list[Window], head: HeadCrop, greying: Greying, presence: float
+) -> Area:
     """`head` is the scalp's box, and the windows are around it."""
     matte, gate = _coverage(head, greying.lost > 0)
     luma = head.reduced(windows[0])
@@ -71,8 +73,8 @@ def recolour_scalp(windows: list[Window], head: Head, greying: Greying, presence
     return head.box, gate
 
 
-@once_a_parse
-def _shading(head: Head) -> tuple[np.ndarray, ...]:
+@cached_per_parse
+def _shading(head: HeadCrop) -> tuple[np.ndarray, ...]:
     """Return grids of the hair's luma now, its luma when white, and its distance from the skin."""
     white, mean = head.light.white, max(float(mean_colour(head)[0]), 0)
     weights = np.square(np.square(head[Part.HAIR])) + 1e-6
@@ -87,7 +89,9 @@ def _shading(head: Head) -> tuple[np.ndarray, ...]:
     return own, level, ramp(blur(head[FLESH], 3), 0.55, 0.03)
 
 
-def _greyed(luma: Window, head: Head, cover: np.ndarray, gained: float) -> tuple[np.ndarray, ...]:
+def _greyed(
+    luma: Window, head: HeadCrop, cover: np.ndarray, gained: float
+) -> tuple[np.ndarray, ...]:
     """Return the luma to add, the contrast to add to finer detail, and the colour to take out."""
     own, level, apart = luma.spread(head.to_frame, *_shading(head), grain=2)
     locks = gaussian(luma.values, max(0.4 * head.cell(luma), 0.7))

@@ -10,16 +10,16 @@ import numpy as np
 
 from agetool.ageing.light import Light
 from agetool.faces.parse import Parts
-from agetool.geometry import blur, ramp, scale_of, shift
-from agetool.networks.contracts import HEAD, Part
-from agetool.windows import Patch, Window
+from agetool.imaging.geometry import blur, ramp, scale_of, shift
+from agetool.imaging.windows import Patch, Window
+from agetool.networks.specs import HEAD, Part
 
 Box = tuple[slice, slice] | None  # rows and columns of a grid
 Area = tuple[tuple[slice, slice], np.ndarray]  # a box of the head crop, and an edit's strength
 
 
 @dataclass(frozen=True)
-class Head:
+class HeadCrop:
     """The head crop, or a box cut from it."""
 
     ycc: np.ndarray  # (height, width, 3) float32
@@ -31,9 +31,9 @@ class Head:
     box: tuple[slice, slice] = (slice(0, HEAD.pixels), slice(0, HEAD.pixels))
     memo: dict[tuple, Any] = field(default_factory=dict)
 
-    def within(self, box: tuple[slice, slice]) -> Head:
+    def within(self, box: tuple[slice, slice]) -> HeadCrop:
         to_frame = self.to_frame @ shift(box[1].start, box[0].start)
-        return Head(
+        return HeadCrop(
             self.ycc[box], self.parts, self.light, to_frame, self.mesh, self.pose, box, self.memo
         )
 
@@ -68,13 +68,13 @@ class Head:
         return np.ascontiguousarray(self.ycc[..., 0])
 
 
-def once_a_parse[**Options, Result](
-    work: Callable[Concatenate[Head, Options], Result],
-) -> Callable[Concatenate[Head, Options], Result]:
+def cached_per_parse[**Options, Result](
+    work: Callable[Concatenate[HeadCrop, Options], Result],
+) -> Callable[Concatenate[HeadCrop, Options], Result]:
     """Remember work on a head's grids, which stay the same while the head only moves."""
 
     @wraps(work)
-    def remembered(head: Head, /, *args: Options.args, **kwargs: Options.kwargs) -> Result:
+    def remembered(head: HeadCrop, /, *args: Options.args, **kwargs: Options.kwargs) -> Result:
         key = (
             work,
             head.box[0].start,
@@ -90,8 +90,8 @@ def once_a_parse[**Options, Result](
     return remembered
 
 
-@once_a_parse
-def unhidden(head: Head, margin: int) -> np.ndarray:
+@cached_per_parse
+def unhidden(head: HeadCrop, margin: int) -> np.ndarray:
     """Return 0 on and around whatever may be in front of the head. `margin` is in cells."""
     front = cv2.dilate(ramp(head[Part.OCCLUDER], 0.04, 0.25), np.ones((margin, margin)))
     return ramp(blur(front, margin / 4), 0.8, 0.05)

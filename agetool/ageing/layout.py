@@ -9,10 +9,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from agetool.ageing.raster import Raster
+from agetool.ageing.raster import TriangleRaster
 from agetool.faces import landmarks
 from agetool.faces.landmarks import OVAL, Placement, head_axes
-from agetool.networks.contracts import POINTS
+from agetool.networks.specs import POINTS
 
 TONE_SIZE = (144, 192)  # width and height of the maps that averages of faces can fill
 DETAIL_SIZE = (576, 768)
@@ -53,7 +53,7 @@ class Layout:
     def __init__(self, points: np.ndarray, triangles: np.ndarray) -> None:
         self.points = points  # (extended points, 2), skin coordinates
         self.triangles = triangles  # (n, 3), clockwise
-        self._rasters: dict[tuple[int, int], Raster] = {}
+        self._rasters: dict[tuple[int, int], TriangleRaster] = {}
 
     def pixels(self, size: tuple[int, int]) -> np.ndarray:
         return self.points * np.array(size, np.float32) - 0.5
@@ -71,7 +71,7 @@ class Layout:
     def locate(self, mesh: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Return where each pixel of a map lies in the picture that `mesh` is on."""
         if size not in self._rasters:
-            self._rasters[size] = Raster(self.pixels(size), self.triangles, size)
+            self._rasters[size] = TriangleRaster(self.pixels(size), self.triangles, size)
         return cv2.merge(list(map(self._rasters[size].paint, extended(mesh).T[:2])))
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from agetool.ageing.skin import BLACK
 from agetool.faces.landmarks import LEFT_EYE, RIGHT_EYE, Placement
-from agetool.geometry import blur, ramp, shift, transform
-from agetool.networks.contracts import Framing
-from agetool.picture import Picture
+from agetool.imaging.geometry import blur, ramp, shift, transform
+from agetool.imaging.picture import Picture
+from agetool.networks.specs import Framing
 
 EYES = Framing(pixels=300, span=1.0)
 EYES_SIZE = (220, 72)

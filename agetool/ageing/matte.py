@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from agetool.filters import positive
-from agetool.geometry import blur, ramp
-from agetool.windows import Window
+from agetool.imaging.filters import positive
+from agetool.imaging.geometry import blur, ramp
+from agetool.imaging.windows import Window
 
 REACH = 2.4  # of each local fit, in pairs of cells
 NOISE = np.diag([0.05, 0.011, 0.011]).astype(np.float32) ** 2  # differences that prove nothing
@@ -40,7 +40,7 @@ def _local_fits(ycc: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return cv2.resize(cv2.merge([base, *slopes]), mask.shape[::-1])
 
 
-class Matte:
+class HairMatte:
     def __init__(self, ycc: np.ndarray, mask: np.ndarray) -> None:
         """Both are grids of one size."""
         base, *slopes = cv2.split(_local_fits(ycc, mask))

@@ -11,10 +11,10 @@ from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout, sample
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import levelled, tone_of
 from agetool.faces.landmarks import Placement
-from agetool.geometry import blur, ramp, transform, warp
+from agetool.imaging.geometry import blur, ramp, transform, warp
 from agetool.networks.blocks import from_bytes
-from agetool.networks.contracts import POINTS, PORTRAIT
 from agetool.networks.paper_caae import PaperCaae, soft_groups
+from agetool.networks.specs import POINTS, PORTRAIT
 
 SIZE = (PORTRAIT.pixels, PORTRAIT.pixels)
 LIMITS = np.array([0.25, 0.02, 0.02], np.float32)  # of a change in tone

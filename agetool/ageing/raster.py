@@ -18,7 +18,7 @@ def _runs(starts: np.ndarray, ends: np.ndarray, limit: int) -> tuple[np.ndarray,
     return np.arange(len(owners)) + np.repeat(first - np.cumsum(counts) + counts, counts), owners
 
 
-class Raster:
+class TriangleRaster:
     """Later triangles cover earlier ones. Anticlockwise ones face away, and are left out."""
 
     def __init__(

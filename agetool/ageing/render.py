@@ -8,21 +8,21 @@ import cv2
 import numpy as np
 
 from agetool.ageing.edit import Edit
+from agetool.ageing.existing_lines import deepened_lines, whole_lines
+from agetool.ageing.facial_hair import facial_hair_box, recolour_facial_hair
 from agetool.ageing.hair import recolour_scalp, scalp_box
-from agetool.ageing.head import Area, Box, Head, once_a_parse, unhidden
+from agetool.ageing.head import Area, Box, HeadCrop, cached_per_parse, unhidden
 from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout
 from agetool.ageing.light import Light
-from agetool.ageing.relief import deepened_lines, whole_lines
 from agetool.ageing.skin import BARE, BLACK
-from agetool.ageing.surface import STRETCH, Surface
-from agetool.ageing.whiskers import recolour_whiskers, whiskers_box
+from agetool.ageing.uv_map import STRETCH, UvMap
 from agetool.faces.landmarks import CHIN, TOP, turn_of
-from agetool.faces.track import Sighting
-from agetool.filters import displaced, positive, resize
-from agetool.geometry import blur, mean_under, ramp
-from agetool.networks.contracts import HEAD, Part
-from agetool.picture import Picture
-from agetool.windows import Window, within
+from agetool.faces.observation import Observation
+from agetool.imaging.filters import displaced, positive, resize
+from agetool.imaging.geometry import blur, mean_under, ramp
+from agetool.imaging.picture import Picture
+from agetool.imaging.windows import Window, within
+from agetool.networks.specs import HEAD, Part
 
 CREASE_WARMTH = 0.25, 0.45  # light that scatters in a crease comes out redder
 SLIGHT = 0.004  # of a weight, or of a cell
@@ -49,24 +49,28 @@ class Renderer:
         return held[2]
 
     def render(
-        self, picture: Picture, sighting: Sighting, head: Head, matte: Picture | None = None
+        self,
+        picture: Picture,
+        observation: Observation,
+        head: HeadCrop,
+        matte: Picture | None = None,
     ) -> None:
         """Edit `picture` in place, and whiten `matte` wherever that may change it."""
         greying, jobs = self._edit.greying.settled(head), list[tuple[Any, Callable, Any, float]]()
         turned = 1 - 0.6 * ramp(float(turn_of(head.mesh)), 45, 80)
-        amount = sighting.presence * sighting.sureness * turned
+        amount = observation.presence * observation.confidence * turned
         if greying.gained or greying.lost:
-            jobs.append((scalp_box(head), recolour_scalp, greying, sighting.presence))
-            jobs.append((whiskers_box(head), recolour_whiskers, greying, amount))
+            jobs.append((scalp_box(head), recolour_scalp, greying, observation.presence))
+            jobs.append((facial_hair_box(head), recolour_facial_hair, greying, amount))
         if amount:
             share = round(amount * STEPS) / STEPS
-            surface = self._hold(
+            uv_map = self._hold(
                 "surface",
                 head.pose,
                 share,
-                lambda: Surface(self._layout, head.pose, self._edit.shape * share),
+                lambda: UvMap(self._layout, head.pose, self._edit.shape * share),
             )
-            jobs.append((surface.box, self._age_skin, surface, amount))
+            jobs.append((uv_map.box, self._age_skin, uv_map, amount))
         if not (jobs := [job for job in jobs if job[0] and job[3]]):
             return
         rows, columns = (
@@ -81,11 +85,11 @@ class Renderer:
         if matte:
             _paint(matte, head, areas)
 
-    def _dressed(self, surface: Surface, head: Head) -> tuple[list[np.ndarray], Box, Box]:
+    def _dressed(self, uv_map: UvMap, head: HeadCrop) -> tuple[list[np.ndarray], Box, Box]:
         """Return the surface's grids less what hides the skin, and the boxes to move and shade."""
-        x, y = _steadied(surface.movement, head)
-        weight = surface.weight * displaced(_visible_skin(head), -x, -y, False)
-        across, down = (p * n - 0.5 for p, n in zip(surface.places, TONE_SIZE, strict=True))
+        x, y = _steadied(uv_map.movement, head)
+        weight = uv_map.weight * displaced(_visible_skin(head), -x, -y, False)
+        across, down = (p * n - 0.5 for p, n in zip(uv_map.places, TONE_SIZE, strict=True))
         *tints, own = (
             layer * weight
             for layer in cv2.split(cv2.remap(self._coarse, across, down, cv2.INTER_LINEAR))
@@ -95,13 +99,15 @@ class Renderer:
             head.box_around(mask, STRETCH + 1)
             for mask in (abs(x) + abs(y) > SLIGHT, weight > SLIGHT)
         )
-        return [x, y, *surface.places, weight, own, *tints], next(boxes), next(boxes)
+        return [x, y, *uv_map.places, weight, own, *tints], next(boxes), next(boxes)
 
-    def _age_skin(self, windows: list[Window], head: Head, surface: Surface, amount: float) -> Area:
+    def _age_skin(
+        self, windows: list[Window], head: HeadCrop, uv_map: UvMap, amount: float
+    ) -> Area:
         grids, moved, shaded = self._hold(
-            "grids", head.memo, surface, lambda: self._dressed(surface, head)
+            "grids", head.memo, uv_map, lambda: self._dressed(uv_map, head)
         )
-        x, y, across, down, *strengths = surface.stretched(grids, head.mesh)
+        x, y, across, down, *strengths = uv_map.stretched(grids, head.mesh)
         strengths = [layer * amount for layer in strengths] if amount < 1 else strengths
         if moved and (own := within(windows, head.patch_of(moved))):
             _move(own, head.to_frame, x, y)
@@ -122,7 +128,7 @@ class Renderer:
     def _shade(
         self,
         windows: list[Window],
-        head: Head,
+        head: HeadCrop,
         across: np.ndarray,
         down: np.ndarray,
         weight: np.ndarray,
@@ -170,7 +176,7 @@ class Renderer:
                 chroma.values += chroma.values * change * follows + colour * level
 
 
-def _paint(matte: Picture, head: Head, areas: list[Area]) -> None:
+def _paint(matte: Picture, head: HeadCrop, areas: list[Area]) -> None:
     """The matte is solid over the whole edit and soft outside it, so it can key the result back."""
     touched = np.zeros((HEAD.pixels, HEAD.pixels), np.float32)
     for box, strength in areas:
@@ -182,14 +188,14 @@ def _paint(matte: Picture, head: Head, areas: list[Area]) -> None:
             window.values[:] = np.maximum(window.values, window.spread(head.to_frame, touched)[0])
 
 
-@once_a_parse
-def _ceiling(head: Head, headroom: float) -> np.ndarray:
+@cached_per_parse
+def _ceiling(head: HeadCrop, headroom: float) -> np.ndarray:
     skin = mean_under(head.luma, head[Part.SKIN] ** 2 + 1e-4, 7)
     return np.minimum(skin + (headroom - 1) * np.maximum(skin, 0.45), 0.92)
 
 
-@once_a_parse
-def _visible_skin(head: Head) -> np.ndarray:
+@cached_per_parse
+def _visible_skin(head: HeadCrop) -> np.ndarray:
     luma = head.luma
     skin = head[BARE]
     # The parser marks lenses and frame alike. A lens is as bright as the skin around.
@@ -202,7 +208,7 @@ def _visible_skin(head: Head) -> np.ndarray:
     return whole * (1 - 0.6 * hairy) * (1 - glasses * (1 - 0.8 * lens))
 
 
-def _steadied(movement: Sequence[np.ndarray], head: Head) -> list[np.ndarray]:
+def _steadied(movement: Sequence[np.ndarray], head: HeadCrop) -> list[np.ndarray]:
     """Keep spectacle frames straight, and leave whatever is in front of the face where it is."""
     glasses, free = _rigid(head), unhidden(head, 11).copy()
     if glasses.max() > 0.05:
@@ -211,8 +217,8 @@ def _steadied(movement: Sequence[np.ndarray], head: Head) -> list[np.ndarray]:
     return [axis * free for axis in movement]
 
 
-@once_a_parse
-def _rigid(head: Head) -> np.ndarray:
+@cached_per_parse
+def _rigid(head: HeadCrop) -> np.ndarray:
     return (blur(head[Part.GLASSES], 2) * 2.5).clip(0, 1)
 
 

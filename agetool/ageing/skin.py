@@ -8,9 +8,9 @@ import numpy as np
 from agetool.ageing.layout import TONE_SIZE, Layout, sample
 from agetool.faces.landmarks import Placement
 from agetool.faces.parse import Parts
-from agetool.geometry import ramp, transform
-from agetool.networks.contracts import HEAD, Part
-from agetool.picture import rgb_to_ycc
+from agetool.imaging.geometry import ramp, transform
+from agetool.imaging.picture import rgb_to_ycc
+from agetool.networks.specs import HEAD, Part
 
 BLACK = 0.06  # added to luma before dividing by it, so that noise in shadows stays small
 BARE = (Part.SKIN, Part.NECK, Part.EYES_AND_MOUTH)

@@ -6,10 +6,10 @@ from functools import cache
 import cv2
 import numpy as np
 
-from agetool.ageing.head import Head, once_a_parse
-from agetool.geometry import blur, scaling
-from agetool.networks.contracts import HEAD, Part
-from agetool.windows import Window
+from agetool.ageing.head import HeadCrop, cached_per_parse
+from agetool.imaging.geometry import blur, scaling
+from agetool.imaging.windows import Window
+from agetool.networks.specs import HEAD, Part
 
 ANGLES = np.arange(6) * np.pi / 6
 ZOOM = 2  # pixels of the streaks to a cell of the head crop
@@ -28,8 +28,8 @@ def _streaks() -> np.ndarray:
     return (streaks / streaks.std()).astype(np.float32)
 
 
-@once_a_parse
-def _combed(head: Head) -> np.ndarray:
+@cached_per_parse
+def _combed(head: HeadCrop) -> np.ndarray:
     hair = head[Part.HAIR]
     shading = np.sqrt(np.abs(head.luma) + 0.01) * hair + 0.3 * hair
     dx, dy = (cv2.resize(cv2.Sobel(shading, -1, n, 1 - n), None, fx=0.5, fy=0.5) for n in (1, 0))
@@ -49,12 +49,12 @@ def _combed(head: Head) -> np.ndarray:
     return total
 
 
-@once_a_parse
-def _softened(head: Head, sigma: float) -> np.ndarray:
+@cached_per_parse
+def _softened(head: HeadCrop, sigma: float) -> np.ndarray:
     return blur(_combed(head), sigma) if sigma > 0.55 else _combed(head)
 
 
-def strands(head: Head, window: Window) -> np.ndarray:
+def strands(head: HeadCrop, window: Window) -> np.ndarray:
     """Return noise of unit spread over `window`, running as the locks and the hair's outline do."""
     softness = max(head.light.blur_across, head.light.blur_down) * ZOOM * HEAD.pixels / HEAD.span
     total = _softened(head, round(max(softness, 0.5 * ZOOM / head.cell(window)), 1))

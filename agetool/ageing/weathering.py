@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from agetool.ageing.layout import DETAIL_SIZE
-from agetool.filters import displaced
-from agetool.geometry import blur, ramp
+from agetool.imaging.filters import displaced
+from agetool.imaging.geometry import blur, ramp
 
 CREASING = 3.6
 DEEPEST_CREASE = 0.2  # in log luma

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from agetool.ageing.plan import Change
-from agetool.cast.saved import SavedPerson
-from agetool.faces.track import Track
+from agetool.cast.change import Change
+from agetool.cast.saved_person import SavedPerson
+from agetool.tracking.track import Track
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from agetool.ageing.plan import LARGEST_SEED, STRONGEST, Change
+from agetool.cast.change import LARGEST_SEED, STRONGEST, Change
 from agetool.cast.role import Role
-from agetool.cast.saved import SavedPerson
-from agetool.cast.table import Table
+from agetool.cast.saved_person import SavedPerson
+from agetool.cast.toml_table import TomlTable
 from agetool.errors import AgetoolError, nearest
-from agetool.faces.analysis import Analysis
 from agetool.faces.landmarks import Placement
-from agetool.faces.track import Track
-from agetool.networks.contracts import OLDEST, RACES, SEXES
-from agetool.times import Moment
+from agetool.media.timeline import Moment
+from agetool.networks.specs import OLDEST, RACES, SEXES
+from agetool.tracking.analysis import Analysis
+from agetool.tracking.track import Track
 
 SHEET_VERSION = 1
 LARGEST = 2**24  # bytes; a feature film's sheet is under a hundredth of this
@@ -40,7 +40,7 @@ class PlacedFace:
     where: str  # in the sheet, for errors
 
 
-class Sheet:
+class CastSheet:
     def __init__(self, path: Path) -> None:
         """Finds every mistake that can be found without the footage."""
         self.path, top = path, _read(path)
@@ -66,7 +66,7 @@ class Sheet:
 
     def __reduce__(self) -> tuple:
         """A worker reads the sheet for itself."""
-        return Sheet, (self.path.absolute(),)
+        return CastSheet, (self.path.absolute(),)
 
     def named(self, typed: str, where: str) -> str:
         """Return the sheet's spelling of a person's name."""
@@ -106,7 +106,7 @@ class Sheet:
     def _by_name(self) -> dict[str, Track]:
         return {track.name: track for track in self.analysis.tracks}
 
-    def _tracks(self, person: Table) -> list[Track]:
+    def _tracks(self, person: TomlTable) -> list[Track]:
         found = []
         for entry in person.entries("tracks"):
             if isinstance(entry, dict):
@@ -124,7 +124,7 @@ class Sheet:
                 found += [self._track(name, person) for name in re.findall(r"[^\s,;]+", str(entry))]
         return found
 
-    def _track(self, name: str, person: Table) -> Track:
+    def _track(self, name: str, person: TomlTable) -> Track:
         if name.lower() not in self._by_name:
             hint = (
                 f"Did you mean {nearest(name, self._by_name)}?" if self._by_name else "Take it out."
@@ -145,7 +145,7 @@ class Sheet:
                         f"{second}. Keep it in one place."
                     )
 
-    def _placed(self, owner: str, person: Table, entry: Any) -> PlacedFace:
+    def _placed(self, owner: str, person: TomlTable, entry: Any) -> PlacedFace:
         face = person.inner("faces", entry, FACE_KEYS)
         if not (at := face.moment("at")):
             raise face.mistake("at", "Give the time at which the face is first missed.")
@@ -177,7 +177,7 @@ class Sheet:
             settings["to"] = ages[0][1] if ages else person.number("to", 0, OLDEST)
         return replace(role, change=Change(**settings), ages=ages, during=self._during(person))
 
-    def _ages(self, person: Table) -> list[tuple[int, float]]:
+    def _ages(self, person: TomlTable) -> list[tuple[int, float]]:
         keyed, ages = person.table("ages"), dict[int, float]()
         for time, age in keyed.content.items():
             if isinstance(age, dict):  # TOML reads a bare 1.5 as two keys
@@ -191,7 +191,7 @@ class Sheet:
             )
         return sorted(ages.items())
 
-    def _during(self, person: Table) -> list[range]:
+    def _during(self, person: TomlTable) -> list[range]:
         pairs = person.entries("during")
         if pairs and not isinstance(pairs[0], list):
             pairs = [pairs]
@@ -210,7 +210,7 @@ class Sheet:
         return merged
 
 
-def _read(path: Path) -> Table:
+def _read(path: Path) -> TomlTable:
     try:
         with path.open("rb") as file:
             if len(data := file.read(LARGEST + 1)) > LARGEST:
@@ -227,13 +227,13 @@ def _read(path: Path) -> Table:
         ) from error
     if isinstance(version := content.get("version"), int) and version > SHEET_VERSION:
         raise AgetoolError(f"{path} is from a newer agetool. Upgrade to use it.")
-    top = Table(content, str(path), keys=SHEET_KEYS)
+    top = TomlTable(content, str(path), keys=SHEET_KEYS)
     if str(top.content.get("version")) != str(SHEET_VERSION):
         raise top.mistake("version", "Start from a sheet that `agetool scan` wrote.")
     return top
 
 
-def _settings(person: Table) -> dict[str, Any]:
+def _settings(person: TomlTable) -> dict[str, Any]:
     """Return all of a `Change`'s arguments but its target."""
     settings: dict[str, Any] = {}
     for key, words in (("sex", SEXES), ("race", RACES)):

@@ -5,9 +5,9 @@ import sys
 
 import typer
 
-from agetool import process
 from agetool.cli import age, doctor, evaluate, models, preview, scan, train
 from agetool.errors import AgetoolError
+from agetool.pipeline import process
 
 app = typer.Typer(
     help="Make the faces in film footage and photos older or younger.\n\n"
@@ -38,7 +38,7 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
     except (ImportError, MemoryError) as error:
-        from agetool.jobs.doctor import explained
+        from agetool.install.doctor import explained
 
         print(f"Error: {explained(error)}", file=sys.stderr)
         sys.exit(1)

@@ -11,8 +11,8 @@ from typer import Argument, Exit, Option
 
 import agetool
 from agetool.cli import options
-from agetool.cli.bars import shown
-from agetool.cli.words import MOST_LISTED, Tally, described
+from agetool.cli.progress_bars import shown
+from agetool.cli.summary_text import MOST_LISTED, Tally, described
 
 PARTLY_DONE = 3
 

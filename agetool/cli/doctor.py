@@ -10,7 +10,7 @@ from agetool.cli import options
 
 def run(as_json: options.Json = False) -> None:
     """Show what will run where, and how to mend an install that does not work."""
-    from agetool.jobs.doctor import doctor
+    from agetool.install.doctor import doctor
 
     checkup = doctor()
     width = max(map(len, checkup.facts))

@@ -8,7 +8,7 @@ from typer import Option
 
 import agetool
 from agetool.cli import options
-from agetool.cli.bars import shown
+from agetool.cli.progress_bars import shown
 
 
 def run(

@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 
 from agetool.cli import options
-from agetool.cli.bars import shown
+from agetool.cli.progress_bars import shown
 from agetool.errors import AgetoolError
-from agetool.jobs.fetch import TERMS, URL, fetch_pack
-from agetool.networks import store
+from agetool.install.fetch import TERMS, URL, fetch_pack
+from agetool.networks import weight_files
 
 app = typer.Typer(help="See the models in use, or fetch InsightFace's.", no_args_is_help=True)
 
@@ -24,9 +24,9 @@ def list_models(
 
     Example: agetool models list --weights open
     """
-    given = store.Weights.of(weights)
-    for model, path in store.chosen_files(given, detector, recogniser, estimator).items():
-        origin = store.origin_of(model, path) or "yours"
+    given = weight_files.Weights.of(weights)
+    for model, path in weight_files.chosen_files(given, detector, recogniser, estimator).items():
+        origin = weight_files.origin_of(model, path) or "yours"
         if not path.is_file():
             raise AgetoolError(f"{path} does not exist. Check the path.")
         print(f"{model:<11} {origin:<9} {path}")

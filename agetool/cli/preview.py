@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import agetool
 from agetool.cli import options
-from agetool.cli.words import counted
+from agetool.cli.summary_text import counted
 
 
 def run(
@@ -38,7 +38,7 @@ def run(
 
     Example: agetool preview photo.jpg --ages 10,30,50,70 -o sheet.png
     """
-    from agetool.times import seconds_in
+    from agetool.media.timeline import seconds_in
 
     traits = options.traits(sex, race, hair)
     people = agetool.preview(

@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 import agetool
 from agetool.cli import options
-from agetool.cli.bars import shown
-from agetool.cli.words import MOST_LISTED, counted
+from agetool.cli.progress_bars import shown
+from agetool.cli.summary_text import MOST_LISTED, counted
 
 
 def run(

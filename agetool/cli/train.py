@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import agetool
 from agetool.cli import options
-from agetool.cli.bars import shown
+from agetool.cli.progress_bars import shown
 
 MODELS = "caae, detector, dssae, embedding, estimator, matcher, mesh, orientation or parser."
 

@@ -1,1 +1,1 @@
-"""Detecting, meshing, tracking, parsing and reading faces. Knows nothing of files."""
+"""What can be read from one picture: boxes, meshes, parts, age and identity."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from agetool.errors import AgetoolError
 from agetool.faces.landmarks import five_points
+from agetool.imaging.picture import Picture
 from agetool.networks.runtime import open_session
-from agetool.picture import Picture
 
 SIZE = (112, 112)
 

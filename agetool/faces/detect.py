@@ -9,26 +9,26 @@ from scipy.special import logit
 
 from agetool.errors import AgetoolError
 from agetool.faces.landmarks import Placement, roll_of
-from agetool.faces.mesh import Fit
+from agetool.faces.mesh import MeshFit
 from agetool.faces.orientation import QUARTER
-from agetool.geometry import scale_of, scaling, transform
-from agetool.networks.contracts import Framing
+from agetool.imaging.geometry import scale_of, scaling, transform
+from agetool.imaging.picture import Picture, orient
 from agetool.networks.runtime import open_session
-from agetool.picture import Picture, orient
+from agetool.networks.specs import Framing
 
 CLOSER = Framing(pixels=128, span=1.7)
 THRESHOLD = 0.45  # of the score that is worth a mesh
 MESH_SAYS = 0.04  # of a score, for each unit by which the mesh network's logit passes 6
 ROOMY = Framing(pixels=128, span=2.6)
-SPECK = Framing(pixels=64, span=2.6)
+TINY_FACE = Framing(pixels=64, span=2.6)
 SURE = 0.6
 FAINT = 28  # pixels, as searched; beside faces this small there may be smaller
 AROUND = Framing(pixels=192, span=5.0)
-TURNED_BAR = 0.93  # three more ways up are three more chances for a false face
+TURNED_THRESHOLD = 0.93  # three more ways up are three more chances for a false face
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchSettings:
     sides: tuple[int, ...]  # SCRFD finds small faces at the longer, and close-ups at the shorter
     turned_sides: tuple[int, ...]  # likewise, for heads that lie sideways or upside down
     confirming: tuple[float, float]  # the score that confirms a small face, and a large one
@@ -38,8 +38,8 @@ class Search:
 
 
 # A clip gives a true face many chances, and a false one as many, so its bar is higher.
-IN_CLIPS = Search((640, 160), (352, 160), (0.72, 0.95))
-IN_PHOTOS = Search((1120, 448, 160), (640, 160), (0.6, 0.7), lowest=0.2, crowd_side=3360)
+IN_CLIPS = SearchSettings((640, 160), (352, 160), (0.72, 0.95))
+IN_PHOTOS = SearchSettings((1120, 448, 160), (640, 160), (0.6, 0.7), lowest=0.2, crowd_side=3360)
 
 
 class Detector:
@@ -55,7 +55,7 @@ class Detector:
         self._scrfd = SCRFD(session=session)
         self._is_ours = "agetool_model" in session.get_modelmeta().custom_metadata_map
 
-    def find(self, picture: Picture, search: Search, quarters: int = 0) -> list[Placement]:
+    def find(self, picture: Picture, search: SearchSettings, quarters: int = 0) -> list[Placement]:
         """Return likely faces that lean this many quarter turns more, the largest first.
 
         A face may be listed once for each side.
@@ -92,28 +92,30 @@ class Detector:
         found = self._detect(picture, place.crop_to_frame(AROUND), (AROUND.pixels, AROUND.pixels))
         return sorted((seen for _, seen in found if seen.is_sized_as(place)), key=place.distance)
 
-    def confirms(self, picture: Picture, fit: Fit, search: Search) -> bool:
+    def confirms(self, picture: Picture, fit: MeshFit, search: SearchSettings) -> bool:
         """Look again, upright and at the size that suits the detector. An ear or a fist fails.
 
         So does a face that is taken the wrong way up.
         """
-        place, bonus = fit.place, MESH_SAYS * (min(logit(fit.sureness), 9) - 6)
+        place, bonus = fit.place, MESH_SAYS * (min(logit(fit.confidence), 9) - 6)
         # Ours gives a clear face nearly 1. InsightFace's scores run lower, and it errs less.
         needed = (
             np.interp(place.size, (32, 96), search.confirming) - bonus if self._is_ours else 0.5
         )
         if np.cos(place.roll - search.way_up * QUARTER) < 0.5:
-            needed = TURNED_BAR if self._is_ours else 0.7
+            needed = TURNED_THRESHOLD if self._is_ours else 0.7
         if (score := self._score(picture, place)) <= needed:
             return False
         turned = (replace(place, roll=place.roll + n * QUARTER) for n in (1, 2, 3))
         return all(self._score(picture, other) < score for other in turned)
 
-    def confirms_speck(self, picture: Picture, place: Placement) -> bool:
+    def confirms_tiny_face(self, picture: Picture, place: Placement) -> bool:
         """Say whether something too small for a mesh is a face even so."""
         return any(
             score > SURE
-            for score, _ in self._detect(picture, place.crop_to_frame(SPECK), (SPECK.pixels,) * 2)
+            for score, _ in self._detect(
+                picture, place.crop_to_frame(TINY_FACE), (TINY_FACE.pixels,) * 2
+            )
         )
 
     def _score(self, picture: Picture, place: Placement) -> float:

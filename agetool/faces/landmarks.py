@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from agetool.geometry import cross
-from agetool.networks.contracts import POINTS, Framing
+from agetool.imaging.geometry import cross
+from agetool.networks.specs import POINTS, Framing
 
 TOP, CHIN, LEFT, RIGHT, NOSE = 10, 152, 234, 454, 4
 # fmt: off

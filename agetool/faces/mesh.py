@@ -7,28 +7,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from agetool.faces.landmarks import Placement
-from agetool.geometry import transform
-from agetool.networks.contracts import MESH
+from agetool.imaging.geometry import transform
+from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network
-from agetool.picture import Picture
+from agetool.networks.specs import MESH
 
 SMALLEST_FACE = 16  # pixels
 
 
 @dataclass(frozen=True)
-class Fit:
+class MeshFit:
     mesh: np.ndarray  # frame coordinates
     place: Placement
-    sureness: float  # that this is a face, 0..1
+    confidence: float  # that this is a face, 0..1
 
 
-def fit_mesh(network: Network, picture: Picture, place: Placement) -> Fit:
+def fit_mesh(network: Network, picture: Picture, place: Placement) -> MeshFit:
     return fit_meshes(network, picture, [place])[0]
 
 
-def fit_meshes(network: Network, picture: Picture, places: Sequence[Placement]) -> list[Fit]:
+def fit_meshes(network: Network, picture: Picture, places: Sequence[Placement]) -> list[MeshFit]:
     """Crop, fit in one batch, and crop again from each fit until it stays put."""
-    fits, moving = dict[int, Fit](), dict(enumerate(places))
+    fits, moving = dict[int, MeshFit](), dict(enumerate(places))
     for _ in range(3 if places else 0):
         matrices = [place.crop_to_frame(MESH) for place in moving.values()]
         crops = np.stack([picture.rgb(matrix, (MESH.pixels, MESH.pixels)) for matrix in matrices])
@@ -45,8 +45,8 @@ def fit_meshes(network: Network, picture: Picture, places: Sequence[Placement]) 
     return list(fits.values())
 
 
-def _fit(mesh: np.ndarray, logit: float, picture: Picture) -> Fit:
+def _fit(mesh: np.ndarray, logit: float, picture: Picture) -> MeshFit:
     place, (width, height) = Placement.of(mesh), picture.size
     inside = 0 <= place.x <= width and 0 <= place.y <= height
     usable = inside and SMALLEST_FACE <= place.size <= 3 * max(width, height)
-    return Fit(mesh, place, 0.5 + 0.5 * math.tanh(logit / 2) if usable else 0.0)
+    return MeshFit(mesh, place, 0.5 + 0.5 * math.tanh(logit / 2) if usable else 0.0)

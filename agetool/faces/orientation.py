@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import logit
 
 from agetool.faces.landmarks import Placement
-from agetool.faces.mesh import Fit, fit_meshes
-from agetool.networks.contracts import ORIENTATION
+from agetool.faces.mesh import MeshFit, fit_meshes
+from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network
-from agetool.picture import Picture
+from agetool.networks.specs import ORIENTATION
 
 QUARTER = math.pi / 2
 # Most faces lean less than this, and such a fit starts with odds of ten to one.
@@ -32,20 +32,27 @@ def _uprightness(network: Network, picture: Picture, place: Placement) -> float:
     return float(logit(np.exp(votes.diagonal().mean(dtype=float)) * (1 - 1e-6)))
 
 
-def righted(
-    network: Network, mesh: Network, picture: Picture, fit: Fit, way_up: int, least_sureness: float
-) -> Fit:
+def upright_fit(
+    network: Network,
+    mesh: Network,
+    picture: Picture,
+    fit: MeshFit,
+    way_up: int,
+    least_confidence: float,
+) -> MeshFit:
     """Return `fit`, or a fit of the same face another way up, whichever is the likelier.
 
     `way_up` is the quarter turns by which most of the picture's faces lean.
     """
 
-    def score(each: Fit) -> float:
+    def score(each: MeshFit) -> float:
         is_usual = math.cos(each.place.roll - way_up * QUARTER) > math.cos(USUAL_LEAN)
         return _uprightness(network, picture, each.place) + HEAD_START * is_usual
 
     if (own := score(fit)) >= SURE:
         return fit
     turned = [replace(fit.place, roll=fit.place.roll + turns * QUARTER) for turns in (1, 2, 3)]
-    others = (each for each in fit_meshes(mesh, picture, turned) if each.sureness > least_sureness)
+    others = (
+        each for each in fit_meshes(mesh, picture, turned) if each.confidence > least_confidence
+    )
     return max([(own, fit), *((score(each), each) for each in others)], key=itemgetter(0))[1]

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from agetool.faces.landmarks import Placement
-from agetool.faces.lens import PARSED_PLACES, magnify, restore
-from agetool.geometry import ramp, transform
-from agetool.networks.contracts import HEAD, Part
+from agetool.faces.magnify import PARSED_PLACES, magnify, restore
+from agetool.imaging.geometry import ramp, transform
 from agetool.networks.runtime import Network
+from agetool.networks.specs import HEAD, Part
 
 
 class Parts:

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from agetool.faces.landmarks import Placement
-from agetool.geometry import transform
-from agetool.networks.contracts import ESTIMATOR, HEAD, POINTS
-from agetool.picture import Picture
+from agetool.imaging.geometry import transform
+from agetool.imaging.picture import Picture
+from agetool.networks.specs import ESTIMATOR, HEAD, POINTS
 
 JPEG = (
     *(cv2.IMWRITE_JPEG_QUALITY, 96),

@@ -1,1 +1,1 @@
-"""A clip, a photo, a folder, a preview: the only code that knows the whole flow."""
+"""What a user asks for: age a video, a photo or an archive, scan, and preview."""

@@ -5,29 +5,29 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from agetool.ageing.plan import Change
-from agetool.cast.sheet import Sheet
+from agetool.cast.change import Change
+from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError, explaining_limits
-from agetool.jobs.analyse import open_footage
-from agetool.jobs.archive.plan import Archive
+from agetool.jobs.archive.plan import ArchiveRequest
 from agetool.jobs.archive.report import check_report
 from agetool.jobs.archive.run import age_archive
 from agetool.jobs.archive.table import AgeTable
 from agetool.jobs.archive.walk import is_pattern
-from agetool.jobs.casting import Reference
-from agetool.jobs.film import age_film
-from agetool.jobs.models import Models
-from agetool.jobs.paths import Paths, as_paths, targets_for
-from agetool.jobs.photo import Sitting
-from agetool.jobs.pools import pool_for
-from agetool.jobs.production import Brief
-from agetool.jobs.request import MOST_AGES, Request, Target
-from agetool.jobs.summary import FileSummary, Summary
-from agetool.jobs.wardrobe import Wardrobe
-from agetool.media.codecs import Encoding
+from agetool.jobs.photo import PhotoJob
+from agetool.jobs.video import age_video
 from agetool.media.photos.photo import Photo
+from agetool.media.timeline import Moment
+from agetool.media.video.codecs import Encoding
+from agetool.pipeline.analyse import open_footage
+from agetool.pipeline.edit_cache import EditCache
+from agetool.pipeline.job_settings import JobSettings
+from agetool.pipeline.models import Models
+from agetool.pipeline.paths import Paths, as_paths, targets_for
+from agetool.pipeline.pools import pool_for
+from agetool.pipeline.request import MOST_AGES, Request, Target
+from agetool.pipeline.selection import Reference
+from agetool.pipeline.summary import FileSummary, Summary
 from agetool.progress import Progress, silent
-from agetool.times import Moment
 
 
 def age(
@@ -85,14 +85,17 @@ def age(
         if is_many or table or page:
             _check_archive(request, page, overwrite)
             ages = AgeTable(Path(table)) if table else None
-            archive = Archive(sources, output, changes, ages, overwrite, dry_run, page)
-            brief = _brief(request, models, stack)
-            files, notes = age_archive(archive, brief, jobs, ray, progress)
+            archive = ArchiveRequest(sources, output, changes, ages, overwrite, dry_run, page)
+            job_settings = _job_settings(request, models, stack)
+            files, notes = age_archive(archive, job_settings, jobs, ray, progress)
         else:
             targets = targets_for(sources[0], output, changes, request, overwrite)
-            brief = _brief(request, models, stack)
-            files, notes = _age_one(sources[0], targets, brief, jobs, ray, dry_run, progress), []
-    models = brief.models
+            job_settings = _job_settings(request, models, stack)
+            files, notes = (
+                _age_one(sources[0], targets, job_settings, jobs, ray, dry_run, progress),
+                [],
+            )
+    models = job_settings.models
     if models.has_own_estimator and any(_met_floor(file) for file in files):
         notes.append("The floor of 18 went by the built-in estimator, which is non-commercial.")
     return Summary(files, models.device, models.detector_name, [*notes, *models.notes])
@@ -120,13 +123,13 @@ def _changes(
         changes
     ):
         raise AgetoolError(f"One run writes up to {MOST_AGES} ages, each once. Give fewer.")
-    if len(changes) > 1 and request.drawings:
+    if len(changes) > 1 and request.auxiliaries:
         raise AgetoolError("--matte and --compare are for one age. Give one.")
     return changes or [Change(by=0)]
 
 
 def _check_archive(request: Request, report: Path | None, overwrite: bool) -> None:
-    if request.cast or request.start or request.end or request.drawings:
+    if request.cast or request.start or request.end or request.auxiliaries:
         raise AgetoolError(
             "--cast, --start, --end, --matte and --compare are for one file, without --table or "
             "--report. For a sequence, give a pattern such as plate.####.exr."
@@ -135,27 +138,27 @@ def _check_archive(request: Request, report: Path | None, overwrite: bool) -> No
         check_report(report, overwrite)
 
 
-def _brief(request: Request, models: Models | None, stack: ExitStack) -> Brief:
-    sheet = Sheet(request.cast) if request.cast else None
+def _job_settings(request: Request, models: Models | None, stack: ExitStack) -> JobSettings:
+    sheet = CastSheet(request.cast) if request.cast else None
     if sheet:
-        stack.enter_context(closing(sheet.analysis.record))
+        stack.enter_context(closing(sheet.analysis.store))
         if not any(role.change for role in sheet.roles):
             raise AgetoolError(f"{sheet.path} gives nobody an age. Give someone `to = 70`, say.")
     models = models or Models()
     wanted, unwanted = (
         [Reference.read(p, models) for p in ps] for ps in (request.match, request.exclude)
     )
-    return Brief(request, models, sheet, wanted, unwanted)
+    return JobSettings(request, models, sheet, wanted, unwanted)
 
 
-def _asked(target: Target, brief: Brief) -> str:
-    if not brief.sheet:
+def _asked(target: Target, job_settings: JobSettings) -> str:
+    if not job_settings.sheet:
         return target.change.in_words
     return ", ".join(
         f"{role.name} to {' to '.join(f'{age:g}' for _, age in role.ages)}"
         if role.ages
         else f"{role.name} {role.change.in_words}"
-        for role in brief.sheet.roles
+        for role in job_settings.sheet.roles
         if role.change
     )
 
@@ -163,13 +166,13 @@ def _asked(target: Target, brief: Brief) -> str:
 def _age_one(
     source: Path,
     targets: Sequence[Target],
-    brief: Brief,
+    job_settings: JobSettings,
     jobs: int | str | None,
     ray: str | None,
     dry_run: bool,
     progress: Progress,
 ) -> Sequence[FileSummary]:
-    footage = open_footage(source, brief.colorspace)
+    footage = open_footage(source, job_settings.colorspace)
     if dry_run:
         return [
             FileSummary(
@@ -177,12 +180,12 @@ def _age_one(
                 target.output,
                 notes=footage.notes,
                 outcome="to do",
-                asked=_asked(target, brief),
+                asked=_asked(target, job_settings),
             )
             for target in targets
         ]
     if isinstance(footage, Photo):
-        sitting = Sitting(footage, targets, brief)
-        return sitting.finish(Wardrobe(sitting.costumes, brief.models))
+        photo_job = PhotoJob(footage, targets, job_settings)
+        return photo_job.finish(EditCache(photo_job.person_plans, job_settings.models))
     with pool_for(None, ray) as pool:
-        return age_film(footage, targets, brief, progress, pool if ray else None, jobs=jobs)
+        return age_video(footage, targets, job_settings, progress, pool if ray else None, jobs=jobs)

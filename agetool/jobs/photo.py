@@ -4,49 +4,55 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from agetool.errors import AgetoolError
-from agetool.faces.record import Record
 from agetool.files import staged
-from agetool.jobs.analyse import analyse_photo
-from agetool.jobs.production import Brief, Production
-from agetool.jobs.request import Target
-from agetool.jobs.summary import FileSummary
-from agetool.jobs.unchanged import pass_on
-from agetool.jobs.wardrobe import Costume, Wardrobe
 from agetool.media.photos.photo import Photo, save_sheet
+from agetool.pipeline.analyse import analyse_photo
+from agetool.pipeline.edit_cache import EditCache
+from agetool.pipeline.file_job import FileJob
+from agetool.pipeline.job_settings import JobSettings
+from agetool.pipeline.person_plan import PersonPlan
+from agetool.pipeline.request import Target
+from agetool.pipeline.summary import FileSummary
+from agetool.pipeline.unchanged import pass_on
+from agetool.tracking.store import TrackStore
 
 
-class Sitting:
+class PhotoJob:
     """A photo that has been analysed, and waits for its edits."""
 
-    def __init__(self, photo: Photo, targets: Sequence[Target], brief: Brief) -> None:
-        self._photo, self._request = photo, brief.request
+    def __init__(self, photo: Photo, targets: Sequence[Target], job_settings: JobSettings) -> None:
+        self._photo, self._request = photo, job_settings.request
         for target in targets:
             photo.check_fits(target.output)
-        if brief.request.drawings and len(photo.pages) > 1:
+        if job_settings.request.auxiliaries and len(photo.pages) > 1:
             raise AgetoolError(
                 f"{photo.path} has several pictures, and a matte or a comparison would show one. "
                 "Leave them out, or save it as a clip."
             )
-        analysis = brief.sheet.analysis if brief.sheet else analyse_photo(photo, brief.models)
+        analysis = (
+            job_settings.sheet.analysis
+            if job_settings.sheet
+            else analyse_photo(photo, job_settings.models)
+        )
         self._takes = [
-            (target, Production(photo, analysis, brief, target.change, Record()))
+            (target, FileJob(photo, analysis, job_settings, target.change, TrackStore()))
             for target in targets
         ]
 
     @property
-    def costumes(self) -> list[Costume]:
-        return [costume for _, production in self._takes for costume in production.costumes]
+    def person_plans(self) -> list[PersonPlan]:
+        return [person_plan for _, file_job in self._takes for person_plan in file_job.person_plans]
 
-    def finish(self, wardrobe: Wardrobe) -> list[FileSummary]:
-        """`wardrobe` holds these costumes, and may hold other photos' too."""
-        return [self._write(*take, wardrobe) for take in self._takes]
+    def finish(self, edit_cache: EditCache) -> list[FileSummary]:
+        """`edit_cache` holds these costumes, and may hold other photos' too."""
+        return [self._write(*take, edit_cache) for take in self._takes]
 
-    def _write(self, target: Target, production: Production, wardrobe: Wardrobe) -> FileSummary:
+    def _write(self, target: Target, file_job: FileJob, edit_cache: EditCache) -> FileSummary:
         photo, output, notes = self._photo.fresh(), target.output, list[str]()
-        production.begin(wardrobe)
-        drawn, *_ = [production.render(*numbered) for numbered in enumerate(photo.pages)]
-        is_copy = not production.frames_edited and photo.format_for(output) == photo.format
-        is_skipped = not production.frames_edited and self._request.unchanged == "skip"
+        file_job.begin(edit_cache)
+        drawn, *_ = [file_job.render(*numbered) for numbered in enumerate(photo.pages)]
+        is_copy = not file_job.frames_edited and photo.format_for(output) == photo.format
+        is_skipped = not file_job.frames_edited and self._request.unchanged == "skip"
         with ExitStack() as stack:
             if is_copy and not is_skipped:
                 notes = pass_on(
@@ -54,11 +60,11 @@ class Sitting:
                 )
             elif not is_skipped:
                 notes = photo.save(stack.enter_context(staged(output)))
-            for kind, path in self._request.drawings.items():
+            for kind, path in self._request.auxiliaries.items():
                 draft = stack.enter_context(staged(path))
                 if kind == "matte":  # stored as the photo is, so that the two line up
                     matte = (drawn[kind] >> 8).astype("u1")
                     save_sheet(matte, draft, False, photo.pages[0].orientation)
                 else:
                     save_sheet(drawn[kind], draft)
-        return production.summary(None if is_skipped else output, notes)
+        return file_job.summary(None if is_skipped else output, notes)

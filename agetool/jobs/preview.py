@@ -6,18 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from agetool.ageing.plan import Change, plan_without_floor
+from agetool.cast.age_floor import plan_without_floor
+from agetool.cast.change import Change
 from agetool.errors import AgetoolError, with_limits_explained
-from agetool.faces.estimate import read_person
-from agetool.faces.track import views_of
+from agetool.faces.attributes import estimate_person
 from agetool.files import check_free, staged
-from agetool.jobs.analyse import analyse_pictures, open_footage
-from agetool.jobs.models import Models
-from agetool.jobs.paths import check_input, check_suffix, inputs_of
-from agetool.jobs.request import MOST_AGES
+from agetool.imaging.montage import labelled
 from agetool.media.photos.photo import save_sheet
-from agetool.montage import labelled
-from agetool.networks.contracts import AGE_GROUPS
+from agetool.networks.specs import AGE_GROUPS
+from agetool.pipeline.analyse import analyse_pictures, open_footage
+from agetool.pipeline.models import Models
+from agetool.pipeline.paths import check_input, check_suffix, inputs_of
+from agetool.pipeline.request import MOST_AGES
+from agetool.tracking.track import views_of
 
 MOST_PEOPLE = 40
 
@@ -57,10 +58,10 @@ def preview(
         raise AgetoolError(f"{source} has {len(tracks)} faces. Crop it to {MOST_PEOPLE} or fewer.")
     rows = []
     for number, track in enumerate(tracks, 1):
-        reading = read_person(models.estimator, views_of([track]))
-        plans = [plan_without_floor(change, reading) for change in changes]
+        attributes = estimate_person(models.estimator, views_of([track]))
+        plans = [plan_without_floor(change, attributes) for change in changes]
         labels = [f"Person {number}, about {plans[0].source_age:.0f}", *rungs]
-        tiles = models.artist.ladder(picture, next(track.sightings()).mesh, plans)
+        tiles = models.ageing_model.age_series(picture, next(track.observations()).mesh, plans)
         rows.append(np.hstack([labelled(*pair) for pair in zip(tiles, labels, strict=True)]))
     with staged(output) as draft:
         save_sheet(np.vstack(rows), draft)

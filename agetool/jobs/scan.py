@@ -8,23 +8,23 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from agetool.cast import contacts, draft
+from agetool.cast import contact_sheet, sheet_writer
 from agetool.cast.role import Role
-from agetool.cast.saved import LOOK, SUFFIX, SavedPerson
-from agetool.cast.sheet import Sheet
+from agetool.cast.saved_person import LOOK, SUFFIX, SavedPerson
+from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError, with_limits_explained
-from agetool.faces.analysis import Analysis
-from agetool.faces.people import grouped
-from agetool.faces.track import views_of
 from agetool.files import check_free
-from agetool.jobs.analyse import analysed, open_footage
-from agetool.jobs.casting import Reference, age_of, everyone, with_match
-from agetool.jobs.models import Models
-from agetool.jobs.paths import Paths, as_paths, check_input, inputs_of
-from agetool.jobs.summary import Member, Scan
-from agetool.jobs.work import delivered, working
 from agetool.media.photos.photo import save_sheet
+from agetool.pipeline.analyse import analysed, open_footage
+from agetool.pipeline.models import Models
+from agetool.pipeline.paths import Paths, as_paths, check_input, inputs_of
+from agetool.pipeline.selection import Reference, age_of, everyone, with_match
+from agetool.pipeline.summary import Member, Scan
+from agetool.pipeline.work_folder import delivered, working
 from agetool.progress import Progress, silent
+from agetool.tracking.analysis import Analysis
+from agetool.tracking.grouping import grouped
+from agetool.tracking.track import views_of
 
 
 @with_limits_explained
@@ -57,7 +57,7 @@ def scan(
             roles, looks = _named(analysis, references, sheet, models)
             ages = [age_of(role.tracks, models) for role in roles]
             folder, drafts = work.drafts(sheet), {}
-            pages = contacts.contact_pages(list(zip(roles, ages, strict=True)), analysis)
+            pages = contact_sheet.contact_pages(list(zip(roles, ages, strict=True)), analysis)
             for number, page in enumerate(pages, 1):
                 path = sheet.with_suffix(f".contacts-{number}.png") if number > 1 else first_page
                 drafts[path] = folder / f"{number}.png"
@@ -67,7 +67,9 @@ def scan(
             people = [
                 (role, age, looks.get(role.name)) for role, age in zip(roles, ages, strict=True)
             ]
-            text = draft.sheet_text(facts | {"fingerprint": analysis.fingerprint}, people, analysis)
+            text = sheet_writer.sheet_text(
+                facts | {"fingerprint": analysis.fingerprint}, people, analysis
+            )
             members = [_member(role, age, analysis) for role, age, _ in people]
             result = Scan(sheet, list(drafts), stored, len(analysis.cuts), members, footage.notes)
         work.check_space(0, [(stored, file.stat().st_size)])
@@ -81,7 +83,7 @@ def _named(
     analysis: Analysis, references: Sequence[Reference], sheet: Path, models: Models
 ) -> tuple[list[Role], dict[str, str]]:
     """Return the roles, and the path from the sheet to each one's saved look."""
-    groups = grouped(analysis.tracks, models.senses.recognise.bars)
+    groups = grouped(analysis.tracks, models.face_models.recognise.thresholds)
     roles, named, looks = everyone(groups, models), list[Role](), {}
     for reference in references:
         lead, roles = with_match(roles, groups, [reference], models)
@@ -100,8 +102,8 @@ def _member(role: Role, age: float, analysis: Analysis) -> Member:
     return Member(
         role.name,
         round(age, 1),
-        draft.screen_time(role, analysis),
-        draft.shots_of(role, analysis),
+        sheet_writer.screen_time(role, analysis),
+        sheet_writer.shots_of(role, analysis),
         [track.name for track in role.tracks],
         {track.name: doubt for track, doubt in role.doubts.items() if track in role.tracks},
     )
@@ -114,8 +116,8 @@ def save_person(
     sheet, output = Path(sheet), Path(output)
     if output.suffix.lower() != SUFFIX:
         raise AgetoolError(f"Cannot save a person as {output}. End it in {SUFFIX}.")
-    cast = Sheet(sheet)
-    with closing(cast.analysis.record):
+    cast = CastSheet(sheet)
+    with closing(cast.analysis.store):
         check_free([output], cast.files, overwrite)
         role = cast.role_of(name)
         if not role.tracks and not role.saved:

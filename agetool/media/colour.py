@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from agetool.errors import AgetoolError, nearest
-from agetool.picture import Grade
+from agetool.imaging.picture import Grade
 
 STUDIO_CONFIG = "ocio://studio-config-latest"
 LINEAR = "Linear Rec.709 (sRGB)"

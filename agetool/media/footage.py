@@ -6,8 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from agetool.picture import Picture
-from agetool.times import Clock
+from agetool.imaging.picture import Picture
+from agetool.media.timeline import FrameClock
 
 
 class Frame(Protocol):
@@ -29,7 +29,7 @@ class Footage(Protocol):
     notes: list[str]  # what the user should know of it
 
     @property
-    def clock(self) -> Clock: ...
+    def clock(self) -> FrameClock: ...
 
     @property
     def digest(self) -> str:

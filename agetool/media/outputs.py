@@ -12,14 +12,14 @@ import av
 import numpy as np
 
 from agetool.errors import AgetoolError
-from agetool.media.clip import Clip, ClipFrame, Video
-from agetool.media.codecs import Encoding
-from agetool.media.drawing import Drawing
-from agetool.media.originals import ShowsFace, originals_in
-from agetool.media.rehearsal import Rehearsal
-from agetool.media.sequence import Pattern, Still
-from agetool.media.stills.drawn import write_drawing
-from agetool.times import Clock, Timeline
+from agetool.media.auxiliary import AuxiliaryFrame
+from agetool.media.sequences.auxiliary_frames import write_auxiliary_frame
+from agetool.media.sequences.sequence import SequenceFrame, SequencePattern
+from agetool.media.timeline import FrameClock, Timeline
+from agetool.media.video.clip import Clip, ClipFrame, VideoFormat
+from agetool.media.video.codecs import Encoding
+from agetool.media.video.preflight import Preflight
+from agetool.media.video.unedited_streams import ShowsFace, unedited_streams
 
 Put = Callable[[int, Any], None]  # takes a frame's number, and the frame or drawing
 
@@ -28,7 +28,7 @@ class ClipOutput:
     def __init__(
         self,
         path: Path,
-        video: Video,
+        video: VideoFormat,
         encoding: Encoding,
         scratch: Path,
         clip: Clip | None = None,
@@ -36,18 +36,18 @@ class ClipOutput:
         only_video: bool = False,
     ) -> None:
         """Refuses now whatever would fail later. `clip` gives the other streams and the tags."""
-        self.path, rehearsal = (
+        self.path, preflight = (
             path,
-            Rehearsal(path, video, encoding, scratch, clip, has_gpu, only_video),
+            Preflight(path, video, encoding, scratch, clip, has_gpu, only_video),
         )
-        self._muxer, self.notes = rehearsal.muxer, rehearsal.notes
+        self._muxer, self.notes = preflight.muxer, preflight.notes
         self.way: object = self._muxer.encoder.choice  # segments made in another way would not join
-        self.bytes_a_frame, self.other_bytes = rehearsal.bytes_a_frame, rehearsal.other_bytes
+        self.bytes_a_frame, self.other_bytes = preflight.bytes_a_frame, preflight.other_bytes
 
-    def leave_out_originals(self, shows_face: ShowsFace) -> None:
+    def leave_out_unedited_streams(self, shows_face: ShowsFace) -> None:
         """Call this before joining a clip with edited faces."""
         muxer = self._muxer
-        originals = dict(originals_in(muxer.clip, shows_face) if muxer.clip else ())
+        originals = dict(unedited_streams(muxer.clip, shows_face) if muxer.clip else ())
         self.notes += [
             f"{originals[index]} stream {index} was left out, since it could show the old face."
             for index in (item.index for item in muxer.carried)
@@ -57,8 +57,8 @@ class ClipOutput:
 
     @contextmanager
     def segment(self, folder: Path) -> Iterator[Put]:
-        def put(number: int, frame: ClipFrame | Drawing) -> None:
-            if isinstance(frame, Drawing):
+        def put(number: int, frame: ClipFrame | AuxiliaryFrame) -> None:
+            if isinstance(frame, AuxiliaryFrame):
                 segment.add(number, frame.encodable(self._muxer.suffix), None, True)
             else:
                 segment.add(number, frame.frame, frame.packet, frame.is_edited)
@@ -91,17 +91,17 @@ class ClipOutput:
 class SequenceOutput:
     way = None
 
-    def __init__(self, pattern: Pattern, bytes_a_frame: float, is_numbered: bool) -> None:
+    def __init__(self, pattern: SequencePattern, bytes_a_frame: float, is_numbered: bool) -> None:
         """Files take their source's number, or else their frame's."""
         self.path, self._pattern, self._is_numbered = pattern.path, pattern, is_numbered
         self.bytes_a_frame, self.other_bytes, self.notes = bytes_a_frame, 0, list[str]()
 
     @contextmanager
     def segment(self, folder: Path) -> Iterator[Put]:
-        def put(number: int, frame: Still | Drawing) -> None:
+        def put(number: int, frame: SequenceFrame | AuxiliaryFrame) -> None:
             path = folder / f"{frame.stamp if self._is_numbered else number}{self.path.suffix}"
-            if isinstance(frame, Drawing):
-                write_drawing(path, frame.pixels)
+            if isinstance(frame, AuxiliaryFrame):
+                write_auxiliary_frame(path, frame.pixels)
             elif frame.is_edited and frame.file:
                 frame.file.save(path)
             else:
@@ -123,12 +123,12 @@ class SequenceOutput:
         return files
 
 
-def drawn_output(
-    path: Path, sample: np.ndarray, clock: Clock, source: Video | None, scratch: Path
+def auxiliary_output(
+    path: Path, sample: np.ndarray, clock: FrameClock, source: VideoFormat | None, scratch: Path
 ) -> ClipOutput | SequenceOutput:
     """Return an output for drawings like `sample`."""
-    if pattern := Pattern.of(path):
+    if pattern := SequencePattern.of(path):
         packed = 1 if path.suffix.lower() == ".dpx" else 0.6 if sample.ndim == 3 else 0.05
         return SequenceOutput(pattern, sample.nbytes * packed, clock.is_numbered)
-    video = Drawing(sample, 0).video(path.suffix.lower(), clock, source)
+    video = AuxiliaryFrame(sample, 0).video(path.suffix.lower(), clock, source)
     return ClipOutput(path, video, Encoding(), scratch)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agetool.arrays import Array, erf, library, resized
+from agetool.networks.arrays import Array, erf, library, resized
 
 
 @dataclass(frozen=True)

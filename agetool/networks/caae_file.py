@@ -10,7 +10,7 @@ from safetensors.numpy import save
 
 from agetool.errors import AgetoolError
 from agetool.files import staged
-from agetool.networks.store import check_stamp, stamp
+from agetool.networks.weight_files import check_stamp, stamp
 
 Facts = dict[str, str]
 HALVED_FROM = 20_000  # values

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from agetool.networks.contracts import ESTIMATES
+from agetool.networks.specs import ESTIMATES
 
 
 class Dssae(nn.Module):
@@ -46,7 +46,7 @@ class Dssae(nn.Module):
         return tuple(part.log_softmax(1) for part in logits.split(ESTIMATES, 1))
 
 
-class Pixels(nn.Module):
+class PixelFeatures(nn.Module):
     """The paper's input: the face in grey at 32 px. Each is brought to one contrast."""
 
     def forward(self, crops: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from agetool.networks.blocks import Trunk, from_bytes
-from agetool.networks.contracts import EMBEDDING
+from agetool.networks.specs import EMBEDDING
 
 
 class EmbeddingNetwork(nn.Module):

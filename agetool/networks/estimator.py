@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from agetool.networks.blocks import Trunk, from_bytes
-from agetool.networks.contracts import ESTIMATES
+from agetool.networks.specs import ESTIMATES
 
 
 class EstimateHead(nn.Linear):

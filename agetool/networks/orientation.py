@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from agetool.networks.blocks import Trunk, from_bytes
-from agetool.networks.contracts import ORIENTATION
+from agetool.networks.specs import ORIENTATION
 
 
 class OrientationNetwork(nn.Module):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from agetool.networks.caae import hats
-from agetool.networks.contracts import AGE_GROUPS, PORTRAIT, RACES
+from agetool.networks.specs import AGE_GROUPS, PORTRAIT, RACES
 
 ENCODER_WIDTHS, GENERATOR_WIDTHS = (1, 2, 4, 8, 8), (8, 8, 4, 2, 1, 1)  # 1 is 64 in the paper
 SMALLEST = PORTRAIT.pixels // 2 ** len(ENCODER_WIDTHS)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from agetool.networks.blocks import Trunk, convolution, doubled, from_bytes
-from agetool.networks.contracts import Part
+from agetool.networks.specs import Part
 
 
 class ParserNetwork(nn.Module):

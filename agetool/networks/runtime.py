@@ -10,7 +10,7 @@ import numpy as np
 
 from agetool.errors import AgetoolError, is_lack_of_memory
 from agetool.networks.devices import CUDA, ONNX_REMEDY
-from agetool.networks.store import built_in, check_stamp
+from agetool.networks.weight_files import built_in, check_stamp
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when the library loads
 import onnxruntime

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agetool.files import staged
-from agetool.training.census import Census
-from agetool.training.recipe import Recipe
-from agetool.training.task import Task
+from agetool.training.data.statistics import DataStatistics
+from agetool.training.engine.recipe import Recipe
+from agetool.training.engine.task import Task
 
 
 @dataclass(frozen=True)
 class Card:
     model: str
     recipe: Recipe
-    census: Census
+    statistics: DataStatistics
     notes: Sequence[str]
 
     def text(self, steps: int, figures: dict[str, float]) -> str:
@@ -24,7 +24,7 @@ class Card:
                 f"# Weights from `agetool train {self.model}`",
                 "Weights inherit the terms of their data, and of any weights that they start from.",
                 *self.notes,
-                f"## Data\n\n```\n{self.census.counts()}\n```",
+                f"## Data\n\n```\n{self.statistics.counts()}\n```",
                 f"## Recipe\n\nSteps taken: {steps:,}.\n\n```toml\n{self.recipe.text()}```",
                 "## On held-out faces",
                 f"| Figure | Value |\n|---|---|\n{rows}" if rows else "Nothing was measured.\n",

@@ -11,35 +11,29 @@ from typing import Any
 import numpy as np
 from skimage.metrics import structural_similarity
 
-from agetool.ageing.artist import Artist, load_editor
 from agetool.ageing.edit import Editor
-from agetool.ageing.plan import Change, plan_without_floor
+from agetool.ageing.model import AgeingModel
+from agetool.cast.age_floor import plan_without_floor
+from agetool.cast.change import Change
 from agetool.errors import AgetoolError, with_limits_explained
-from agetool.faces.estimate import read_faces
+from agetool.faces.attributes import estimate_faces
 from agetool.faces.landmarks import Placement
-from agetool.faces.likeness import weighted_cosine
+from agetool.faces.similarity import weighted_cosine
 from agetool.files import check_free, staged
-from agetool.geometry import warp
-from agetool.montage import save_png
+from agetool.imaging.geometry import warp
+from agetool.imaging.montage import save_png
+from agetool.imaging.picture import Picture
 from agetool.networks.caae_file import Facts
-from agetool.networks.contracts import (
-    AGE_GROUPS,
-    EMBEDDING,
-    ESTIMATOR,
-    PORTRAIT,
-    RACES,
-    SEXES,
-    Framing,
-)
 from agetool.networks.devices import gpu_for
 from agetool.networks.runtime import Network
-from agetool.networks.store import Weights, built_in, chosen_estimator
-from agetool.picture import Picture
+from agetool.networks.specs import AGE_GROUPS, EMBEDDING, ESTIMATOR, PORTRAIT, RACES, SEXES, Framing
+from agetool.networks.weight_files import Weights, built_in, chosen_estimator
+from agetool.pipeline.caae_loader import load_editor
 from agetool.progress import Progress, silent
-from agetool.training.data import UNLISTED, labellers_of, lineage, marks_in
-from agetool.training.packs import Pack
+from agetool.training.data.dataset import UNLISTED, labellers_of, lineage, marks_in
+from agetool.training.data.packs import Pack
+from agetool.training.data.sources import DataSource
 from agetool.training.samples import sheet_of
-from agetool.training.sources import Source
 
 SCORES = ("age_error", "identity", "ssim", "pixel_cosine")
 SHOWN = 8  # faces on the sheet
@@ -85,19 +79,21 @@ def evaluate(
     if raw and isinstance(editor, Editor):
         raise AgetoolError(f"{path} makes no picture of its own. Leave out --raw.")
     own, judging = chosen["estimator"], chosen_estimator(judge or "plain")
-    artist = Artist(editor, Network("parser", chosen["parser"]), Network("estimator", own))
-    critic = _Critic(Network("estimator", judging), Network("embedding", built_in("embedding")))
-    source = Source(Path(data), Path(labels) if labels else None, people)
+    ageing_model = AgeingModel(
+        editor, Network("parser", chosen["parser"]), Network("estimator", own)
+    )
+    critic = _Scorer(Network("estimator", judging), Network("embedding", built_in("embedding")))
+    source = DataSource(Path(data), Path(labels) if labels else None, people)
     packs, _ = source.read({}, True, weights, folder, progress)
     if not (rows := _unseen(list(packs), facts, faces)):
         raise AgetoolError(
             f"{data} has no near-frontal face that {path} was not trained on. Give other photos."
         )
-    trials, ladders = [], list[list[np.ndarray]]()
+    trials, series = [], list[list[np.ndarray]]()
     for pack, row in rows:
-        tiles, race, sex = _ladder(artist, pack, row, raw)
+        tiles, race, sex = _age_series(ageing_model, pack, row, raw)
         trials.append(Trial(race, sex, critic.scores(tiles)))
-        ladders += [tiles] * (len(ladders) < SHOWN)
+        series += [tiles] * (len(series) < SHOWN)
         progress("Scoring", len(trials), len(rows))
     kin = lineage(judging)
     trained_them = kin in labellers_of(facts)
@@ -110,7 +106,7 @@ def evaluate(
         **_summary(trials),
     }
     if files:
-        save_png(sheet_of(ladders, ["Before", *AGE_GROUPS]), files[1])
+        save_png(sheet_of(series, ["Before", *AGE_GROUPS]), files[1])
         with staged(files[0]) as draft:
             draft.write_text(json.dumps(report, indent=2))
     return report
@@ -125,7 +121,7 @@ def _unseen(packs: Sequence[Pack], facts: Facts, count: int) -> list[tuple[Pack,
     seen, kinds = marks_in(facts.get("seen", "")), defaultdict(list)
     for pack in packs:
         # The shipped weights held out the same part of each public set as a folder of it does.
-        is_known = _lists_its_pictures(facts) and pack.is_album
+        is_known = _lists_its_pictures(facts) and pack.is_photo_dataset
         fair = pack.held_out | ~pack.of_a_public_set | is_known
         for row in np.flatnonzero(pack.frontal & fair & ~pack.copied).tolist():
             if (mark := pack.mark(row)) not in seen:
@@ -140,25 +136,29 @@ def _unseen(packs: Sequence[Pack], facts: Facts, count: int) -> list[tuple[Pack,
     return [row[1:] for turn in turns for row in turn if row][:count]
 
 
-def _ladder(artist: Artist, pack: Pack, row: int, raw: bool) -> tuple[list[np.ndarray], str, str]:
+def _age_series(
+    ageing_model: AgeingModel, pack: Pack, row: int, raw: bool
+) -> tuple[list[np.ndarray], str, str]:
     """Return the face before and in each age group, and its race and sex."""
-    (reading,) = read_faces(artist.estimator, pack.crop(row, ESTIMATOR)[None])
+    (reading,) = estimate_faces(ageing_model.estimator, pack.crop(row, ESTIMATOR)[None])
     race = pack.races[row] if pack.races[row] >= 0 else reading.race.argmax()
     sex = pack.sexes[row] if pack.sexes[row] >= 0 else reading.sex.argmax()
     ages = list(AGE_GROUPS.values())
-    if raw and not isinstance(artist.editor, Editor):
+    if raw and not isinstance(ageing_model.editor, Editor):
         crop = pack.crop(row, PORTRAIT)
-        made = artist.editor.faces(
+        made = ageing_model.editor.faces(
             np.stack([crop] * len(ages)), ages, np.eye(len(RACES))[[race] * len(ages)]
         )
         return [crop, *made.round().astype(np.uint8)], RACES[race], SEXES[sex]
     plans = [plan_without_floor(Change(to=age), reading) for age in ages]
-    tiles = artist.ladder(Picture.of_rgb(pack.image(row)), pack.meshes[row], plans, PORTRAIT)
+    tiles = ageing_model.age_series(
+        Picture.of_rgb(pack.image(row)), pack.meshes[row], plans, PORTRAIT
+    )
     return tiles, RACES[race], SEXES[sex]
 
 
 @dataclass(frozen=True)
-class _Critic:
+class _Scorer:
     estimator: Network
     embedding: Network
 
@@ -167,7 +167,9 @@ class _Critic:
             size = (framing.pixels, framing.pixels)
             return np.stack([warp(tile, IN_TILE.crop_to_frame(framing), size) for tile in tiles])
 
-        ages = np.array([reading.age for reading in read_faces(self.estimator, crops(ESTIMATOR))])
+        ages = np.array(
+            [reading.age for reading in estimate_faces(self.estimator, crops(ESTIMATOR))]
+        )
         (vectors,), wanted = self.embedding(crops(EMBEDDING)), np.array([*AGE_GROUPS.values()])
         pixels = np.stack(tiles).reshape(len(tiles), -1).astype(np.float32)
         edited = (

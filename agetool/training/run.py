@@ -14,26 +14,26 @@ from agetool.errors import AgetoolError, with_limits_explained
 from agetool.files import locked, staged
 from agetool.networks.devices import gpu_for
 from agetool.networks.runtime import check_memory
-from agetool.networks.store import FILES, Weights
+from agetool.networks.weight_files import FILES, Weights
 from agetool.progress import Progress, silent
 from agetool.training import cards
-from agetool.training.caae.paper import PaperTask
-from agetool.training.caae.task import CaaeTask
-from agetool.training.checkpoints import Checkpoints
-from agetool.training.data import Data
-from agetool.training.detector import DetectorTask
-from agetool.training.dssae import DssaeTask
-from agetool.training.embedding import EmbeddingTask
-from agetool.training.estimator import EstimatorTask
-from agetool.training.loop import DivergedError, optimise
-from agetool.training.matcher import MatcherTask
-from agetool.training.mesh import MeshTask
-from agetool.training.orientation import OrientationTask
-from agetool.training.parser import ParserTask
-from agetool.training.recipe import Recipe
-from agetool.training.sources import Source
-from agetool.training.task import Task
-from agetool.training.team import Team, joined
+from agetool.training.data.dataset import TrainingData
+from agetool.training.data.sources import DataSource
+from agetool.training.engine.checkpoints import Checkpoints
+from agetool.training.engine.distributed import ProcessGroup, join_process_group
+from agetool.training.engine.loop import DivergedError, optimise
+from agetool.training.engine.recipe import Recipe
+from agetool.training.engine.task import Task
+from agetool.training.models.caae.paper import PaperTask
+from agetool.training.models.caae.task import CaaeTask
+from agetool.training.models.detector import DetectorTask
+from agetool.training.models.dssae import DssaeTask
+from agetool.training.models.embedding import EmbeddingTask
+from agetool.training.models.estimator import EstimatorTask
+from agetool.training.models.matcher import MatcherTask
+from agetool.training.models.mesh import MeshTask
+from agetool.training.models.orientation import OrientationTask
+from agetool.training.models.parser import ParserTask
 
 TASKS: dict[str, type[Task]] = {
     "caae": CaaeTask,
@@ -91,32 +91,35 @@ def train(
     with _blaming(name, model):
         kind.check_recipe(plan)
     is_matcher = model == "matcher"
-    source = Source(
+    source = DataSource(
         Path(data), Path(labels) if labels else None, people or is_matcher, not is_matcher
     )
-    with joined(device) as team, ExitStack() as stack:
-        if team.size > plan.batch_size // 2:
+    with join_process_group(device) as process_group, ExitStack() as stack:
+        if process_group.size > plan.batch_size // 2:
             raise AgetoolError(
-                f"{team.size} processes need a batch_size of {2 * team.size} or more."
+                f"{process_group.size} processes need a batch_size of "
+                f"{2 * process_group.size} or more."
             )
-        if not team.leads:
-            team.wait()  # until the leader has filled the cache of faces
-        packs, census = source.read(plan.packs, kind.TAKES_PHOTOS, weights, output, progress)
-        if team.leads:
-            team.wait()
-            say(census.text())
+        if not process_group.leads:
+            process_group.wait()  # until the leader has filled the cache of faces
+        packs, statistics = source.read(plan.packs, kind.TAKES_PHOTOS, weights, output, progress)
+        if process_group.leads:
+            process_group.wait()
+            say(statistics.text())
         plan, began = plan.for_packs({pack.name: n for pack, n in packs.items()}), time.monotonic()
         allowed = 60 * plan.minutes * (0.3 if plan.steps else 0.7)
-        found = Data(packs, source.folder, Weights.of(weights), init, began + allowed, progress)
+        found = TrainingData(
+            packs, source.folder, Weights.of(weights), init, began + allowed, progress
+        )
         with _blaming(name, model):
-            kind.check_data(plan, found, census)
+            kind.check_data(plan, found, statistics)
         if dry_run:
             say(f"The recipe, with which nothing was trained:\n\n{plan.text()}")
             return Trained(None, {})
-        if team.leads:
+        if process_group.leads:
             stack.enter_context(locked(output / ".lock", output))
             with staged(output / "data.json") as draft:
-                draft.write_text(json.dumps(census.as_json(), indent=2))
+                draft.write_text(json.dumps(statistics.as_json(), indent=2))
         checkpoints = Checkpoints(output / "checkpoint.pt", plan, found.digest(plan), overwrite)
         if state := checkpoints.read():  # another run's is refused before the long work
             say(f"Carrying on from step {state['step']:,}.")
@@ -127,8 +130,8 @@ def train(
         progress("Preparing", 1, 1)
         for note in task.notes:
             say(note)
-        card = cards.Card(model, plan, census, task.notes)
-        return _run(task, card, checkpoints, path, team, began, progress)
+        card = cards.Card(model, plan, statistics, task.notes)
+        return _run(task, card, checkpoints, path, process_group, began, progress)
 
 
 def _run(
@@ -136,21 +139,21 @@ def _run(
     card: cards.Card,
     checkpoints: Checkpoints,
     path: Path,
-    team: Team,
+    process_group: ProcessGroup,
     began: float,
     progress: Progress,
 ) -> Trained:
     try:
-        steps = optimise(task, checkpoints, team, began, progress)
+        steps = optimise(task, checkpoints, process_group, began, progress)
     except DivergedError as error:
         kept = path.parent / "last-good" / path.name
-        if team.leads:
+        if process_group.leads:
             cards.publish(task, card.text(error.kept, {}), kept)
         raise AgetoolError(
             f"The loss stopped being finite at step {error.step}. {kept} has the weights of step "
             f"{error.kept}. Lower the recipe's learning_rate."
         ) from error
-    if not team.leads:
+    if not process_group.leads:
         return Trained(None, {})
     figures = {name: round(value, 3) for name, value in task.evaluate().items()}
     with staged(path.parent / "figures.json") as draft:

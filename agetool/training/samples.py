@@ -4,20 +4,21 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from agetool.ageing.artist import Artist
-from agetool.ageing.plan import Change, plan_without_floor
-from agetool.faces.estimate import read_faces
+from agetool.ageing.model import AgeingModel
+from agetool.cast.age_floor import plan_without_floor
+from agetool.cast.change import Change
+from agetool.faces.attributes import estimate_faces
 from agetool.faces.landmarks import Placement
-from agetool.montage import labelled
-from agetool.networks.contracts import ESTIMATOR
-from agetool.picture import Picture
-from agetool.training.packs import Pack
+from agetool.imaging.montage import labelled
+from agetool.imaging.picture import Picture
+from agetool.networks.specs import ESTIMATOR
+from agetool.training.data.packs import Pack
 
 AGES = (8, 25, 45, 60, 78)
 PEOPLE = 6
 
 
-def sitters(packs: Iterable[Pack]) -> list[tuple[Pack, int]]:
+def sample_faces(packs: Iterable[Pack]) -> list[tuple[Pack, int]]:
     """Choose a few of the larger faces across the ages, held out if any are."""
     packs = list(packs)
     has_unseen = any((pack.held_out & pack.frontal).any() for pack in packs)
@@ -33,12 +34,14 @@ def sitters(packs: Iterable[Pack]) -> list[tuple[Pack, int]]:
     ]
 
 
-def ladders(artist: Artist, rows: Iterable[tuple[Pack, int]]) -> np.ndarray:
+def series(ageing_model: AgeingModel, rows: Iterable[tuple[Pack, int]]) -> np.ndarray:
     tiles = []
     for pack, row in rows:
-        (reading,) = read_faces(artist.estimator, pack.crop(row, ESTIMATOR)[None])
+        (reading,) = estimate_faces(ageing_model.estimator, pack.crop(row, ESTIMATOR)[None])
         plans = [plan_without_floor(Change(to=age), reading) for age in AGES]
-        tiles.append(artist.ladder(Picture.of_rgb(pack.image(row)), pack.meshes[row], plans))
+        tiles.append(
+            ageing_model.age_series(Picture.of_rgb(pack.image(row)), pack.meshes[row], plans)
+        )
     return sheet_of(tiles, ["Before", *map(str, AGES)])
 
 

@@ -18,9 +18,9 @@ from PIL import Image
 from skimage.data import astronaut, coffee
 
 import agetool
-from agetool.jobs.analyse import analyse_pictures
-from agetool.picture import Picture
-from agetool.training import loop
+from agetool.imaging.picture import Picture
+from agetool.pipeline.analyse import analyse_pictures
+from agetool.training.engine import loop
 
 START = "steps = {}\nbatch_size = 4\n[packs]\nfaces = 1\n[network]\n"
 TRUNK = "widths = [4, 4, 4, 4, 4]\ndepths = [0, 0, 0, 0, 1]\n"
@@ -59,7 +59,7 @@ def write_pack(path, pictures, mesh, boxes, mask):
 
 def make_packs(face):
     (track,) = analyse_pictures([Picture.of_rgb(face)], agetool.Models()).tracks
-    mesh = next(track.sightings()).mesh
+    mesh = next(track.observations()).mesh
     rows = np.arange(len(face))[:, None, None]
     band = np.exp(-np.square((rows - mesh[4, 1]) / 6))  # darkens with the age
     pictures = [(face * (1 - band * n / 160)).astype("u1") for n in range(40)]

@@ -14,7 +14,7 @@ from typing import Any
 
 from agetool.errors import AgetoolError
 from agetool.files import read_only_uri, staged
-from agetool.jobs.summary import FileSummary
+from agetool.pipeline.summary import FileSummary
 
 MANIFEST_VERSION = 2
 FOLDER, FILE, LISTING = ".agetool", "manifest.db", "agetool-manifest.csv"

@@ -9,22 +9,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from agetool.ageing.plan import Change
+from agetool.cast.change import Change
 from agetool.errors import AgetoolError
 from agetool.files import DRAFTS, file_digest
 from agetool.jobs.archive.manifest import FOLDER, Entry, Manifest, as_json, mark_of
 from agetool.jobs.archive.table import AgeTable, applied
-from agetool.jobs.archive.walk import Found, root_of, walk
-from agetool.jobs.paths import label_of, name_for
-from agetool.jobs.production import Brief
-from agetool.jobs.request import beyond_defaults
-from agetool.jobs.summary import FileSummary
+from agetool.jobs.archive.walk import InputFile, root_of, walk
+from agetool.pipeline.job_settings import JobSettings
+from agetool.pipeline.paths import label_of, name_for
+from agetool.pipeline.request import beyond_defaults
+from agetool.pipeline.summary import FileSummary
 
 MOST_KINDS = 12  # of file that a note names
 
 
 @dataclass(frozen=True)
-class Archive:
+class ArchiveRequest:
     inputs: Sequence[Path]
     output: Path
     changes: Sequence[Change]
@@ -58,14 +58,21 @@ class Archive:
 
 
 class Planner:
-    def __init__(self, archive: Archive, brief: Brief, manifest: Manifest) -> None:
+    def __init__(
+        self, archive: ArchiveRequest, job_settings: JobSettings, manifest: Manifest
+    ) -> None:
         self._archive, self._manifest = archive, manifest
-        self._lossless = brief.request.encoding.lossless
-        self._settings, self._weights = brief.settings, brief.models.weights_digest[:16]
+        self._lossless = job_settings.request.encoding.lossless
+        self._settings, self._weights = (
+            job_settings.settings,
+            job_settings.models.weights_digest[:16],
+        )
         self._of_unknown_settings = self._of_other_weights = 0  # results that were kept
         output = archive.output.resolve()
         roots = {root_of(path).resolve() for path in archive.inputs}
-        named = {path.resolve() for path in (*brief.request.match, *brief.request.exclude)}
+        named = {
+            path.resolve() for path in (*job_settings.request.match, *job_settings.request.exclude)
+        }
         # Where the output is inside an input, it is never read. Anywhere else it must not land.
         self._forbidden = {root for root in roots if not output.is_relative_to(root)} | named
         self._real: tuple[Path, Path, bool] = (Path(), Path(), False)
@@ -129,7 +136,7 @@ class Planner:
             )
         return self._real[2] or self._real[1] / output.name in self._forbidden
 
-    def _add(self, found: Found, place: Path, change: Change) -> None:
+    def _add(self, found: InputFile, place: Path, change: Change) -> None:
         source, output, key = (
             found.source,
             self._archive.output / place,

@@ -17,10 +17,10 @@ from PIL import Image
 
 from agetool.errors import AgetoolError
 from agetool.files import staged
-from agetool.jobs.analyse import open_footage
 from agetool.jobs.archive.manifest import mark_of
-from agetool.jobs.pools import Pool, alive, results
-from agetool.jobs.summary import FileSummary
+from agetool.pipeline.analyse import open_footage
+from agetool.pipeline.pools import WorkerPool, heartbeat, results
+from agetool.pipeline.summary import FileSummary
 from agetool.progress import Progress
 
 PAGE, SIDE = 100, 320  # files, and a thumbnail's pixels
@@ -36,7 +36,7 @@ def check_report(report: Path, overwrite: bool) -> None:
 
 
 def write_report(
-    files: Sequence[FileSummary], report: Path, pool: Pool, progress: Progress
+    files: Sequence[FileSummary], report: Path, pool: WorkerPool, progress: Progress
 ) -> None:
     folder, done = report.with_name(f"{report.stem}-files"), 0
     (folder / "pages").mkdir(parents=True, exist_ok=True)
@@ -113,7 +113,7 @@ def draw_thumbnails(files: Sequence[FileSummary], folder: Path) -> bool:
     """A file that has since gone or broken is left without one."""
     for file in files:
         with suppress(AgetoolError, OSError):
-            alive(file.input.stat().st_size / 1e5)
+            heartbeat(file.input.stat().st_size / 1e5)
             paths = (
                 [file.input, file.output] if file.frames_edited and file.output else [file.input]
             )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from agetool.ageing.plan import Change
+from agetool.cast.change import Change
 from agetool.errors import AgetoolError, UnsupportedFileError
 from agetool.files import locked, unwritable
 from agetool.jobs.archive.manifest import (
@@ -20,15 +20,23 @@ from agetool.jobs.archive.manifest import (
     mark_of,
     write_listing,
 )
-from agetool.jobs.archive.plan import Archive, Planner
+from agetool.jobs.archive.plan import ArchiveRequest, Planner
 from agetool.jobs.archive.report import write_report
-from agetool.jobs.archive.tasks import Done, Job, age_group
-from agetool.jobs.paths import check_input, is_photo
-from agetool.jobs.pools import WORKER_BYTES, Cluster, Here, Pool, free_memory, pool_for, results
-from agetool.jobs.production import Brief
-from agetool.jobs.request import Target
-from agetool.jobs.summary import FileSummaries, FileSummary
+from agetool.jobs.archive.tasks import ArchiveItem, ItemResult, age_group
 from agetool.media.photos import photo
+from agetool.pipeline.job_settings import JobSettings
+from agetool.pipeline.paths import check_input, is_photo
+from agetool.pipeline.pools import (
+    WORKER_BYTES,
+    InlinePool,
+    RayPool,
+    WorkerPool,
+    free_memory,
+    pool_for,
+    results,
+)
+from agetool.pipeline.request import Target
+from agetool.pipeline.summary import FileSummaries, FileSummary
 from agetool.progress import Progress, silent
 
 LARGEST_GROUP = 16
@@ -37,7 +45,11 @@ BYTES_A_PIXEL = 30  # at the worst: 16 bits, with alpha
 
 
 def age_archive(
-    archive: Archive, brief: Brief, jobs: int | str | None, ray: str | None, progress: Progress
+    archive: ArchiveRequest,
+    job_settings: JobSettings,
+    jobs: int | str | None,
+    ray: str | None,
+    progress: Progress,
 ) -> tuple[Sequence[FileSummary], list[str]]:
     """Return each file's summary, and the notes on the whole run."""
     archive.check()
@@ -47,7 +59,7 @@ def age_archive(
             if not archive.dry_run:
                 stack.enter_context(locked(folder / "lock", archive.output))
             manifest = stack.enter_context(closing(Manifest(archive.output, archive.dry_run)))
-            notes = Planner(archive, brief, manifest).plan()
+            notes = Planner(archive, job_settings, manifest).plan()
             if archive.dry_run:
                 for number, source, task in manifest.waiting():
                     manifest.settle(
@@ -59,9 +71,9 @@ def age_archive(
                         ),
                     )
                 return FileSummaries(manifest.summaries()), notes
-            jobs = GPU_WORKERS if jobs == "auto" and brief.models.gpu else jobs
+            jobs = GPU_WORKERS if jobs == "auto" and job_settings.models.gpu else jobs
             pool = stack.enter_context(pool_for(jobs, ray))
-            _Run(archive, brief, manifest, pool, progress).finish()
+            _Run(archive, job_settings, manifest, pool, progress).finish()
             files = FileSummaries(manifest.summaries())
             write_listing(iter(files), archive.output)
             if archive.report:
@@ -86,14 +98,19 @@ def _foreseen(source: Path, output: Path, change: Change) -> FileSummary:
 
 class _Run:
     def __init__(
-        self, archive: Archive, brief: Brief, manifest: Manifest, pool: Pool, progress: Progress
+        self,
+        archive: ArchiveRequest,
+        job_settings: JobSettings,
+        manifest: Manifest,
+        pool: WorkerPool,
+        progress: Progress,
     ) -> None:
-        self._output, self._brief, self._manifest = archive.output, brief, manifest
+        self._output, self._job_settings, self._manifest = archive.output, job_settings, manifest
         self._pool, self._progress = pool, progress
         self._total, self._done = manifest.count(waiting=True), 0
         # A film keeps its worker while it waits for its acts, so many films would leave them none.
         films = {path for _, path, _ in manifest.waiting() if not is_photo(path)}
-        self._shares_acts = isinstance(pool, Cluster) and len(films) <= pool.slots // 2
+        self._shares_segments = isinstance(pool, RayPool) and len(films) <= pool.slots // 2
 
     def finish(self) -> None:
         """Very large photos come last, and as few at a time as memory allows."""
@@ -103,22 +120,22 @@ class _Run:
             self._share_out(([job] for job, _ in large), True, max(int(free_memory() / each), 1))
 
     def _share_out(
-        self, groups: Iterator[list[Job]], is_alone: bool, most: int | None = None
-    ) -> list[tuple[Job, int]]:
-        inner = self._progress if isinstance(self._pool, Here) else silent
-        shared, large = (self._brief, is_alone, self._shares_acts, inner), []
+        self, groups: Iterator[list[ArchiveItem]], is_alone: bool, most: int | None = None
+    ) -> list[tuple[ArchiveItem, int]]:
+        inner = self._progress if isinstance(self._pool, InlinePool) else silent
+        shared, large = (self._job_settings, is_alone, self._shares_segments, inner), []
         for group, done in results(self._pool, age_group, groups, *shared, most=most):
             for job, result in zip(group, done or [_lost(group[0])], strict=True):
                 if result.pixels:
                     large.append((job, result.pixels))
                 else:
-                    self._record(job, result)
+                    self._store(job, result)
             self._manifest.commit(now=False)
         return large
 
-    def _groups(self) -> Iterator[list[Job]]:
+    def _groups(self) -> Iterator[list[ArchiveItem]]:
         """They do not depend on the number of workers, so neither do the CAAE's batches."""
-        size, group = min(self._total // 16 + 1, LARGEST_GROUP), list[Job]()
+        size, group = min(self._total // 16 + 1, LARGEST_GROUP), list[ArchiveItem]()
         for source, rows in groupby(self._manifest.waiting(), key=lambda row: row[1]):
             tasks = [(number, task) for number, _, task in rows]
             outputs = [self._output / task["place"] for _, task in tasks]
@@ -126,7 +143,7 @@ class _Run:
                 Target(output, Change(**task["change"]), output.with_name(source.name))
                 for output, (_, task) in zip(outputs, tasks, strict=True)
             ]
-            job = Job(source, targets, tasks[0][1]["sidecars"], tasks)
+            job = ArchiveItem(source, targets, tasks[0][1]["sidecars"], tasks)
             if source.suffix.lower() not in photo.FORMATS:
                 yield self._begun([job])
             elif len(group := [*group, job]) == size:
@@ -135,7 +152,7 @@ class _Run:
         if group:
             yield self._begun(group)
 
-    def _begun(self, group: list[Job]) -> list[Job]:
+    def _begun(self, group: list[ArchiveItem]) -> list[ArchiveItem]:
         """Claim the outputs first, so that the next run knows them if this one is killed."""
         for job in group:
             for _, task in job.rows:
@@ -144,7 +161,7 @@ class _Run:
         self._progress("Files", self._done, self._total)
         return group
 
-    def _record(self, job: Job, result: Done) -> None:
+    def _store(self, job: ArchiveItem, result: ItemResult) -> None:
         for (number, task), target, summary in zip(
             job.rows, job.targets, result.summaries, strict=True
         ):
@@ -161,15 +178,15 @@ class _Run:
         self._progress("Files", self._done, self._total)
 
 
-def _entry(job: Job, task: dict) -> Entry:
+def _entry(job: ArchiveItem, task: dict) -> Entry:
     mark, settings, weights, sidecars = task["entry"]
     return Entry(
         os.fsencode(job.source.absolute()), mark, None, settings, None, None, weights, sidecars
     )
 
 
-def _lost(job: Job) -> Done:
+def _lost(job: ArchiveItem) -> ItemResult:
     problem = (
         f"{job.source} crashed or hung its worker twice. Check that it opens, and save it again."
     )
-    return Done([FileSummary.failure(job.source, problem)] * len(job.targets))
+    return ItemResult([FileSummary.failure(job.source, problem)] * len(job.targets))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agetool.files import copy_date, staged
-from agetool.jobs.summary import FileSummary
 from agetool.media import xmp
+from agetool.pipeline.summary import FileSummary
 
 
 def with_sidecars(summary: FileSummary, names: Sequence[str]) -> FileSummary:

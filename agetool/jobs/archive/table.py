@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from agetool.ageing.plan import Change
-from agetool.networks.contracts import OLDEST
-from agetool.tables import FileTable, plain
+from agetool.cast.change import Change
+from agetool.jobs.spreadsheet import FileTable, plain
+from agetool.networks.specs import OLDEST
 
 HEADINGS = {
     **dict.fromkeys(

@@ -12,9 +12,9 @@ from pathlib import Path
 from agetool.errors import AgetoolError
 from agetool.files import identity_of
 from agetool.jobs.archive.manifest import FOLDER, LISTING
-from agetool.media import clip
 from agetool.media.photos import photo
-from agetool.media.sequence import Pattern
+from agetool.media.sequences.sequence import SequencePattern
+from agetool.media.video import clip
 
 MEDIA = {*photo.FORMATS, *photo.UNSUPPORTED, *clip.SUFFIXES}
 SIDECARS = (".aae", ".dop", ".json", ".pp3", ".srt", ".xmp")
@@ -22,7 +22,7 @@ CLUTTER = ("@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information")
 
 
 @dataclass(frozen=True)
-class Found:
+class InputFile:
     source: Path
     place: Path  # under the output
     sidecars: Sequence[str] = ()  # names, in the same folder
@@ -31,7 +31,11 @@ class Found:
 
 def is_pattern(path: Path) -> bool:
     """A file that exists under this very name is no pattern."""
-    return bool(set(str(path)) & set("*?[")) and not os.path.lexists(path) and not Pattern.of(path)
+    return (
+        bool(set(str(path)) & set("*?["))
+        and not os.path.lexists(path)
+        and not SequencePattern.of(path)
+    )
 
 
 def root_of(path: Path) -> Path:
@@ -43,7 +47,7 @@ def root_of(path: Path) -> Path:
 
 def walk(
     inputs: Sequence[Path], avoid: Sequence[Path], others: Counter[str] | None = None
-) -> Iterator[Found]:
+) -> Iterator[InputFile]:
     """One folder's contents are mirrored, and each of several under its own name.
 
     `avoid` holds the folders that this run writes to. `others` is given a count of the files that
@@ -57,19 +61,21 @@ def walk(
             yield from _folder(given, place, seen, others)
         elif is_pattern(given):
             yield from _matches(given, avoid, seen, siblings, others)
-        elif Pattern.of(given):
+        elif SequencePattern.of(given):
             raise AgetoolError(f"{given} is a numbered sequence. Give it a run of its own.")
         else:
-            yield Found(given, Path(given.name), siblings.sidecars(given))
+            yield InputFile(given, Path(given.name), siblings.sidecars(given))
 
 
 def _matches(
     pattern: Path, avoid: Sequence[Path], seen: set, siblings: _Siblings, others: Counter[str]
-) -> Iterator[Found]:
+) -> Iterator[InputFile]:
     root, written = root_of(pattern), [path.resolve() for path in avoid]
     names = sorted(glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True))  # noqa: PTH207
     if not names:
-        yield Found(pattern, Path(pattern.name), problem=f"Nothing matches {pattern}. Check it.")
+        yield InputFile(
+            pattern, Path(pattern.name), problem=f"Nothing matches {pattern}. Check it."
+        )
     for name in names:
         path = root / name
         if any(map(path.resolve().is_relative_to, written)):
@@ -79,14 +85,14 @@ def _matches(
         elif identity_of(path.parent) in seen:
             continue
         elif path.suffix.lower() in MEDIA:
-            yield Found(path, Path(name), siblings.sidecars(path))
+            yield InputFile(path, Path(name), siblings.sidecars(path))
         elif path.suffix.lower() not in SIDECARS:
             others[path.suffix.lower()] += 1
 
 
 def _folder(
     top: Path, top_place: Path, seen: set[tuple[int, int]], others: Counter[str]
-) -> Iterator[Found]:
+) -> Iterator[InputFile]:
     """Links are followed, but no folder is entered twice, so a loop ends."""
     waiting = [(top, top_place)]
     while waiting:
@@ -99,7 +105,7 @@ def _folder(
                 kinds = {entry.name: _is_folder(entry) for entry in entries}
         except OSError as error:
             problem = f"Cannot read {folder}: {error.strerror}. Check its permissions."
-            yield Found(folder, place, problem=problem)
+            yield InputFile(folder, place, problem=problem)
             continue
         if FOLDER in kinds and folder != top:  # another run's results
             continue
@@ -107,10 +113,10 @@ def _folder(
         sidecars = _by_owner(names)
         for name in (name for name in names if not kinds[name]):
             if (suffix := _suffix(name)) in MEDIA:
-                yield Found(folder / name, place / name, _sidecars_of(name, sidecars))
+                yield InputFile(folder / name, place / name, _sidecars_of(name, sidecars))
             elif not suffix and (kind := _photo_format(folder / name)):
                 problem = f"{folder / name} is a {kind} photo without a suffix. Give it one."
-                yield Found(folder / name, place / name, problem=problem)
+                yield InputFile(folder / name, place / name, problem=problem)
             elif suffix not in SIDECARS and name != LISTING:
                 others[suffix] += 1
         inner = [(folder / name, place / name) for name in names if kinds[name]]

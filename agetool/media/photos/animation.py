@@ -9,7 +9,7 @@ from PIL import Image, ImageSequence
 
 from agetool.media.notice import SIGNATURE, with_notice
 from agetool.media.photos import metadata
-from agetool.media.photos.page import Carried, Page, UnsupportedError
+from agetool.media.photos.page import Page, PortableMetadata, UnsupportedError
 from agetool.media.photos.palettes import dithered
 from agetool.media.photos.plain import options_for, write_as
 from agetool.media.photos.png import DEPTH, colour_chunks
@@ -40,11 +40,11 @@ class Animation:
                 page.layers, page.has_alpha = page.layers[:3], False
         return pages
 
-    def carried(self) -> Carried:
+    def carried(self) -> PortableMetadata:
         if self._format == "GIF" and GIF_XMP in self._data:
             xmp = self._data.partition(GIF_XMP)[2].partition(GIF_XMP_END[:-1])[0]
-            return Carried(xmp=xmp)
-        return Carried.of(self._info)
+            return PortableMetadata(xmp=xmp)
+        return PortableMetadata.of(self._info)
 
     def write(self, pages: list[Page], path: Path) -> list[str]:
         options: dict[str, Any] = options_for(self.carried(), pages[0])

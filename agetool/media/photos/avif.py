@@ -10,7 +10,7 @@ from PIL import AvifImagePlugin, Image
 
 from agetool.media.notice import SIGNATURE
 from agetool.media.photos import metadata
-from agetool.media.photos.page import Carried, Page, pixels_of_still
+from agetool.media.photos.page import Page, PortableMetadata, pixels_of_still
 from agetool.media.photos.plain import options_for
 
 QUALITY, SPEED = 90, 8
@@ -37,8 +37,8 @@ class Avif:
         page.take_tags(self._primaries, self._transfer)
         return [page]
 
-    def carried(self) -> Carried:
-        return Carried.of(self._image.info)
+    def carried(self) -> PortableMetadata:
+        return PortableMetadata.of(self._image.info)
 
     def write(self, pages: list[Page], path: Path) -> list[str]:
         (page,) = pages

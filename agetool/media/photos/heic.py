@@ -10,7 +10,7 @@ from PIL import Image
 from agetool.media import xmp
 from agetool.media.notice import SIGNATURE
 from agetool.media.photos import metadata
-from agetool.media.photos.page import Carried, Page
+from agetool.media.photos.page import Page, PortableMetadata
 
 QUALITY = 80  # about x265's CRF 10
 UNDO = {  # of each orientation, which libheif applies on reading
@@ -47,8 +47,8 @@ class Heic:
             pages.append(page)
         return pages
 
-    def carried(self) -> Carried:
-        return Carried.of(self._file.info)
+    def carried(self) -> PortableMetadata:
+        return PortableMetadata.of(self._file.info)
 
     def write(self, pages: list[Page], path: Path) -> list[str]:
         output, notes = pillow_heif.HeifFile(), []

@@ -12,7 +12,7 @@ from agetool.media.jpeg_markers import END, START, markers
 from agetool.media.notice import NOTICE, SIGNATURE
 from agetool.media.photos import metadata
 from agetool.media.photos.metadata import EXIF
-from agetool.media.photos.page import Carried, Page
+from agetool.media.photos.page import Page, PortableMetadata
 
 APP0, APP1, APP2, APP11, ADOBE, COMMENT = 0xE0, 0xE1, 0xE2, 0xEB, 0xEE, 0xFE
 METADATA = {*range(0xE0, 0xF0), COMMENT}
@@ -53,8 +53,8 @@ class Jpeg:
         image.load()
         return image
 
-    def carried(self) -> Carried:
-        return Carried.of(self._image.info)
+    def carried(self) -> PortableMetadata:
+        return PortableMetadata.of(self._image.info)
 
     @property
     def _is_rgb(self) -> bool:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from PIL import ExifTags, Image
 
 from agetool.media.jpeg_markers import START, markers
-from agetool.media.photos.directories import Directories
+from agetool.media.photos.ifd import IfdEditor
 from agetool.media.photos.page import Page
 
 Tag = ExifTags.Base
@@ -44,14 +44,14 @@ def mended_exif(exif: bytes | None, page: Page) -> bytes:
     """Take and return EXIF without its header."""
     tags = bytearray(repainted((exif or b"").removeprefix(EXIF) or NO_TAGS, page))
     with suppress(struct.error, OverflowError):  # damaged tags are carried as they are
-        directories = Directories(tags)
+        directories = IfdEditor(tags)
         directories.mark()
         if second := directories.after(directories.first):
             _repaint_strip(directories, second, page)
     return bytes(tags)
 
 
-def _repaint_strip(directories: Directories, directory: int, page: Page) -> None:
+def _repaint_strip(directories: IfdEditor, directory: int, page: Page) -> None:
     """Early cameras stored their thumbnails uncompressed."""
     wanted = Tag.StripOffsets, Tag.StripByteCounts, Tag.ImageWidth, Tag.ImageLength
     start, length, width, height = (directories.number(directory, tag) or 0 for tag in wanted)

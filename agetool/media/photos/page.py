@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from agetool.imaging.picture import TURNS, Grade, Picture, Plane, orient, rgb_to_ycc
 from agetool.media.colour import space_of_tags
 from agetool.media.photos.palettes import dithered
 from agetool.media.photos.profiles import profile_of_tags
-from agetool.picture import TURNS, Grade, Picture, Plane, orient, rgb_to_ycc
 
 MOST_PIXELS = 300_000_000  # in all of a file's pages
 
@@ -175,7 +175,7 @@ class Page:
 
 
 @dataclass(frozen=True)
-class Carried:
+class PortableMetadata:
     """What goes with the pixels into another format."""
 
     exif: bytes | None = None
@@ -185,7 +185,7 @@ class Carried:
     aspect: tuple[float, float] | None = None  # likewise, where a PNG states no unit
 
     @classmethod
-    def of(cls, info: dict) -> Carried:
+    def of(cls, info: dict) -> PortableMetadata:
         xmp = info.get("xmp")
         xmp = xmp.encode() if isinstance(xmp, str) else xmp
         return cls(
@@ -200,7 +200,7 @@ class PhotoFile(Protocol):
 
     def read(self) -> list[Page]: ...
 
-    def carried(self) -> Carried: ...
+    def carried(self) -> PortableMetadata: ...
 
     def write(self, pages: list[Page], path: Path) -> list[str]:
         """Write the file again with these pages, and say what could not be kept."""

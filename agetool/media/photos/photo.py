@@ -17,13 +17,13 @@ from PIL import ExifTags, Image
 
 from agetool.errors import AgetoolError, UnsupportedFileError, is_lack_of_memory
 from agetool.files import copy_date
+from agetool.imaging.picture import Picture
 from agetool.media import xmp
 from agetool.media.colour import HLG, P3_PQ, PQ, grade_for
 from agetool.media.notice import NOTICE
 from agetool.media.photos.page import MOST_PIXELS, AnimatedError, Page, PhotoFile, UnsupportedError
 from agetool.media.photos.plain import options_for, write_as
-from agetool.picture import Picture
-from agetool.times import STILL, Clock
+from agetool.media.timeline import STILL, FrameClock
 
 FORMATS = {
     **dict.fromkeys((".jpg", ".jpeg", ".jpe", ".jfif"), "JPEG"),
@@ -136,12 +136,12 @@ class Photo:
         return self._pages
 
     @property
-    def clock(self) -> Clock:
+    def clock(self) -> FrameClock:
         """An animation counts in milliseconds. Any other photo has `STILL`."""
         if not self._is_timed or len(self.pages) == 1:
             return STILL
         usual = int(np.median([page.duration for page in self.pages]))
-        return Clock(Fraction(1000, usual), Fraction(1, 1000))
+        return FrameClock(Fraction(1000, usual), Fraction(1, 1000))
 
     @property
     def pixel_aspect(self) -> float:

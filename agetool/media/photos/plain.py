@@ -10,7 +10,7 @@ from PIL import BmpImagePlugin, ExifTags, Image, ImageCms, PngImagePlugin, WebPI
 from agetool.media import xmp
 from agetool.media.notice import NOTICE, SIGNATURE
 from agetool.media.photos import metadata
-from agetool.media.photos.page import Carried, Page, pixels_of_still
+from agetool.media.photos.page import Page, PortableMetadata, pixels_of_still
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": 95, "subsampling": 0},
@@ -21,7 +21,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
-def options_for(carried: Carried, page: Page, altered: bool = True) -> dict[str, Any]:
+def options_for(carried: PortableMetadata, page: Page, altered: bool = True) -> dict[str, Any]:
     exif = metadata.EXIF + metadata.mended_exif(carried.exif, page) if altered else carried.exif
     marks = {"exif": exif, "xmp": xmp.marked(carried.xmp) if altered else carried.xmp}
     return {key: value for key, value in (vars(carried) | marks).items() if value}
@@ -70,8 +70,8 @@ class WebP:
     def read(self) -> list[Page]:
         return [Page.of(self._image, metadata.orientation_of(self._image))]
 
-    def carried(self) -> Carried:
-        return Carried.of(self._image.info)
+    def carried(self) -> PortableMetadata:
+        return PortableMetadata.of(self._image.info)
 
     def write(self, pages: list[Page], path: Path) -> list[str]:
         write_as("WEBP", pages[0].image(), options_for(self.carried(), pages[0]), path)
@@ -87,8 +87,8 @@ class Bmp:
     def read(self) -> list[Page]:
         return [Page.of(self._image, 1)]
 
-    def carried(self) -> Carried:
-        return Carried.of(self._image.info)
+    def carried(self) -> PortableMetadata:
+        return PortableMetadata.of(self._image.info)
 
     def write(self, pages: list[Page], path: Path) -> list[str]:
         """Whole bytes go back into the source's own rows, which keeps its header and profile."""

@@ -16,7 +16,7 @@ from agetool.media import xmp
 from agetool.media.colour import LINEAR
 from agetool.media.notice import SIGNATURE, with_notice
 from agetool.media.photos import metadata
-from agetool.media.photos.page import Carried, Page, pixels_of_still
+from agetool.media.photos.page import Page, PortableMetadata, pixels_of_still
 from agetool.media.photos.profiles import profile_of
 
 DEPTH, KIND = 24, 25  # places in the file
@@ -81,8 +81,8 @@ class Png:
     def _tags(self) -> bytes | None:
         return dict(colour_chunks(self._data)).get(b"cICP")
 
-    def carried(self) -> Carried:
-        carried = Carried.of(self._image.info)
+    def carried(self) -> PortableMetadata:
+        carried = PortableMetadata.of(self._image.info)
         return replace(carried, icc_profile=None) if self._tags else carried  # the tags win
 
     def write(self, pages: list[Page], path: Path) -> list[str]:

@@ -15,8 +15,8 @@ from agetool.media import xmp
 from agetool.media.colour import LINEAR
 from agetool.media.notice import SIGNATURE
 from agetool.media.photos import metadata
-from agetool.media.photos.directories import XMP, Directories
-from agetool.media.photos.page import Carried, Page, UnsupportedError
+from agetool.media.photos.ifd import XMP, IfdEditor
+from agetool.media.photos.page import Page, PortableMetadata, UnsupportedError
 
 RAW = "is camera RAW, which agetool does not develop. Export it as TIFF"
 DNG_VERSION, PHOTOSHOP, LAYERS, CREDENTIALS = 50706, 34377, 37724, 52545
@@ -54,15 +54,15 @@ class Tiff:
         with TiffFile(io.BytesIO(self._data)) as file:
             return [_read(page) for page, _ in _with_previews(file)]
 
-    def carried(self) -> Carried:
+    def carried(self) -> PortableMetadata:
         try:
             image = TiffImagePlugin.TiffImageFile(io.BytesIO(self._data))
         except SyntaxError:  # a layout that Pillow does not know
-            return Carried()
+            return PortableMetadata()
         exif = image.getexif()
         for tag in LAYOUT_TAGS:
             exif.pop(tag, None)
-        return Carried.of({**image.info, "exif": exif.tobytes()})
+        return PortableMetadata.of({**image.info, "exif": exif.tobytes()})
 
     def write(self, pages: list[Page], path: Path) -> list[str]:
         buffer, notes = io.BytesIO(self._data), set[str]()
@@ -72,7 +72,7 @@ class Tiff:
                     notes |= _replace(stored, page.array(), buffer) | _mend_tags(stored, page)
                     for preview in previews:
                         notes |= _replace(preview, _shrunk(page, preview), buffer)
-        directories = Directories(bytearray(buffer.getbuffer()))
+        directories = IfdEditor(bytearray(buffer.getbuffer()))
         directories.mark(with_xmp=True)
         path.write_bytes(directories.data)
         return sorted(notes)

@@ -1,0 +1,82 @@
+"""From views of a person and a plan to a finished edit, with either kind of CAAE."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from agetool.ageing.balance import balanced
+from agetool.ageing.edit import Edit, Editor, Subject
+from agetool.ageing.head_state import HeadState, update_heads
+from agetool.ageing.plan import Plan
+from agetool.ageing.render import Renderer
+from agetool.ageing.skin import Skin
+from agetool.faces.landmarks import Placement
+from agetool.faces.observation import Observation
+from agetool.faces.parse import parse_heads
+from agetool.faces.views import View
+from agetool.imaging.geometry import transform
+from agetool.imaging.picture import Picture
+from agetool.networks.runtime import Network, in_parts
+from agetool.networks.specs import HEAD, Framing
+
+if TYPE_CHECKING:
+    from agetool.ageing.paper_edit import PaperEditor
+
+SKIN_VIEWS = 3
+TILE = Framing(pixels=320, span=1.3, drop=-0.04)  # the face alone, which is why no floor applies
+
+
+@dataclass(frozen=True)
+class AgeingModel:
+    editor: Editor | PaperEditor
+    parser: Network
+    estimator: Network
+    batch_size: int = 8
+
+    def renderer(self, edit: Edit) -> Renderer:
+        return Renderer(edit, self.editor.layout)
+
+    def edits(self, orders: Sequence[tuple[Sequence[View], Plan]]) -> list[Edit]:
+        """Run the CAAE on one batch."""
+        looks, plans = zip(*orders, strict=True)
+        people = {views[0]: views for views in looks}  # one person may come at several ages
+        subjects = {first: Subject(self._skin(views), first) for first, views in people.items()}
+        parts = in_parts(self.editor.edits, [subjects[views[0]] for views in looks], plans)
+        edits = [edit for part in parts for edit in part]
+        return [
+            balanced(edit, plan, views[0], self.editor.layout, self.parser, self.estimator)
+            for views, plan, edit in zip(looks, plans, edits, strict=True)
+        ]
+
+    def age_series(
+        self, picture: Picture, mesh: np.ndarray, plans: Sequence[Plan], tile: Framing = TILE
+    ) -> list[np.ndarray]:
+        """Return uint8 RGB tiles of one face: as it is, and then by each plan."""
+        views, work = [View.of(picture, mesh)], round(tile.pixels / tile.span * HEAD.span)
+        to_frame = Placement.of(mesh).crop_to_frame(replace(HEAD, pixels=work))
+        rgb = picture.rgb(to_frame, (work, work))
+        observation = Observation(transform(np.linalg.inv(to_frame), mesh), 1, 1)
+        copies = [Picture.of_rgb(rgb) for _ in range(len(plans) + 1)]
+        (head,) = update_heads(self.parser, copies[0], [(HeadState(), observation)])
+        for start in range(0, len(plans), self.batch_size):
+            orders = [(views, plan) for plan in plans[start : start + self.batch_size]]
+            for edit, copy in zip(self.edits(orders), copies[start + 1 :], strict=False):
+                self.renderer(edit).render(copy, observation, head)
+        to_head = Placement.of(observation.mesh).crop_to_frame(tile)
+        to_head[:2] = to_head[:2].round()  # whole pixels, so that nothing is blurred again
+        return [copy.rgb(to_head, (tile.pixels, tile.pixels)) for copy in copies]
+
+    def _skin(self, views: Sequence[View]) -> Skin:
+        """Average the clearest views."""
+        heads = [view.head for view in views[:SKIN_VIEWS]]
+        skins = [
+            Skin.of(head, view.mesh, parts, self.editor.layout)
+            for head, view, parts in zip(
+                heads, views, parse_heads(self.parser, heads), strict=False
+            )
+        ]
+        visible = np.array([skin.visible for skin in skins])
+        tone = sum(skin.tone * skin.visible[..., None] for skin in skins)
+        return Skin(tone / (visible.sum(0)[..., None] + 1e-3), visible.max(0))

@@ -1,0 +1,75 @@
+"""Where each point of the skin layout lies in one frame, once the face has changed shape."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, Layout, extended
+from agetool.ageing.raster import TriangleRaster
+from agetool.faces import landmarks
+from agetool.faces.landmarks import Placement
+from agetool.imaging.filters import displaced
+from agetool.imaging.geometry import blur, cross, ramp
+from agetool.networks.specs import HEAD, POINTS
+
+MARGIN = 7  # cells around the skin, in which its movement dies away
+STRETCH = 2  # cells that a point may move before a surface is drawn again
+
+
+def _facing(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
+    """Return the cosine between each point's normal and the view."""
+    triangles = triangles[triangles.max(1) < NECK.start]
+    first, second, third = points[triangles.T]
+    normals = cross(second - first, third - first).repeat(3, 0)
+    sums = np.column_stack([np.bincount(triangles.ravel(), n, len(points)) for n in normals.T])
+    facing = sums[:, 2] / (np.linalg.norm(sums, axis=1) + 1e-9)
+    facing[NECK] = 1
+    return facing
+
+
+class UvMap:
+    """Grids over a box of the head crop."""
+
+    box: tuple[slice, slice]
+    places: Sequence[np.ndarray]  # skin coordinates, across and down
+    weight: np.ndarray  # 0 off the skin, in the eyes and mouth, and where it turns from view
+    movement: Sequence[np.ndarray]  # how far each point has come, in cells
+
+    def __init__(self, layout: Layout, mesh: np.ndarray, shape_change: np.ndarray) -> None:
+        """`mesh` is in head crop coordinates, and `shape_change` is an edit's."""
+        moves = np.zeros((NECK.stop, 3), np.float32)
+        moves[:POINTS] = shape_change @ landmarks.head_axes(mesh) * Placement.of(mesh).size
+        moves[NECK][: len(JAW_ARC)] = 0.4 * moves[JAW_ARC]
+        self._mesh, self._points = mesh, extended(mesh)
+        points = self._points + moves
+        # A box that moves in steps is the same from frame to frame, and its grids can be reused.
+        low = np.clip((points[:, :2].min(0) - MARGIN) // 4 * 4, 0, HEAD.pixels - 8).astype(int)
+        high = np.clip((points[:, :2].max(0) + MARGIN + 3) // 4 * 4, low + 8, HEAD.pixels)
+        (left, top), (right, bottom) = low.tolist(), high.astype(int).tolist()
+        self.box, size = (slice(top, bottom), slice(left, right)), (right - left, bottom - top)
+        points[:, :2] -= low
+        weight = ramp(_facing(points, layout.triangles), -0.05, 0.3)
+        weight[SCALP][len(BROW_ARC) :] = weight[NECK][len(JAW_ARC) :] = 0
+        far_first = layout.triangles[np.argsort(-points[layout.triangles.T, 2].sum(0))]
+        self._raster = raster = TriangleRaster(points, far_first, size, STRETCH + 1)
+        self.places = [raster.paint(axis) for axis in layout.points.T]
+        holes = (points[o] for o in (landmarks.LEFT_EYE, landmarks.RIGHT_EYE, landmarks.MOUTH))
+        solid = cv2.erode(raster.covered, np.ones((3, 3))) * (1 - landmarks.filled(size, *holes))
+        self.weight = raster.paint(weight) * solid
+        # The background beside a moving outline has to give way a little.
+        cover = blur(raster.covered, 3).clip(0.4, 1)
+        # Only lids and lips move finely. The outline moves smoothly, or it would show a notch.
+        inner = ramp(blur(landmarks.filled(size, points[landmarks.OVAL]), 3), 0.75, 0.99)
+        self.movement = [
+            (spill := blur(moved, 3) / cover) + inner * (blur(moved, 0.7) - spill)
+            for moved in (raster.paint(axis) * raster.covered for axis in moves.T[:2])
+        ]
+
+    def stretched(self, grids: Sequence[np.ndarray], mesh: np.ndarray) -> Sequence[np.ndarray]:
+        """Carry grids over this surface to a mesh that is within STRETCH of its own."""
+        if mesh is self._mesh:
+            return grids
+        x, y = map(self._raster.paint, (self._points - extended(mesh)).T[:2])
+        x, y = (displaced(axis, x, y, False) for axis in (x, y))  # as seen from where they end
+        return [displaced(grid, x, y, False) for grid in grids]

@@ -1,0 +1,56 @@
+"""What the user asks of a face, checked as it is given."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Literal
+
+from agetool.errors import AgetoolError
+from agetool.networks.specs import OLDEST, RACES, SEXES
+
+STRONGEST, LARGEST_SEED = 2, 999_999
+
+
+@dataclass(frozen=True)
+class Change:
+    """What to do to every face. Give either `to` or `by`."""
+
+    to: float | None = None
+    by: float | None = None
+    source_age: float | None = None  # estimated unless given, as are sex and race
+    sex: str | None = None
+    race: str | None = None
+    strength: float = 1.0
+    hair: Literal["auto", "keep"] | float = "auto"  # or the share of grey to end with
+    seed: int = 0  # another number gives other wrinkles
+
+    def __post_init__(self) -> None:
+        if (self.to is None) == (self.by is None):
+            raise AgetoolError("Give one of --to AGE and --by YEARS.")
+        limits = {
+            "--to": (self.to, 0, OLDEST),
+            "--by": (self.by, -OLDEST, OLDEST),
+            "--from": (self.source_age, 0, OLDEST),
+            "--strength": (self.strength, 0, STRONGEST),
+            "--hair": (None if isinstance(self.hair, str) else self.hair, 0, 1),
+            "--seed": (self.seed, 0, LARGEST_SEED),
+        }
+        for option, (value, lowest, highest) in limits.items():
+            if value is not None and not lowest <= value <= highest:
+                raise AgetoolError(
+                    f"{option} cannot be {value:g}. Choose from {lowest} to {highest}."
+                )
+        for option, word, words in (("--sex", self.sex, SEXES), ("--race", self.race, RACES)):
+            if word is not None and word not in words:
+                raise AgetoolError(f"{option} cannot be {word}. Choose auto, {', '.join(words)}.")
+        if isinstance(self.hair, str) and self.hair not in ("auto", "keep"):
+            raise AgetoolError(f"--hair cannot be {self.hair}. Choose auto, keep, or from 0 to 1.")
+        # Stored work is found again by the text of its settings, in which 75 is not 75.0.
+        for name in ("to", "by", "source_age", "strength", "hair"):
+            if isinstance(value := getattr(self, name), Real):
+                object.__setattr__(self, name, float(value))
+
+    @property
+    def in_words(self) -> str:
+        """Say the ages, as in "from 31 to 50"."""
+        source = "" if self.source_age is None else f"from {self.source_age:g} "
+        return source + (f"by {self.by:+g} years" if self.to is None else f"to {self.to:g}")

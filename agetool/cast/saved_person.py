@@ -1,0 +1,64 @@
+"""A person saved for other files: the views that they are known by, and that give their look."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from agetool.cast.change import Change
+from agetool.errors import AgetoolError
+from agetool.faces.views import View
+from agetool.files import staged
+
+PERSON_VERSION = 1
+SUFFIX = ".person"
+LOOK = ("source_age", "sex", "race", "seed")  # the settings that choose the wrinkles
+PARTS = ("head", "face", "mesh")
+
+
+@dataclass(frozen=True)
+class SavedPerson:
+    views: Sequence[View]
+    settings: dict[str, Any]
+
+    def applied(self, change: Change) -> Change:
+        """Fill in what `change` leaves open."""
+        usual = Change(by=0)
+        unset = {k: v for k, v in self.settings.items() if getattr(change, k) == getattr(usual, k)}
+        return replace(change, **unset)
+
+    def write(self, path: Path) -> None:
+        arrays = {
+            f"{number}.{part}": np.frombuffer(data, np.uint8)
+            for number, view in enumerate(self.views)
+            for part, data in zip(PARTS, astuple(view), strict=True)
+        }
+        header = {"agetool_person": str(PERSON_VERSION), "settings": json.dumps(self.settings)}
+        with staged(path) as draft:
+            draft.write_bytes(save(arrays, header))
+
+    @classmethod
+    def read(cls, path: Path) -> SavedPerson:
+        try:
+            with safe_open(path, "np") as stored:
+                header = stored.metadata()
+                if int(header["agetool_person"]) > PERSON_VERSION:
+                    raise AgetoolError(f"{path} is from a newer agetool. Upgrade to use it.")
+                views = [
+                    View(*(stored.get_tensor(f"{number}.{part}").tobytes() for part in PARTS))
+                    for number in range(max(len(stored.keys()) // len(PARTS), 1))
+                ]
+            if not all(v.head.size and v.face.size and np.isfinite(v.mesh).all() for v in views):
+                raise ValueError("a view is damaged")
+            settings = {name: json.loads(header["settings"])[name] for name in LOOK}
+            Change(by=0, **settings)
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise AgetoolError(
+                f"{path} is missing or is not a whole saved person. Make one with `agetool save`."
+            ) from error
+        return cls(views, settings)

@@ -1,0 +1,92 @@
+"""Writing a new cast sheet, with enough said in it to edit it without the manual."""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from agetool.cast.role import Role
+from agetool.cast.sheet import SHEET_VERSION
+from agetool.tracking.analysis import Analysis
+
+GUIDE = """\
+# A cast sheet. Give each person to be aged one of `to`, `by` and `ages`. The rest are left alone.
+# Then: agetool age INPUT --cast THIS_FILE -o OUTPUT
+#
+#   to = 70
+#   by = -15
+#   ages = { "0:02" = 35, "0:06" = 80 }     to age between two times
+#
+# A person may also have:
+#   from = 34                               their real age
+#   sex = "female"                          or "male"
+#   race = "indian"                         or "african", "asian-latino", "european-mena"
+#   strength = 0.8                          0 to 2
+#   hair = "keep"                           or the share of grey, 0 to 1
+#   seed = 2                                for other wrinkles
+#   during = [["0:10", "0:25"]]             to edit only then
+#   look = "lead.person"                    from `agetool save`
+#
+# A track is one face in one shot; the contact sheet shows each. To correct the grouping:
+#   same_as = "person-1"                    joins two people; or move tracks between them
+#   tracks = [{ track = "3a", end = "0:12" }]               takes part of one (or `start`)
+#   faces = [{ at = "0:04", x = 410, y = 220, size = 90 }]  places a face that was missed
+#
+# Times are seconds, H:MM:SS.s, timecodes, or frames such as "86f". People may be renamed.
+"""
+
+
+def quoted(text: str) -> str:
+    """JSON's escapes are TOML's, and nothing that is printable needs one."""
+    return '"{}"'.format(
+        "".join(
+            json.dumps(letter, ensure_ascii=False)[1:-1]
+            if letter.isprintable()
+            else _escaped(letter)
+            for letter in text
+        )
+    )
+
+
+def _escaped(letter: str) -> str:
+    is_lone_half = 0xD800 <= ord(letter) <= 0xDFFF  # stands for a byte that is not UTF-8
+    return "?" if is_lone_half else f"\\U{ord(letter):08x}"
+
+
+def screen_time(role: Role, analysis: Analysis) -> float:
+    seconds = analysis.timeline.seconds
+    return round(float(sum(seconds[track.end] - seconds[track.first] for track in role.tracks)), 2)
+
+
+def shots_of(role: Role, analysis: Analysis) -> list[int]:
+    return sorted({analysis.shot_of(track.first) for track in role.tracks})
+
+
+def sheet_text(
+    facts: dict[str, str | None],
+    people: Sequence[tuple[Role, float, str | None]],
+    analysis: Analysis,
+) -> str:
+    """`people` holds each one's role, estimated age and saved look."""
+    lines = [GUIDE, f"version = {SHEET_VERSION}"]
+    lines += [f"{key} = {quoted(value)}" for key, value in facts.items() if value]
+    for person in people:
+        lines += _person(*person, analysis)
+    return "\n".join([*lines, ""])
+
+
+def _person(role: Role, age: float, look: str | None, analysis: Analysis) -> Iterator[str]:
+    name = role.name if re.fullmatch(r"[A-Za-z0-9_-]+", role.name) else quoted(role.name)
+    yield f"\n[people.{name}]"
+    yield "# to = 70"
+    if look:
+        yield f"look = {quoted(look)}"
+    yield f"estimated_age = {age:.0f}"
+    yield f"screen_time = {screen_time(role, analysis)}  # seconds"
+    yield "\n  ".join(textwrap.wrap(f"shots = {shots_of(role, analysis)}", 96))
+    yield "tracks = ["
+    for track in role.tracks:
+        start, end = map(analysis.timeline.timecode, (track.first, track.end))
+        doubt = f"; CHECK: {quoted(role.doubts[track])[1:-1]}" if track in role.doubts else ""
+        yield f'  "{track.name}",  # {start} to {end}{doubt}'
+    yield "]"

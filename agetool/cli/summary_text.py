@@ -1,0 +1,100 @@
+"""A file's summary, in words."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
+
+from agetool.pipeline.summary import FileSummary, Person
+
+MOST_LISTED = 12
+MOST_RANGES = 30  # of each kind
+
+
+def counted(number: int, thing: str) -> str:
+    return f"{number} {thing if number == 1 else 'people' if thing == 'person' else thing + 's'}"
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._outcomes, self._before, self._doubtful, self.failed = Counter[str](), 0, 0, 0
+
+    def add(self, file: FileSummary) -> None:
+        self._outcomes[file.outcome] += 1
+        self._before += file.done_before
+        self._doubtful += bool(file.doubts)
+        self.failed += bool(file.error)
+
+    def __str__(self) -> str:
+        counts = ", ".join(f"{count} {outcome}" for outcome, count in self._outcomes.most_common())
+        more = {"done before": self._before, "with doubtful faces": self._doubtful}
+        rest = "".join(f" {count} {what}." for what, count in more.items() if count)
+        return f"{counted(self._outcomes.total(), 'file')}: {counts}.{rest}"
+
+
+def described(file: FileSummary, quiet: bool, is_one_of_many: bool) -> Iterator[str]:
+    """Whatever differs from what was asked for is said even when quiet."""
+    if file.outcome == "to do":
+        yield f"Would write {file.output} from {file.input}: {file.asked}."
+    elif file.error:
+        yield f"Error: {file.error}"
+    elif not file.done_before:
+        if not is_one_of_many:
+            yield from _people(file, quiet)
+        else:
+            yield from (f"{file.input}: {sentence}" for sentence in file.held_back)
+        yield from _ranges(file, ("damaged", "doubtful") if quiet or is_one_of_many else None)
+        yield from (f"{file.output or file.input}: {note}" for note in file.notes)
+
+
+def _people(file: FileSummary, quiet: bool) -> Iterator[str]:
+    people: dict[str, list[Person]] = {}
+    for face in file.people:
+        people.setdefault(face.name, []).append(face)
+    edited = sum(any(face.edited for face in faces) for faces in people.values())
+    if not people:
+        found = (
+            "Only faces too small to edit were" if file.outcome == "too small" else "No face was"
+        )
+        yield f"{found} found in {file.input}." + f" {file.output} is unedited." * bool(file.output)
+    elif file.outcome == "no match":
+        whom = counted(len(people), "person")
+        yield f"Of {whom} in {file.input}, nobody surely matches --match. Try another reference."
+    elif not quiet or not edited or any(face.floored for face in file.people):
+        frames = f", in {file.frames_edited} of {file.frames} frames" if file.frames > 1 else ""
+        everyone = counted(len(people), "person")
+        yield f"{file.output or file.input}: edited {edited} of {everyone}{frames}."
+        for number, (name, faces) in enumerate(people.items(), 1):
+            is_edited, is_floored = any(f.edited for f in faces), any(f.floored for f in faces)
+            if (
+                is_floored
+                or (not edited and number <= MOST_LISTED and faces[0].note)
+                or (is_edited and not quiet and (edited <= MOST_LISTED or number <= MOST_LISTED))
+            ):
+                yield f"  {name}: {_outcome(faces)}"
+
+
+def _outcome(faces: list[Person]) -> str:
+    if not (edited := [face for face in faces if face.edited]):
+        return f"{next(face.note for face in faces if face.note)}."
+    notes = dict.fromkeys(
+        face.note if face.edited else f"track {face.track} {face.note}"
+        for face in faces
+        if face.floored
+    )
+    return (
+        "; ".join([f"from {edited[-1].source_age:.0f} to {edited[-1].target_age:.0f}", *notes])
+        + "."
+    )
+
+
+def _ranges(file: FileSummary, kinds: tuple[str, ...] | None) -> Iterator[str]:
+    for kind, group in groupby(sorted(file.ranges, key=lambda r: r.kind), key=lambda r: r.kind):
+        if (kinds and kind not in kinds) or (file.frames == 1 and kind == "skipped"):
+            continue
+        ranges = list(group)
+        yield f"{kind.capitalize()} in {file.input}:"
+        for each in ranges[:MOST_RANGES]:
+            times = f"{each.start} to {each.end}" if file.frames > 1 else ""
+            yield "  " + "  ".join(filter(None, (times, each.name, each.reason)))
+        if len(ranges) > MOST_RANGES:
+            yield f"  and {len(ranges) - MOST_RANGES} more, which --json lists."

@@ -1,0 +1,1 @@
+"""Pictures as planes of samples, windows on them, filters and affine geometry."""

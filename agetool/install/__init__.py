@@ -1,0 +1,1 @@
+"""Checking an install, and downloading optional models."""

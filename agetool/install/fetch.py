@@ -1,0 +1,65 @@
+"""InsightFace's own detector and recognition model, which are downloaded only when asked for."""
+
+import tempfile
+import urllib.request
+import zipfile
+import zlib
+from contextlib import ExitStack
+from http.client import HTTPException
+from pathlib import Path
+
+from agetool.errors import AgetoolError
+from agetool.files import staged
+from agetool.networks.weight_files import fetched
+from agetool.progress import Progress, silent
+
+URL = "https://github.com/deepinsight/insightface/releases/download/model-zoo/buffalo_sc.zip"
+TERMS = (
+    "InsightFace's pretrained models are for non-commercial research only. "
+    "See https://github.com/deepinsight/insightface#license"
+)
+LARGEST = 2**30  # bytes; InsightFace's largest pack is about a third of this
+MEMBERS = {"detector": ("det_*.onnx",), "embedding": ("w600k_*.onnx", "glintr*.onnx")}
+
+
+def fetch_pack(url: str = URL, progress: Progress = silent) -> list[Path]:
+    """Download a pack, and install its models once they are seen to load."""
+    from agetool.faces.arcface import ArcFace
+    from agetool.faces.detect import Detector
+
+    with ExitStack() as stack:
+        drafts = {"detector": stack.enter_context(staged(fetched("detector")))}
+        archive = stack.enter_context(tempfile.TemporaryFile(dir=drafts["detector"].parent))
+        try:
+            with urllib.request.urlopen(url, timeout=60) as response:
+                total = int(response.headers.get("Content-Length", 0)) or None
+                while archive.tell() < LARGEST and (chunk := response.read(2**18)):
+                    archive.write(chunk)
+                    progress("Downloading", archive.tell(), total)
+        except (OSError, ValueError, HTTPException) as error:
+            raise AgetoolError(
+                f"Cannot download {url}: {error}. Check the connection, or get the pack "
+                "elsewhere and give its detector to --detector."
+            ) from error
+        try:
+            with zipfile.ZipFile(archive) as pack:
+                members = {model: _members(pack, model) for model in MEMBERS}
+                if members["embedding"]:
+                    drafts["embedding"] = stack.enter_context(staged(fetched("embedding")))
+                for model, draft in drafts.items():
+                    (member,) = members[model]
+                    draft.write_bytes(pack.read(member))
+                    (Detector if model == "detector" else ArcFace)(draft, "cpu")
+        except (zipfile.BadZipFile, zlib.error, ValueError, AgetoolError) as error:
+            raise AgetoolError(
+                f"{url} is not a whole pack with one SCRFD detector. Try again, or check --url."
+            ) from error
+    return [fetched(model) for model in drafts]
+
+
+def _members(pack: zipfile.ZipFile, model: str) -> list[zipfile.ZipInfo]:
+    return [
+        entry
+        for entry in pack.infolist()
+        if any(map(Path(entry.filename).match, MEMBERS[model])) and entry.file_size < LARGEST
+    ]

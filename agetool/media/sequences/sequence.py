@@ -1,0 +1,136 @@
+"""Numbered sequences of stills, named by a pattern such as plate.%04d.exr or plate.####.exr."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from agetool.errors import AgetoolError
+from agetool.imaging.picture import Picture
+from agetool.media.colour import grade_for, is_known_space
+from agetool.media.sequences.dpx import Dpx
+from agetool.media.sequences.exr import Exr
+from agetool.media.sequences.frame_file import SUFFIXES, FrameFile, UnreadableError
+from agetool.media.sequences.png_tiff import PngOrTiff
+from agetool.media.timeline import FrameClock
+
+USUAL_RATE = Fraction(24)
+MOST_GAPS_LISTED = 10
+
+
+@dataclass(frozen=True)
+class SequencePattern:
+    path: Path
+    before: str
+    digits: int
+    after: str
+
+    @classmethod
+    def of(cls, path: Path) -> SequencePattern | None:
+        """A file that exists under this very name is no pattern."""
+        parts = re.fullmatch(r"(.*?)(#+|%0?(\d?)d)([^#%]*)", path.name)
+        if not parts or path.suffix.lower() not in SUFFIXES or os.path.lexists(path):
+            return None
+        digits = parts[2].count("#") or int(parts[3] or 1)
+        return cls(path, parts[1], digits, parts[4])
+
+    def file(self, number: int) -> Path:
+        return self.path.with_name(f"{self.before}{number:0{self.digits}}{self.after}")
+
+    def files(self) -> dict[int, Path]:
+        """Return the files that exist, by number."""
+        form = re.compile(rf"{re.escape(self.before)}([0-9]{{1,9}}){re.escape(self.after)}")
+        paths = self.path.parent.iterdir() if self.path.parent.is_dir() else ()
+        found = {int(parts[1]) for path in paths if (parts := form.fullmatch(path.name))}
+        return {n: self.file(n) for n in sorted(found) if os.path.lexists(self.file(n))}
+
+
+def _open_still(path: Path) -> FrameFile:
+    readers: dict[str, Callable[[Path], FrameFile]] = {".dpx": Dpx, ".exr": Exr}
+    return readers.get(path.suffix.lower(), PngOrTiff)(path)
+
+
+class SequenceFrame:
+    """Its pixels are read only if they are asked for."""
+
+    def __init__(self, sequence: ImageSequence, number: int, path: Path) -> None:
+        self._sequence, self.path = sequence, path
+        self.stamp, self.duration, self.is_edited = number, 1, False
+
+    @cached_property
+    def file(self) -> FrameFile | None:
+        try:
+            return _open_still(self.path)
+        except UnreadableError:
+            return None
+
+    @property
+    def is_damaged(self) -> bool:
+        return self.file is None
+
+    def picture(self) -> Picture:
+        picture = self.file.picture if self.file else self._sequence.first.picture.blank()
+        return replace(picture, grade=self._sequence.grade)
+
+    def editable(self) -> Picture:
+        self.is_edited = not self.is_damaged
+        return self.picture()
+
+
+class ImageSequence:
+    def __init__(self, pattern: SequencePattern, colorspace: str | None = None) -> None:
+        self.path, self.files = pattern.path, pattern.files()
+        if not self.files:
+            raise AgetoolError(
+                f"No file matches {self.path}. Check the folder, and the number of digits."
+            )
+        path = next(iter(self.files.values()))
+        try:
+            self.first = _open_still(path)
+        except UnreadableError as error:
+            raise AgetoolError(f"Cannot read {path}: {error}.") from error
+        header = self.first.header
+        rate = header.rate or USUAL_RATE
+        self.clock = FrameClock(rate, 1 / rate, header.timecode, is_numbered=True)
+        if header.colorspace and not colorspace and not is_known_space(header.colorspace):
+            raise AgetoolError(
+                f"{path} is in the colour space {header.colorspace}, which OpenColorIO does not "
+                "know. Name it with --colorspace."
+            )
+        self.grade = grade_for(colorspace, header.colorspace)
+        self.expected_frames = len(self.files)
+        gaps = [
+            f"{last + 1}" if last + 2 == number else f"{last + 1}-{number - 1}"
+            for last, number in pairwise(self.files)
+            if number > last + 1
+        ]
+        listed = ", ".join(gaps[:MOST_GAPS_LISTED]) + " and more" * (len(gaps) > MOST_GAPS_LISTED)
+        self.notes = [f"The sequence has a gap: frames {listed} are missing."] if gaps else []
+        self.notes += header.notes
+
+    @cached_property
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for number, path in self.files.items():
+            try:
+                digest.update(b"%d" % number + hashlib.sha256(path.read_bytes()).digest())
+            except OSError as error:
+                raise AgetoolError(f"Cannot read {path}: {error.strerror}. Check it.") from error
+        return digest.hexdigest()
+
+    def frames(self, start: int = 0, stamps: np.ndarray | None = None) -> Iterator[SequenceFrame]:
+        for number, path in list(self.files.items())[start:]:
+            yield SequenceFrame(self, number, path)
+
+    def frame_at(self, seconds: float) -> Picture:
+        number = next(iter(self.files)) + int(seconds * self.clock.rate + 1e-3)
+        if number not in self.files:
+            raise AgetoolError(f"{self.path} has no frame {number}. Choose another --at.")
+        return SequenceFrame(self, number, self.files[number]).picture()

@@ -1,0 +1,162 @@
+"""Times as editors write them: seconds, clock times, timecodes and frame numbers."""
+
+import re
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from agetool.errors import AgetoolError
+
+CLOCK = r"(\d{1,6}(:[0-5]?\d){0,2})(\.\d*)?|\.\d+"
+TIMECODE = r"(\d{1,2})[:;]([0-5]\d)[:;]([0-5]\d)[:;](\d{2,3})"
+NUMBER = r"(\d{1,9})f"
+FORMS = "seconds, a time such as 1:02:03.5, a timecode such as 01:02:03:12, or a frame such as 86f"
+SLACK = 0.0011  # seconds; Matroska rounds its timestamps to thousandths
+
+
+def fraction_of(ratio: Any) -> Fraction:
+    """Take one of PyAV's ratios. One that is missing or undefined gives 0."""
+    return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
+
+
+def seconds_in(text: str, where: str = "--at") -> float:
+    """Read seconds, M:SS or H:MM:SS, each with or without a fraction."""
+    if not re.fullmatch(CLOCK, text.strip()):
+        raise AgetoolError(f"{where} cannot be {text}. Give seconds, or a time such as 1:02:03.5.")
+    return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A time as typed, which only a `Timeline` can turn into a frame."""
+
+    text: str
+    where: str  # the option or key, for errors
+
+    @classmethod
+    def of(cls, typed: str | float, where: str) -> Moment:
+        text = (
+            typed.strip().lower()
+            if isinstance(typed, str)
+            else f"{typed:f}".rstrip("0").rstrip(".")
+        )
+        if not re.fullmatch(f"({CLOCK})s?|{TIMECODE}|{NUMBER}", text):
+            raise AgetoolError(f"{where} cannot be {typed}. Give {FORMS}.")
+        return cls(text, where)
+
+
+@dataclass(frozen=True)
+class FrameClock:
+    """How a file counts its frames."""
+
+    rate: Fraction
+    time_base: Fraction  # the unit of its timestamps, in seconds
+    timecode: str | None = None  # of the first frame
+    is_numbered: bool = False  # a sequence's timestamps are its files' numbers
+
+    @property
+    def step(self) -> int:
+        """A frame's usual duration."""
+        return max(round(1 / (self.rate * self.time_base)), 1)
+
+    @property
+    def _counting(self) -> tuple[int, int]:
+        """Return the labels in a second, and how many nine minutes in ten skip."""
+        base = max(round(self.rate), 1)
+        drops = ";" in (self.timecode or "") and base % 30 == 0
+        return base, base // 15 * drops
+
+    def count_of(self, timecode: str) -> int | None:
+        """Return the frames since midnight, or None if this is no timecode at this rate."""
+        base, skipped = self._counting
+        if not (fields := re.fullmatch(TIMECODE, timecode)) or int(fields[4]) >= base:
+            return None
+        minutes = 60 * int(fields[1]) + int(fields[2])
+        labels = (60 * minutes + int(fields[3])) * base + int(fields[4])
+        return labels - skipped * (minutes - minutes // 10)
+
+    def label(self, count: int) -> str:
+        base, skipped = self._counting
+        tens, rest = divmod(count, 600 * base - 9 * skipped)
+        count += skipped * (9 * tens + max(rest - skipped, 0) // (60 * base - skipped))
+        seconds, frames = divmod(count, base)
+        clock = f"{seconds // 3600 % 24:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+        return f"{clock}{';' if skipped else ':'}{frames:02}"
+
+
+STILL = FrameClock(Fraction(1), Fraction(1))
+
+
+class Timeline:
+    def __init__(self, clock: FrameClock, stamps: np.ndarray) -> None:
+        """`stamps` holds when each frame starts, and then when the last one ends."""
+        self.clock, self.stamps = clock, stamps
+        self.seconds = (stamps - stamps[0]) * float(clock.time_base)
+        start = clock.count_of(clock.timecode or "")
+        self._start = int(stamps[0]) * clock.is_numbered if start is None else start
+
+    def __len__(self) -> int:
+        return len(self.stamps) - 1
+
+    def timecode(self, frame: int) -> str:
+        return self.clock.label(self._start + round(self.seconds[frame] * float(self.clock.rate)))
+
+    def frame_at(self, moment: Moment) -> int:
+        """Return the first frame that starts at or after `moment`, which must be in the file."""
+        frame = self._place(moment, ends=False)
+        if frame >= len(self):
+            raise self._outside(moment)
+        return frame
+
+    def last_frame_by(self, moment: Moment) -> int:
+        """As `frame_at`, but the file's very end counts as its last frame."""
+        if (frame := self._place(moment, ends=False)) > len(self):
+            raise self._outside(moment)
+        return min(frame, len(self) - 1)
+
+    def span(self, start: Moment | None, end: Moment | None) -> range:
+        """A time that ends a span is left out of it, as an out point is. A frame number is not."""
+        frames = range(
+            self.frame_at(start) if start else 0,
+            min(self._place(end, ends=True), len(self)) if end else len(self),
+        )
+        if end and not frames:
+            raise AgetoolError(
+                f"{end.where} is {end.text}, which is too early. Put it after the start."
+            )
+        return frames
+
+    def _place(self, moment: Moment, ends: bool) -> int:
+        clock, text, slack = self.clock, moment.text, SLACK
+        seconds: float | Fraction
+        if number := re.fullmatch(NUMBER, text):
+            if not clock.is_numbered:
+                return int(number[1]) + ends
+            seconds = (int(number[1]) + ends - int(self.stamps[0])) / clock.rate
+        elif re.fullmatch(TIMECODE, text):
+            if (count := clock.count_of(text)) is None:
+                raise self._outside(moment)
+            count -= self._start
+            if count < 0 and self.timecode(len(self)) < self.timecode(0):  # it runs past midnight
+                count += clock.count_of("24:00:00:00") or 0
+            seconds, slack = count / clock.rate, 0.5 / float(clock.rate)
+        elif clock.is_numbered and text.isdigit():
+            raise AgetoolError(
+                f"{moment.where} is {text}, which could be a frame or seconds. "
+                f"Write {text}f or {text}s."
+            )
+        else:
+            seconds = seconds_in(text.rstrip("s"))
+        if seconds < 0:
+            raise self._outside(moment)
+        return int(np.searchsorted(self.seconds, float(seconds) - slack))
+
+    def _outside(self, moment: Moment) -> AgetoolError:
+        first, last = self.stamps[[0, -2]] if self.clock.is_numbered else (0, len(self) - 1)
+        return AgetoolError(
+            f"{moment.where} is {moment.text}, which is not in the footage. Choose from "
+            f"{self.timecode(0)} to {self.timecode(len(self) - 1)}, from {first}f to {last}f, "
+            f"or under {self.seconds[-1]:.2f} seconds."
+        )

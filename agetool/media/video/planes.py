@@ -1,0 +1,129 @@
+"""Seeing a decoded frame's planes as a `Picture`, and comparing pixel formats."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import av
+import numpy as np
+from av import VideoFormat, VideoFrame
+from av.codec.codec import find_best_pix_fmt_of_list
+
+from agetool.imaging.geometry import scaling
+from agetool.imaging.picture import Picture, Plane, orient, rgb_to_ycc
+from agetool.media.video.colour_tags import EXACT, FULL, ColourTags, converted
+
+LUMA_WEIGHTS = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}  # BT.709 and BT.2020, by colour space
+EDITABLE = sorted(  # a plane for each component
+    name
+    for name in av.video.format.names
+    if re.fullmatch(r"(gray|gbra?p|yuv[ja]?4\d\dp)(1[0246]le)?", name)
+)
+NEARLY = 0.02  # of a side; a picture that falls short by less is stretched, and gets no bars
+TAGS = ("colorspace", "color_range", "color_trc", "color_primaries")
+
+
+def picture_of(frame: VideoFrame, turn: np.ndarray, aspect: float) -> Picture:
+    tags = frame.format.name, frame.color_range, frame.colorspace
+    empty, numbers = _layout(frame.width, frame.height, *tags, tuple(turn.flat), aspect)
+    planes = [
+        Plane(_samples(frame, n), plane.frame_to_plane, plane.zero, plane.span, plane.highest)
+        for plane, n in zip(empty.planes, numbers, strict=True)
+    ]
+    return Picture(planes, empty.size, empty.to_ycc, empty.is_rgb)
+
+
+@lru_cache(16)
+def _layout(
+    width: int, height: int, name: str, levels: int, space: int, turn: tuple, aspect: float
+) -> tuple[Picture, list[int]]:
+    """Return a picture without samples, and the place of each of its planes in a frame."""
+    to_luma, size = orient(width, height, np.reshape(turn, (2, 2)), aspect)
+    layout, planes = VideoFormat(name, width, height), []
+    played = ColourTags(space, levels).as_played(layout, width, height)
+    full = played.range == FULL
+    components = [component for component in layout.components if not component.is_alpha]
+    for component in components:
+        is_chroma = component.index and not layout.is_rgb
+        highest, unit = (1 << component.bits) - 1, 1 << (component.bits - 8)
+        zero = unit * (128 if is_chroma else 0 if full else 16)
+        span = highest if full else unit * (224 if is_chroma else 219)
+        shrink = scaling(1 / round(width / component.width), 1 / round(height / component.height))
+        planes.append(Plane(np.zeros((0, 0)), shrink @ to_luma, zero, span, highest))
+    to_ycc = rgb_to_ycc(*LUMA_WEIGHTS.get(played.matrix, ()))
+    return Picture(planes, size, to_ycc, layout.is_rgb), [c.plane for c in components]
+
+
+def _samples(frame: VideoFrame, plane: int) -> np.ndarray:
+    data, kind = frame.planes[plane], "u1" if depth(frame.format) == 8 else "<u2"
+    samples = np.frombuffer(data, kind)
+    return samples.reshape(data.height, -1)[:, : data.width]
+
+
+def editable(frame: VideoFrame) -> VideoFrame:
+    if frame.format.name in EDITABLE:
+        return frame
+    return converted(frame, nearest_format(EDITABLE, frame.format), ColourTags.of(frame))
+
+
+def copied(frame: VideoFrame) -> VideoFrame:
+    """Copy an editable frame's samples and colour tags."""
+    copy = VideoFrame(frame.width, frame.height, frame.format.name)
+    for plane in range(len(frame.planes)):
+        _samples(copy, plane)[:] = _samples(frame, plane)
+    for tag in TAGS:
+        setattr(copy, tag, getattr(frame, tag))
+    return copy
+
+
+def fitted(frame: VideoFrame, width: int, height: int, stretch: bool) -> VideoFrame:
+    """Scale an editable frame to this size. Unless stretched, it keeps its shape between bars."""
+    zoom = min(width / frame.width, height / frame.height)
+    inner = [round(side * zoom / 4) * 4 for side in (frame.width, frame.height)]
+    is_alike = width - inner[0] < NEARLY * width and height - inner[1] < NEARLY * height
+    levels: dict[str, Any] = dict.fromkeys(
+        ("src_color_range", "dst_color_range"), frame.color_range
+    )
+    whole = frame.reformat(width, height, interpolation=EXACT, **levels)
+    if stretch or is_alike:
+        return whole
+    small = frame.reformat(
+        min(inner[0], width), min(inner[1], height), interpolation=EXACT, **levels
+    )
+    black = converted(
+        VideoFrame.solid(8, 8, format="gbrp"), frame.format.name, ColourTags.of(frame)
+    )
+    whole = copied(whole) if whole is frame else whole
+    for plane in range(len(frame.planes)):
+        canvas, picture = _samples(whole, plane), _samples(small, plane)
+        top, left = np.subtract(canvas.shape, picture.shape) // 2
+        canvas[:] = _samples(black, plane)[0, 0]
+        canvas[top : top + picture.shape[0], left : left + picture.shape[1]] = picture
+    return whole
+
+
+def raw_bytes(frame: VideoFrame) -> bytes:
+    return b"".join(_samples(frame, plane).tobytes() for plane in range(len(frame.planes)))
+
+
+def depth(layout: VideoFormat) -> int:
+    return layout.components[0].bits
+
+
+def has_alpha(layout: VideoFormat) -> bool:
+    return any(component.is_alpha for component in layout.components)
+
+
+def nearest_format(choices: list[str], layout: VideoFormat) -> str:
+    best, _ = find_best_pix_fmt_of_list(choices, layout, has_alpha(layout))
+    return best.name if best else choices[0]
+
+
+def holds(target: VideoFormat, source: VideoFormat, bits: int) -> bool:
+    """Say whether `target`, good for `bits`, has room for the source's depth, colour and alpha."""
+    is_grey = len(source.components) < 3
+    sizes = [(f.chroma_width(16), f.chroma_height(16)) for f in (target, source)]
+    has_colour = len(target.components) > 2 and bool(np.greater_equal(sizes[0], sizes[1]).all())
+    return (
+        bits >= depth(source) and (is_grey or has_colour) and has_alpha(target) >= has_alpha(source)
+    )

@@ -1,0 +1,1 @@
+"""The steps that every job shares: analyse, select, plan, render and resume."""

@@ -1,0 +1,90 @@
+"""Saying who was edited, and where an editor should look."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from agetool.cast.age_floor import MAY_BE_MINOR
+from agetool.pipeline.person_plan import PersonPlan
+from agetool.pipeline.summary import Person, Range
+from agetool.tracking.analysis import Analysis
+from agetool.tracking.track import Track
+
+FADED = 0.5  # of the edit's strength
+
+
+def people_in(person_plans: Sequence[PersonPlan], analysis: Analysis, part: range) -> list[Person]:
+    people = []
+    for person_plan in person_plans:
+        for track in (
+            track.part(part) for track in person_plan.role.tracks if track.overlaps(part)
+        ):
+            is_minor = any(t.name == track.name for t in person_plan.minors)
+            is_edited = any(
+                t.path == track.path and t.overlaps(track.frames) for t in person_plan.tracks
+            )
+            target = person_plan.age_at(track.end - 1, analysis.timeline.seconds)
+            ages = person_plan.source_age, target if is_edited else person_plan.source_age
+            held_back = MAY_BE_MINOR if is_minor else person_plan.held_back
+            person = Person(
+                track.first,
+                track.end - 1,
+                round(ages[0], 1),
+                round(ages[1], 1),
+                is_edited,
+                bool(held_back),
+                person_plan.role.name,
+                track.name,
+                held_back or (_unchanged(person_plan) and f"left alone: {_unchanged(person_plan)}"),
+            )
+            people.append((track.first, track.place_at(track.first).x, person))
+    return [person for *_, person in sorted(people, key=lambda entry: entry[:2])]
+
+
+def ranges_in(person_plans: Sequence[PersonPlan], analysis: Analysis, part: range) -> list[Range]:
+    timeline, damaged = analysis.timeline, np.zeros(len(analysis.timeline), bool)
+    damaged[analysis.store.damaged()] = True
+    found = [("damaged", "", frames, "could not be decoded whole") for frames in _runs(damaged, 0)]
+    found += [entry for person_plan in person_plans for entry in _noteworthy(person_plan)]
+    within = [
+        (max(frames.start, part.start), min(frames.stop, part.stop), kind, name, reason)
+        for kind, name, frames, reason in found
+    ]
+    return [
+        Range(kind, name, first, end - 1, timeline.timecode(first), timeline.timecode(end), reason)
+        for first, end, kind, name, reason in sorted(within)
+        if first < end
+    ]
+
+
+def _noteworthy(person_plan: PersonPlan) -> Iterator[tuple[str, str, range, str]]:
+    role = person_plan.role
+    for track in role.tracks:
+        held_back = MAY_BE_MINOR if track in person_plan.minors else person_plan.held_back
+        if track in person_plan.minors or (held_back and not person_plan.tracks):
+            yield "skipped", role.name, track.frames, held_back.removeprefix("left alone: ")
+        elif track in role.doubts:
+            yield "doubtful", role.name, track.frames, f"left alone: {role.doubts[track]}"
+        elif not person_plan.tracks:
+            yield "skipped", role.name, track.frames, _unchanged(person_plan) or "not chosen"
+    for track in person_plan.tracks:
+        yield from (
+            ("faded", role.name, frames, "hidden or turned away") for frames in _faint(track)
+        )
+
+
+def _unchanged(person_plan: PersonPlan) -> str:
+    """Say why someone who was chosen needs no edit, if that is so."""
+    plans = person_plan.plans.values()
+    if not plans or any(plan.changes_age or plan.changes_anything for plan in plans):
+        return ""
+    return f"already about {person_plan.source_age:.0f}, and no other age was asked for"
+
+
+def _faint(track: Track) -> list[range]:
+    return _runs(track.strength(track.frames)[0] < FADED, track.first)
+
+
+def _runs(flags: np.ndarray, first: int) -> list[range]:
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)) + first
+    return [range(*pair) for pair in edges.reshape(-1, 2).tolist()]

@@ -1,0 +1,60 @@
+"""What was asked of `age`, checked before any work is done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from agetool.cast.change import Change
+from agetool.errors import AgetoolError
+from agetool.media.timeline import Moment
+from agetool.media.video.codecs import Encoding
+from agetool.pipeline.unchanged import WAYS
+
+MOST_AGES = 30  # from one run
+
+
+def beyond_defaults(options: Any) -> dict[str, object]:
+    """Return the fields of a dataclass that are not at their defaults."""
+    values = ((field, getattr(options, field.name)) for field in fields(options))
+    return {field.name: value for field, value in values if value != field.default}
+
+
+@dataclass(frozen=True)
+class Target:
+    output: Path
+    change: Change
+    plain: Path | None = None  # where a clip goes unedited, if editing would change its container
+
+
+@dataclass(frozen=True)
+class Request:
+    """What holds for every file and every age."""
+
+    encoding: Encoding
+    cast: Path | None = None
+    match: Sequence[Path] = ()
+    exclude: Sequence[Path] = ()
+    only: str | None = None
+    start: Moment | None = None
+    end: Moment | None = None
+    matte: Path | None = None
+    compare: Path | None = None
+    colorspace: str | None = None
+    work_dir: Path | None = None
+    unchanged: str = "copy"
+
+    def __post_init__(self) -> None:
+        if sum(map(bool, (self.cast, self.match, self.only))) > 1:
+            raise AgetoolError("--cast, --match and --only each say whom to edit. Give one.")
+        if self.cast and self.exclude:
+            raise AgetoolError("A cast sheet says whom to leave alone. Leave out --except.")
+        if self.unchanged not in WAYS:
+            raise AgetoolError(f"--unchanged cannot be {self.unchanged}. Choose {', '.join(WAYS)}.")
+        if self.only not in (None, "largest"):
+            raise AgetoolError(f"--only cannot be {self.only}. Choose largest, or use --match.")
+
+    @property
+    def auxiliaries(self) -> dict[str, Path]:
+        named = {"matte": self.matte, "compare": self.compare}
+        return {kind: path for kind, path in named.items() if path}

@@ -1,0 +1,1 @@
+"""Following faces through footage, grouping their tracks into people, and storing both."""

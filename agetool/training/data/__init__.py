@@ -1,0 +1,1 @@
+"""Training data: packs, folders of photos, labels and augmentation."""

@@ -1,0 +1,86 @@
+"""The parser's labels: for each pixel, a bit for each `Part` that it may be."""
+
+import cv2
+import numpy as np
+
+from agetool.faces import landmarks
+from agetool.faces.landmarks import Placement
+from agetool.imaging.geometry import blur
+from agetool.networks.specs import Part
+
+# fmt: off
+MASK_COLOURS = {  # CelebAMask-HQ's, as RGB. Hats, clothes and jewellery count as background.
+    Part.SKIN: [(204, 0, 0), (76, 153, 0), (255, 255, 0), (0, 0, 153), (255, 0, 0), (102, 51, 0)],
+    Part.NECK: [(255, 153, 51)],
+    Part.HAIR: [(0, 0, 204)],
+    Part.BROWS: [(0, 255, 255), (255, 204, 204)],
+    Part.GLASSES: [(204, 204, 0)],
+    Part.EYES_AND_MOUTH: [(51, 51, 255), (204, 0, 204), (102, 204, 0)],
+}
+BEARD_ZONE = [234, 93, 132, 58, 172, 136, 150, 149, 176, 148, 152, 377, 400, 378, 379, 365, 397,
+              288, 361, 323, 454, 366, 411, 426, 327, 2, 98, 206, 187, 137]
+BARE_SKIN = [50, 101, 118, 280, 330, 347, 195, 5, 142, 371]
+# fmt: on
+
+
+def bits(*parts: Part) -> int:
+    return sum(1 << part for part in parts)
+
+
+ANYTHING = bits(*Part)
+NOT_HAIR = ANYTHING - bits(Part.HAIR)
+UNMARKED = 0xFFFFFF  # white, in a mask that marks only the hair
+
+
+def _filled(shape: tuple[int, ...], *outlines: np.ndarray, grown: float = 0) -> np.ndarray:
+    canvas = np.zeros(shape[:2], np.uint8)
+    for outline in outlines:
+        corners = [np.round(outline[:, :2]).astype(np.int32)]
+        cv2.fillPoly(canvas, corners, (1,))
+        if grown:
+            cv2.polylines(canvas, corners, True, (int(grown > 0),), max(1, round(2 * abs(grown))))
+    return canvas.astype(bool)
+
+
+def from_mask(mask: np.ndarray) -> np.ndarray:
+    codes = mask.astype(np.int32) @ (1 << 16, 1 << 8, 1)
+    labels = np.full(codes.shape, bits(Part.BACKGROUND), np.uint16)
+    for part, colours in MASK_COLOURS.items():
+        labels[np.isin(codes, np.array(colours) @ (1 << 16, 1 << 8, 1))] = bits(part)
+    labels[codes == UNMARKED] = NOT_HAIR
+    return labels
+
+
+def from_mesh(shape: tuple[int, ...], mesh: np.ndarray) -> np.ndarray:
+    """Say what little a mesh can, for the skin tones and turned heads that masks lack."""
+    size = Placement.of(mesh).size
+    outline = cv2.convexHull(mesh[:, :2].copy())[:, 0]
+    brows = mesh[landmarks.LEFT_BROW], mesh[landmarks.RIGHT_BROW]
+    holes = mesh[landmarks.LEFT_EYE], mesh[landmarks.RIGHT_EYE], mesh[landmarks.MOUTH]
+    middle = cv2.convexHull(mesh[[*BARE_SKIN, 6, 199, 61, 291], :2])[:, 0]
+    on_face = Part.SKIN, Part.GLASSES, Part.BEARD
+    labels = np.full(shape[:2], bits(Part.BACKGROUND, Part.HAIR, Part.NECK), np.uint16)
+    labels[_filled(shape, outline, grown=0.25 * size)] = ANYTHING
+    labels[_filled(shape, outline, grown=-0.04 * size)] = bits(*on_face, Part.HAIR, Part.BROWS)
+    labels[_filled(shape, middle)] = bits(*on_face)
+    labels[_filled(shape, *brows, grown=-0.005 * size)] = bits(Part.BROWS, Part.HAIR, Part.GLASSES)
+    labels[_filled(shape, *holes, grown=0.015 * size)] |= bits(Part.EYES_AND_MOUTH)
+    return labels
+
+
+def mark_beard(labels: np.ndarray, rgb: np.ndarray, mesh: np.ndarray) -> None:
+    """Relabel the lower face where it is both rougher and less red than the cheeks."""
+    size, colour = Placement.of(mesh).size, rgb.astype(np.float32) + 8
+    x, y = np.clip(mesh[BARE_SKIN, :2], 0, np.array(rgb.shape[1::-1]) - 1).astype(int).T
+    light = np.log(colour[..., 1])
+    rough = blur(np.minimum(np.abs(light - blur(light, size / 200)), 0.12), size / 45)
+    redness = blur(colour[..., 0] - colour[..., 1], size / 70)
+    greyer = 1 - redness / max(float(np.median(redness[y, x])), 12)
+    hairy = greyer + 12 * (rough - np.median(rough[y, x]))
+    zone = _filled(rgb.shape, mesh[BEARD_ZONE]) | _filled(
+        rgb.shape, mesh[BEARD_ZONE[3:18]], grown=0.08 * size
+    )
+    zone &= ~_filled(rgb.shape, mesh[landmarks.LIPS]) & (labels == bits(Part.SKIN))
+    labels[zone & (hairy > 0.42)] |= bits(Part.BEARD)
+    if (zone & (hairy > 0.65)).sum() > 0.18 * zone.sum():  # less than that is a shadow
+        labels[zone & (hairy > 0.6)] = bits(Part.BEARD)

@@ -1,0 +1,137 @@
+"""Composing scenes with known faces, since no large set of labelled scenes is freely at hand."""
+
+import cv2
+import numpy as np
+
+from agetool.imaging.geometry import scale_of, shift, transform, warp
+from agetool.training.data.augment import degraded
+from agetool.training.data.occluders import Backgrounds, masked, occlude
+from agetool.training.data.packs import Pack
+
+PIXELS = 192
+SURE = 0.5  # the teacher's score from which a box is a face; weaker boxes teach nothing
+
+
+def faceless_view(
+    backgrounds: Backgrounds, pack: Pack, index: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return clutter, or a person's ears, hands and clothes with their face covered over."""
+    if rng.random() < 0.4:
+        return backgrounds.view(rng, PIXELS, least=0.6)
+    picture = pack.image(index)
+    for box in pack.boxes(index):
+        margin = (box[3] - box[1]) * np.array([0.1, 0.1, -0.1, -0.06])
+        left, top, right, bottom = np.maximum(box[1:5] + margin, 0).astype(int)
+        if (face := picture[top:bottom, left:right]).size:
+            face[:] = cv2.resize(backgrounds.view(rng, 64), face.shape[1::-1])
+    side = min(picture.shape[:2]) * rng.uniform(0.6, 1.3)
+    corner = rng.uniform(0, 1, 2) * (np.array(picture.shape[1::-1]) - side)
+    return warp(
+        picture, shift(*corner) @ np.diag([side / PIXELS, side / PIXELS, 1]), (PIXELS, PIXELS)
+    )
+
+
+class Scene:
+    def __init__(
+        self, backgrounds: Backgrounds, rng: np.random.Generator, backdrop: np.ndarray | None = None
+    ) -> None:
+        self._backgrounds, self._rng = backgrounds, rng
+        self.rgb = backgrounds.view(rng, PIXELS) if backdrop is None else backdrop
+        self.boxes = np.zeros((0, 15), np.float32)  # as `Pack.boxes`
+        self._last: tuple[np.ndarray, int] | None = None  # the last face's mesh, and its box's row
+
+    def add_face(self, pack: Pack, index: int, size: float, crowded: bool = False) -> None:
+        """Paste a picture so that its main face is `size` pixels, unless it would hide another."""
+        rng, boxes = self._rng, pack.boxes(index)
+        extent = boxes[0, 3:5] - boxes[0, 1:3]
+        margin, room = min(0.2 * size, PIXELS * 0.4), (0.55 if crowded else 1)
+        for _ in range(4):
+            centre = rng.uniform(margin, PIXELS - margin, 2)
+            apart = np.abs((self.boxes[:, 1:3] + self.boxes[:, 3:5]) / 2 - centre).max(1)
+            if (apart > room * (0.55 * (self.boxes[:, 4] - self.boxes[:, 2]) + 0.75 * size)).all():
+                break
+        else:
+            return
+        roll = rng.normal(0, 0.5 if rng.random() < 0.2 else 0.12)
+        cos, sin = np.array([np.cos(roll), np.sin(roll)]) * size / np.sqrt(extent.prod())
+        flip = rng.choice([-1, 1])
+        turn = np.array([[flip * cos, -sin, 0], [flip * sin, cos, 0], [0, 0, 1]])
+        to_scene = shift(*centre) @ turn @ shift(*-(boxes[0, 1:3] + extent / 2))
+        picture = pack.image(index)
+        reach = size * (rng.uniform(0.62, 0.9) if crowded else rng.uniform(0.8, 3))
+        alpha = self._paste(picture, to_scene, centre, reach)
+        moved = _moved(boxes, to_scene, bool(flip < 0))
+        self.boxes[alpha_at(alpha, self.boxes) > 0.3, 0] = 0  # covered now
+        moved[alpha_at(alpha, moved) < 0.8, 0] = 0
+        self.boxes = np.vstack([self.boxes, moved])
+        self._last = transform(to_scene, pack.meshes[index]), len(self.boxes) - len(moved)
+
+    def hide_last_face(self) -> None:
+        """Put something in front of it. A face that is then mostly hidden teaches nothing."""
+        if self._last is None or not np.isfinite(self._last[0]).all():
+            return
+        mesh, row = self._last
+        if self._rng.random() < 0.35:
+            self.rgb = masked(self.rgb, mesh, self._rng)
+            return
+        self.rgb, alpha = occlude(self.rgb, mesh, self._backgrounds, self._rng)
+        x, y = np.clip(mesh[:, :2], 0, PIXELS - 1).astype(int).T
+        if alpha[y, x].mean() > 0.55:
+            self.boxes[row, 0] = 0
+
+    def add_decoy(self, pack: Pack, index: int) -> None:
+        """Paste a patch that is no face, so that a pasted edge gives nothing away."""
+        rng, side = self._rng, int(self._rng.uniform(24, 130))
+        picture = self._backgrounds.view(rng, side)
+        if rng.random() < 0.5:  # hair, a collar, an ear or a cheek
+            box = pack.boxes(index)[0]
+            extent = (box[3] - box[1]) * rng.uniform(0.3, 0.8)
+            corner = rng.choice([box[1:3] - extent * 0.7, box[3:5] - extent * 0.3, box[[1, 4]]])
+            matrix = shift(*corner) @ np.diag([extent / side, extent / side, 1])
+            picture = warp(pack.image(index), matrix, (side, side))
+        centre = rng.uniform(0, PIXELS, 2)
+        self._paste(picture, shift(*(centre - side / 2)), centre, side * rng.uniform(0.4, 1))
+
+    def _paste(
+        self, picture: np.ndarray, to_scene: np.ndarray, centre: np.ndarray, reach: float
+    ) -> np.ndarray:
+        rng, (height, width) = self._rng, picture.shape[:2]
+        outline = transform(to_scene, np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (width, height))
+        inside, near = np.zeros((2, PIXELS, PIXELS), np.uint8)
+        cv2.fillConvexPoly(inside, outline.astype(np.int32), (255,))
+        cv2.circle(near, centre.astype(int).tolist(), int(reach), (255,), -1)
+        feather = 1 + int(rng.uniform(0, 0.12) * min(reach, 80))
+        alpha = cv2.blur(inside & near, (feather, feather)).astype(np.float32) / 255
+        tile = warp(picture, np.linalg.inv(to_scene), (PIXELS, PIXELS))
+        self.rgb = cv2.blendLinear(tile, self.rgb, alpha, 1 - alpha)
+        return alpha
+
+    def finished(self) -> np.ndarray:
+        if self._rng.random() < 0.15:  # a frame is padded with black to the detector's size
+            self.rgb[-int(self._rng.integers(1, 20)) :] = 0
+        if self._rng.random() < 0.15:
+            self.rgb = cv2.convertScaleAbs(self.rgb, alpha=self._rng.uniform(0.25, 0.7))
+        heights = self.boxes[:, 4] - self.boxes[:, 2]
+        if self._rng.random() < 0.3:  # enlarged from few pixels
+            zoom = min(
+                self._rng.uniform(14, 36) / heights[self.boxes[:, 0] >= SURE].min(initial=60), 1
+            )
+            small = cv2.resize(
+                self.rgb, None, fx=float(zoom), fy=float(zoom), interpolation=cv2.INTER_AREA
+            )
+            self.rgb = cv2.resize(small, (PIXELS, PIXELS), interpolation=cv2.INTER_CUBIC)
+        return degraded(self.rgb, self._rng, 0.8)
+
+
+def alpha_at(alpha: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    x, y = np.clip((boxes[:, 1:3] + boxes[:, 3:5]) / 2, 0, PIXELS - 1).astype(int).T
+    return alpha[y, x]
+
+
+def _moved(boxes: np.ndarray, matrix: np.ndarray, mirrored: bool) -> np.ndarray:
+    centres = transform(matrix, (boxes[:, 1:3] + boxes[:, 3:5]) / 2)
+    halves = (boxes[:, 3:5] - boxes[:, 1:3]) / 2 * scale_of(matrix)
+    points = transform(matrix, boxes[:, 5:].reshape(-1, 5, 2))
+    if mirrored:
+        points = points[:, [1, 0, 2, 4, 3]]
+    return np.hstack([boxes[:, :1], centres - halves, centres + halves, points.reshape(-1, 10)])

@@ -1,0 +1,1 @@
+"""The training loop that all models share, with its recipes, checkpoints and logs."""

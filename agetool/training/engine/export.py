@@ -1,0 +1,63 @@
+"""Writing a trained network as ONNX, for ONNX Runtime."""
+
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+
+from agetool.files import staged
+from agetool.networks.weight_files import stamp
+
+
+def export_onnx(
+    network: torch.nn.Module,
+    example: torch.Tensor,
+    outputs: list[str],
+    path: Path,
+    facts: dict[str, str],
+    free_axes: dict[int, str] | None = None,
+) -> None:
+    write_onnx(traced(network, example, outputs, free_axes), path, facts)
+
+
+def traced(
+    network: torch.nn.Module,
+    example: torch.Tensor,
+    outputs: list[str],
+    free_axes: dict[int, str] | None = None,
+) -> onnx.ModelProto:
+    axes = {"input": {0: "batch", **(free_axes or {})}}
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):  # the tracing exporter needs no onnxscript
+        torch.onnx.export(
+            network,
+            (example,),
+            buffer,  # type: ignore[arg-type]
+            input_names=["input"],
+            output_names=outputs,
+            dynamic_axes=axes,
+            opset_version=17,
+            dynamo=False,
+        )
+    return onnx.load_from_string(buffer.getvalue())
+
+
+def write_onnx(model: onnx.ModelProto, path: Path, facts: dict[str, str]) -> None:
+    _store_as_half(model.graph)
+    helper.set_model_props(model, stamp(path.stem) | facts)
+    with staged(path) as draft:
+        onnx.save(model, draft)
+
+
+def _store_as_half(graph: onnx.GraphProto) -> None:
+    """Halve the file. ONNX Runtime folds the casts away on loading, and computes in float32."""
+    for tensor in graph.initializer:
+        values, name = numpy_helper.to_array(tensor), tensor.name
+        if values.dtype == np.float32 and values.size > 2000:
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
+            cast = helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            graph.node.insert(0, cast)

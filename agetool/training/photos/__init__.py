@@ -1,1 +1,0 @@
-"""Turning a folder of ordinary photos into a pack. Unlike the rest, this needs InsightFace."""
