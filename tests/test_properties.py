@@ -13,7 +13,7 @@ from agetool.cli.options import ages_in
 from agetool.faces.attributes import Attributes
 from agetool.faces.landmarks import Placement
 from agetool.imaging.geometry import grid, transform, warp
-from agetool.imaging.picture import TURNS, orient
+from agetool.imaging.picture import EXIF_TRANSFORMS, orient
 from agetool.media.timeline import FrameClock, Moment, Timeline, seconds_in
 from agetool.networks.specs import Framing
 from agetool.tracking.smoothing import smoothed
@@ -48,7 +48,10 @@ def test_a_crop_holds_the_pixels_that_its_matrix_names(x, y, size, roll):
 
 
 @given(
-    st.integers(1, 99), st.integers(1, 99), st.sampled_from([*TURNS.values()]), st.floats(0.5, 2)
+    st.integers(1, 99),
+    st.integers(1, 99),
+    st.sampled_from([*EXIF_TRANSFORMS.values()]),
+    st.floats(0.5, 2),
 )
 def test_a_frames_corners_are_its_stored_corners(width, height, turn, aspect):
     to_stored, size = orient(width, height, np.array(turn), aspect)

@@ -18,13 +18,17 @@ def resize(image: np.ndarray, size: Size, averaging: bool = False) -> np.ndarray
 
 
 def displaced(image: np.ndarray, x: np.ndarray, y: np.ndarray, sharp: bool) -> np.ndarray:
-    """Take each pixel from `x` and `y` pixels away: bicubically if `sharp`, else bilinearly."""
+    """Resample so that each pixel is read from `x` and `y` pixels away.
+
+    `x` and `y` are float32 (height, width) offsets. Interpolation is bicubic if `sharp`, else
+    bilinear.
+    """
     how = cv2.INTER_CUBIC if sharp else cv2.INTER_LINEAR
     return cv2.remap(image, x, y, how | cv2.WARP_RELATIVE_MAP, None, cv2.BORDER_REPLICATE)
 
 
 def filtered(image: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:
-    """Correlate with a separable kernel."""
+    """Correlate with a separable kernel, given as its horizontal and vertical 1-D taps."""
     return cv2.sepFilter2D(image, -1, across, down)
 
 

@@ -1,4 +1,4 @@
-"""Laying out labelled pictures of faces."""
+"""Laying out labelled tiles for contact sheets and previews. All are uint8 RGB."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ BACKDROP = (32, 32, 32)
 
 
 def strip(text: str, width: int, size: int = 18, centred: bool = True) -> np.ndarray:
-    """Return a line of text as uint8 RGB."""
+    """Return a line of text as (height, width, 3) uint8 RGB. `size` is the font's, in pixels."""
     image = Image.new("RGB", (width, size * 5 // 3), BACKDROP)
     place = (width / 2 if centred else size / 2), image.height / 2
     font, anchor = ImageFont.load_default(size), "mm" if centred else "lm"
@@ -20,6 +20,7 @@ def strip(text: str, width: int, size: int = 18, centred: bool = True) -> np.nda
 
 
 def labelled(tile: np.ndarray, text: str, size: int = 18) -> np.ndarray:
+    """Return a (height, width, 3) uint8 tile with a line of text above it."""
     return np.vstack([strip(text, tile.shape[1], size), tile])
 
 

@@ -1,6 +1,6 @@
-"""A frame or a photo, held in its own planes and depth, and edited a window at a time.
+"""A frame or a photo, held in its own planes and bit depth, and edited a window at a time.
 
-Frame coordinates are those of the picture as shown: upright, with square pixels.
+Frame coordinates are those of the picture as displayed: upright, with square pixels.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,10 +12,12 @@ import cv2
 import numpy as np
 
 from agetool.imaging.geometry import corners, shift, transform, warp
-from agetool.imaging.windows import ALIGN, Patch, Span, Window, aligned, slices
+from agetool.imaging.windows import ALIGN, Patch, Rect, Window, aligned_rect, plane_slices
 
-DEPTHS = {1: cv2.CV_8U, 2: cv2.CV_16U, 4: cv2.CV_32F}  # by the bytes in a sample
-TURNS = {  # by EXIF orientation
+CV_DEPTHS = {1: cv2.CV_8U, 2: cv2.CV_16U, 4: cv2.CV_32F}  # by the bytes in a sample
+# Summed over luma and chroma, in 0..1. `Picture.graded` takes a smaller change for no edit.
+MIN_EDIT = 2e-4
+EXIF_TRANSFORMS = {  # by EXIF orientation: the rotation or flip from stored to displayed (x, y)
     2: [[-1, 0], [0, 1]],
     3: [[-1, 0], [0, -1]],
     4: [[1, 0], [0, -1]],
@@ -36,34 +38,43 @@ def _mixed(layers: list[np.ndarray], matrix: np.ndarray) -> list[np.ndarray]:
 
 
 def rgb_to_ycc(red: float = 0.299, blue: float = 0.114) -> np.ndarray:
-    """Return the matrix from RGB in 0..1 to luma in 0..1 and two chromas in -0.5..0.5."""
+    """Return the 3x3 matrix from RGB in 0..1 to luma in 0..1 and two chromas in -0.5..0.5.
+
+    `red` and `blue` are the luma coefficients, by default those of BT.601.
+    """
     luma = np.array([red, 1 - red - blue, blue])
     return np.array([luma, ((0, 0, 1) - luma) / (2 - 2 * blue), ((1, 0, 0) - luma) / (2 - 2 * red)])
 
 
 @dataclass(frozen=True)
 class Grade:
-    """From log, HDR or linear RGB to sRGB and back, on (..., 3) float32. Neither way clips."""
+    """A colour transform from log, HDR or linear RGB to sRGB (`forward`), and its inverse.
+
+    Both take and return (..., 3) float32, and neither clips to 0..1.
+    """
 
     forward: Callable[[np.ndarray], np.ndarray]
     back: Callable[[np.ndarray], np.ndarray]
 
     @property
     def fingerprint(self) -> bytes:
+        """Its output for a few fixed colours, by which two transforms can be compared."""
         return self.forward(np.linspace(0, 1, 48).reshape(3, -1).T).tobytes()
 
 
 @dataclass(frozen=True)
 class Plane:
-    samples: np.ndarray  # (height, width) uint8, uint16 or float32, edited in place
-    frame_to_plane: np.ndarray
-    zero: float = 0  # the sample that means 0
-    span: float = 1  # and how far above it 1 is
-    highest: float = np.inf
+    """One channel of a picture as stored, with its position in the frame and its levels."""
 
-    def part(self, box: Span, to_plane: np.ndarray) -> Plane:
-        """Return a view of a box whose corners lie on those of pixels."""
-        rows, columns = slices(box, to_plane, self.samples.shape)
+    samples: np.ndarray  # (height, width) uint8, uint16 or float32, edited in place
+    frame_to_plane: np.ndarray  # 3x3; includes any rotation, pixel aspect and chroma subsampling
+    zero: float = 0  # the sample value that stands for 0, such as 16 in 8-bit video
+    span: float = 1  # the value for 1, minus `zero`; negative for inverted samples
+    highest: float = np.inf  # the largest value that can be stored
+
+    def part(self, rect: Rect, to_plane: np.ndarray) -> Plane:
+        """Return a view of a rectangle of the luma. `to_plane` maps the luma to this plane."""
+        rows, columns = plane_slices(rect, to_plane, self.samples.shape)
         to_part = shift(-columns.start, -rows.start) @ self.frame_to_plane
         return Plane(self.samples[rows, columns], to_part, self.zero, self.span, self.highest)
 
@@ -73,21 +84,25 @@ class Plane:
         return replace(self, samples=self.samples[row::2], frame_to_plane=to_field)
 
     def read(self) -> np.ndarray:
+        """Return a float32 copy of the samples, scaled so that `zero` is 0 and `span` is 1."""
         return _rescaled(self.samples, 1 / self.span, -self.zero / self.span, cv2.CV_32F)
 
     def write(self, values: np.ndarray) -> None:
-        samples = _rescaled(values, self.span, self.zero, DEPTHS[self.samples.itemsize])
+        """Store values scaled as `read` returns them. Integer samples are rounded and clipped."""
+        samples = _rescaled(values, self.span, self.zero, CV_DEPTHS[self.samples.itemsize])
         saturates = self.highest in (255, 65535, np.inf)
         self.samples[:] = samples if saturates else samples.clip(0, int(self.highest))
 
 
 @dataclass(frozen=True)
 class Picture:
+    """The colour planes of one frame or photo, which can be cropped as RGB and edited in place."""
+
     planes: Sequence[Plane]  # grey; or luma, Cb and Cr; or red, green and blue
-    size: tuple[float, float]  # width and height as shown
-    to_ycc: np.ndarray
+    size: tuple[float, float]  # width and height, in frame coordinates
+    to_ycc: np.ndarray  # 3x3, from `rgb_to_ycc`
     is_rgb: bool = False
-    grade: Grade | None = None  # None where the samples are as a screen shows them
+    grade: Grade | None = None  # None where the samples are ready for an ordinary display
     field_rows: tuple[int, ...] = ()  # if interlaced: each field's first row, in the order shown
 
     @classmethod
@@ -97,14 +112,14 @@ class Picture:
         return cls(planes, (rgb.shape[1], rgb.shape[0]), rgb_to_ycc(), is_rgb=True)
 
     def fields(self) -> list[Picture]:
-        """Return a view of each moment in the picture: two if it is interlaced, or else itself."""
+        """Return views of the two fields in display order, or only itself if progressive."""
         return [
             replace(self, planes=[plane.field(row) for plane in self.planes], field_rows=())
             for row in self.field_rows
         ] or [self]
 
     def blank(self) -> Picture:
-        """Return a black, grey-scale picture that is stored as this one is."""
+        """Return a black uint16 grey picture with this one's stored size and orientation."""
         to_luma = self.planes[0].frame_to_plane
         ends = transform(to_luma, np.array([(0, 0), self.size]) - 0.5)  # a plane may hold only part
         samples = np.zeros(np.ptp(ends, axis=0).round().astype(int)[::-1], np.uint16)
@@ -118,22 +133,22 @@ class Picture:
         return np.eye(3) if self.is_rgb else np.linalg.inv(self.to_ycc)
 
     @cached_property
-    def _mix(self) -> np.ndarray:
-        """From samples to RGB in 0..1."""
+    def _samples_to_rgb(self) -> np.ndarray:
+        """The (3, planes + 1) affine matrix from stored samples to RGB in 0..1."""
         mix = self._to_rgb / [plane.span for plane in self.planes]
         return np.column_stack([mix, -mix @ [plane.zero for plane in self.planes]])
 
     def rgb(self, crop_to_frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """Return a (height, width, 3) uint8 crop, as a screen should show it."""
+        """Return a (height, width, 3) uint8 RGB crop, converted for an ordinary display."""
         crops = [warp(p.samples, p.frame_to_plane @ crop_to_frame, size) for p in self.planes]
-        mix = self._mix
+        mix = self._samples_to_rgb
         if not self.grade:
             return cv2.convertScaleAbs(cv2.transform(cv2.merge(crops), 255 * mix))
         shown = self.grade.forward(cv2.transform(cv2.merge(crops).astype(np.float32), mix))
         return cv2.convertScaleAbs(np.maximum(shown, 0), alpha=255)
 
     def grey(self, crop_to_frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """Return a (height, width) uint8 crop of the luma, or of the green."""
+        """Return a (height, width) uint8 crop of the luma, or of the green of an RGB picture."""
         if self.grade:
             return cv2.cvtColor(self.rgb(crop_to_frame, size), cv2.COLOR_RGB2GRAY)
         plane = self.planes[self.is_rgb]
@@ -142,11 +157,11 @@ class Picture:
 
     @contextmanager
     def graded(self, area: Patch) -> Iterator[Picture]:
-        """Yield the area as a screen should show it, to be edited.
+        """Yield the area converted for an ordinary display, to be edited.
 
-        Only the change is carried back, so a sample that is not edited keeps its exact value.
+        Only the change is converted back, so a sample that is not edited keeps its exact value.
         """
-        if not self.grade or not (parts := self._around(area)):
+        if not self.grade or not (parts := self._planes_around(area)):
             yield self
             return
         size = parts[0].samples.shape[::-1]
@@ -156,7 +171,7 @@ class Picture:
         planes = [Plane(layer, parts[0].frame_to_plane) for layer in cv2.split(before)]
         yield Picture(planes, self.size, self.to_ycc)
         after = cv2.merge([plane.samples for plane in planes])
-        edited = (cv2.transform(cv2.absdiff(after, before), np.ones((1, 3))) > 2e-4).nonzero()
+        edited = (cv2.transform(cv2.absdiff(after, before), np.ones((1, 3))) > MIN_EDIT).nonzero()
         to_rgb = np.linalg.inv(self.to_ycc).T.astype(np.float32)
         was, now = (self.grade.back(ycc[edited] @ to_rgb) for ycc in (before, after))
         changes = np.zeros((len(parts), *size[::-1]), np.float32)
@@ -170,11 +185,11 @@ class Picture:
 
     @contextmanager
     def editing(self, area: Patch) -> Iterator[list[Window]]:
-        """Yield the luma, then any chromas, of this area; store them on leaving.
+        """Yield windows on the luma, then any chromas, of this area. Store them on leaving.
 
         The list is empty where the area lies outside the picture.
         """
-        if not (parts := self._around(area)):
+        if not (parts := self._planes_around(area)):
             yield []
             return
         values = [part.read() for part in parts]
@@ -184,19 +199,20 @@ class Picture:
         for part, value in zip(parts, values, strict=True):
             part.write(value)
 
-    def _around(self, area: Patch) -> list[Plane]:
+    def _planes_around(self, area: Patch) -> list[Plane]:
         to_luma = self.planes[0].frame_to_plane
-        box, to_frame = aligned(to_luma, area), np.linalg.inv(to_luma)
-        parts = [plane.part(box, plane.frame_to_plane @ to_frame) for plane in self.planes]
+        rect, to_frame = aligned_rect(to_luma, area), np.linalg.inv(to_luma)
+        parts = [plane.part(rect, plane.frame_to_plane @ to_frame) for plane in self.planes]
         return parts if min(min(part.samples.shape) for part in parts) >= ALIGN else []
 
 
 def orient(
     width: int, height: int, turn: np.ndarray, aspect: float = 1
 ) -> tuple[np.ndarray, tuple]:
-    """Return the map from frame to stored coordinates, and the frame's size.
+    """Return the 3x3 map from frame to stored coordinates, and the frame's width and height.
 
-    `turn` is the 2x2 rotation or flip from stored to shown, and `aspect` a pixel's width.
+    `width` and `height` are as stored. `turn` is the 2x2 rotation or flip from stored to displayed,
+    and `aspect` is a stored pixel's width over its height.
     """
     to_frame = np.eye(3)
     to_frame[:2, :2] = turn @ np.diag([aspect, 1])

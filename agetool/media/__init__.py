@@ -1,1 +1,1 @@
-"""Decoding, encoding, muxing and photos. Knows nothing of faces."""
+"""Reading and writing video, photos and image sequences. Nothing here deals with faces."""

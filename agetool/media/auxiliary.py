@@ -1,4 +1,4 @@
-"""New pictures that go beside the result: the matte, and the comparison."""
+"""Frames of the auxiliary outputs: the matte, and the before-and-after comparison."""
 
 from dataclasses import dataclass, replace
 
@@ -7,18 +7,21 @@ from av import VideoFrame
 
 from agetool.imaging.picture import Picture
 from agetool.media.timeline import FrameClock
-from agetool.media.video.clip import VideoFormat
+from agetool.media.video.clip import VideoSpec
 from agetool.media.video.colour_tags import BT709, FULL, LIMITED
 
-WIDEST = 4096  # of a comparison; H.264 players stop there
+MAX_COMPARISON_SIDE = 4096  # pixels; H.264 players stop there
 
 
 @dataclass(frozen=True)
 class AuxiliaryFrame:
-    pixels: np.ndarray  # (height, width) uint16, or (height, width, 3) uint8
-    stamp: int
+    """One frame of a matte or of a comparison."""
+
+    pixels: np.ndarray  # a matte is (height, width) uint16; a comparison (height, width, 3) uint8
+    stamp: int  # the source frame's timestamp
 
     def encodable(self, suffix: str) -> VideoFrame:
+        """Return it in the pixel format that is encoded in a file with this suffix."""
         if self.pixels.ndim == 3:
             frame, pixels = VideoFrame.from_ndarray(self.pixels), "yuv420p"
         else:
@@ -31,11 +34,11 @@ class AuxiliaryFrame:
         frame.colorspace = frame.color_primaries = frame.color_trc = BT709
         return frame
 
-    def video(self, suffix: str, clock: FrameClock, source: VideoFormat | None) -> VideoFormat:
-        """Describe a clip of such drawings. A matte is turned and stretched as its source is."""
+    def video_spec(self, suffix: str, clock: FrameClock, source: VideoSpec | None) -> VideoSpec:
+        """Describe a clip of such frames. A matte takes its source's rotation and pixel aspect."""
         if self.pixels.ndim == 3:
-            return VideoFormat(self.encodable(suffix), clock, "h264")
-        video = VideoFormat(self.encodable(suffix), clock, matte_codec(suffix), "HQ")
+            return VideoSpec(self.encodable(suffix), clock, "h264")
+        video = VideoSpec(self.encodable(suffix), clock, matte_codec(suffix), "HQ")
         if not source:
             return video
         return replace(video, aspect=source.aspect, display_matrix=source.display_matrix)
@@ -47,6 +50,6 @@ def matte_codec(suffix: str) -> str:
 
 def as_shown(picture: Picture) -> np.ndarray:
     """Return one half of a comparison: upright uint8 RGB, with even sides."""
-    zoom = min(WIDEST / 2 / picture.size[0], WIDEST / picture.size[1], 1)
+    zoom = min(MAX_COMPARISON_SIDE / 2 / picture.size[0], MAX_COMPARISON_SIDE / picture.size[1], 1)
     width, height = (max(int(side * zoom) // 2 * 2, 2) for side in picture.size)
     return picture.fields()[0].rgb(np.diag([1 / zoom, 1 / zoom, 1]), (width, height))

@@ -1,4 +1,4 @@
-"""Showing log, HDR and linear footage as ordinary video, through OpenColorIO."""
+"""Colour transforms from log, HDR and linear footage to sRGB, through OpenColorIO."""
 
 import os
 from functools import cache, partial
@@ -12,9 +12,13 @@ from agetool.imaging.picture import Grade
 STUDIO_CONFIG = "ocio://studio-config-latest"
 LINEAR = "Linear Rec.709 (sRGB)"
 PQ, HLG, P3_PQ = "Rec.2100-PQ - Display", "Rec.2100-HLG - Display", "ST2084-P3-D65 - Display"
-ORDINARY = "srgb_rec709_", "g22_rec709_", "g24_rec709_"  # interop IDs that need no conversion
+SDR_PREFIXES = (
+    "srgb_rec709_",
+    "g22_rec709_",
+    "g24_rec709_",
+)  # of interop IDs that need no conversion
 HDR_WHITE = 2.03  # BT.2408 puts diffuse white at 203 nits, and OpenColorIO counts in hundreds
-LARGEST = 65504  # of half floats
+HALF_FLOAT_MAX = 65504
 
 
 def space_of_tags(transfer: int, primaries: int) -> str | None:
@@ -24,15 +28,20 @@ def space_of_tags(transfer: int, primaries: int) -> str | None:
 
 
 def grade_for(named: str | None, tagged: str | None) -> Grade | None:
-    """The user's name wins over the file's own, and is looked up in $OCIO where that is set."""
+    """Return the transform to sRGB, or None for footage that needs none.
+
+    `named` is the user's colour space, which is looked up in $OCIO where that is set. It overrides
+    `tagged`, the one that the file states.
+    """
     if named:
         return _grade(named, os.environ.get("OCIO") or STUDIO_CONFIG)
-    is_ordinary = not tagged or tagged.startswith(ORDINARY)
+    is_ordinary = not tagged or tagged.startswith(SDR_PREFIXES)
     return None if is_ordinary else _grade(tagged, STUDIO_CONFIG)
 
 
 @cache
 def is_known_space(name: str) -> bool:
+    """Say whether OpenColorIO's built-in studio config has this colour space."""
     import PyOpenColorIO as ocio
 
     return bool(ocio.Config.CreateFromFile(STUDIO_CONFIG).getColorSpace(name))
@@ -61,8 +70,11 @@ def _grade(name: str, config_name: str) -> Grade:
                 [2.4] * 3 + [1], [0.055] * 3 + [0], direction=ocio.TRANSFORM_DIR_INVERSE
             )
         )
-        ways = ocio.TRANSFORM_DIR_FORWARD, ocio.TRANSFORM_DIR_INVERSE
-        processors = [config.getProcessor(steps, way).getDefaultCPUProcessor() for way in ways]
+        directions = ocio.TRANSFORM_DIR_FORWARD, ocio.TRANSFORM_DIR_INVERSE
+        processors = [
+            config.getProcessor(steps, direction).getDefaultCPUProcessor()
+            for direction in directions
+        ]
     except (ocio.Exception, ocio.ExceptionMissingFile) as error:
         cause = " ".join(str(error).split())
         raise AgetoolError(
@@ -72,7 +84,7 @@ def _grade(name: str, config_name: str) -> Grade:
 
 
 def _applied(processor: Any, rgb: np.ndarray) -> np.ndarray:
-    rgb = np.clip(rgb, -LARGEST, LARGEST, dtype=np.float32, order="C")
+    rgb = np.clip(rgb, -HALF_FLOAT_MAX, HALF_FLOAT_MAX, dtype=np.float32, order="C")
     rgb[np.isnan(rgb)] = 0
     if rgb.size:
         processor.applyRGB(rgb)

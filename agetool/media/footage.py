@@ -1,4 +1,4 @@
-"""What a clip, a numbered sequence and a photo have in common."""
+"""The interface that a clip, an image sequence and a photo share."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,8 +11,10 @@ from agetool.media.timeline import FrameClock
 
 
 class Frame(Protocol):
-    stamp: int  # when it is shown, in the clock's time base
-    duration: int
+    """One frame of footage."""
+
+    stamp: int  # presentation timestamp, in units of the clock's time base
+    duration: int  # in the same units
 
     @property
     def is_damaged(self) -> bool: ...
@@ -25,21 +27,26 @@ class Frame(Protocol):
 
 
 class Footage(Protocol):
+    """A source of frames: a clip, an image sequence, or the pages of a photo."""
+
     path: Path
-    notes: list[str]  # what the user should know of it
+    notes: list[str]  # sentences about it for the summary
 
     @property
     def clock(self) -> FrameClock: ...
 
     @property
     def digest(self) -> str:
-        """Changes when the pictures or their times do."""
+        """A hash that changes when the pictures or their timestamps do."""
 
     @property
     def expected_frames(self) -> int: ...
 
     def frames(self, start: int = 0, stamps: np.ndarray | None = None) -> Iterator[Frame]:
-        """Yield each frame from number `start`. `stamps`, from an earlier pass, allows a seek."""
+        """Yield each frame from number `start`, counted from 0.
+
+        `stamps` holds every frame's timestamp from an earlier pass, and allows a seek.
+        """
 
     def frame_at(self, seconds: float) -> Picture:
-        """Return the frame on show this long after the first."""
+        """Return the frame that is displayed this many seconds after the first."""

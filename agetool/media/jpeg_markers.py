@@ -1,4 +1,4 @@
-"""Walking the markers of a JPEG, which may lie inside other data."""
+"""Parsing the markers of a JPEG, which may be embedded in other data."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ SCAN_HEADER = re.compile(rb"\xff\xda\0(?:\x08\x01|\x0a\x02|\x0c\x03|\x0e\x04)")
 
 
 def markers(data: bytes | bytearray, start: int = 0) -> Iterator[tuple[int, int, int]]:
-    """Yield each marker of the JPEG at `start`, with where its segment starts and ends."""
+    """Yield each marker's code, and its segment's start and end, for the JPEG at `start`."""
     end = start + 2
     while found := MARKER.search(data, end):
         kind, at = found[0][1], found.start()
@@ -20,7 +20,7 @@ def markers(data: bytes | bytearray, start: int = 0) -> Iterator[tuple[int, int,
 
 
 def without_scans(blob: bytes) -> bytes:
-    """Zero the picture of each JPEG inside `blob`. Their tags stay, and nothing moves."""
+    """Zero the image data of each JPEG inside `blob`. Their tags and all offsets stay."""
     data, first = bytearray(blob), blob.find(START)
     for header in SCAN_HEADER.finditer(blob, first) if first >= 0 else ():
         start = header.start() + 2 + header[0][3]

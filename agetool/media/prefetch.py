@@ -6,7 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 
 def prefetched[Item](items: Iterator[Item], depth: int) -> Generator[Item]:
-    """Yield `items`, none of which is None. The worker's exceptions are raised here."""
+    """Yield `items`, computed up to `depth` ahead. No item may be None.
+
+    The worker thread's exceptions are raised here.
+    """
     worker = ThreadPoolExecutor(1)
     try:
         pending = deque(worker.submit(next, items, None) for _ in range(depth))

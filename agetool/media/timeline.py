@@ -9,28 +9,30 @@ import numpy as np
 
 from agetool.errors import AgetoolError
 
-CLOCK = r"(\d{1,6}(:[0-5]?\d){0,2})(\.\d*)?|\.\d+"
+CLOCK_TIME = r"(\d{1,6}(:[0-5]?\d){0,2})(\.\d*)?|\.\d+"
 TIMECODE = r"(\d{1,2})[:;]([0-5]\d)[:;]([0-5]\d)[:;](\d{2,3})"
-NUMBER = r"(\d{1,9})f"
-FORMS = "seconds, a time such as 1:02:03.5, a timecode such as 01:02:03:12, or a frame such as 86f"
-SLACK = 0.0011  # seconds; Matroska rounds its timestamps to thousandths
+FRAME_NUMBER = r"(\d{1,9})f"
+ACCEPTED_FORMS = (
+    "seconds, a time such as 1:02:03.5, a timecode such as 01:02:03:12, or a frame such as 86f"
+)
+TIME_TOLERANCE = 0.0011  # seconds; Matroska rounds its timestamps to thousandths
 
 
 def fraction_of(ratio: Any) -> Fraction:
-    """Take one of PyAV's ratios. One that is missing or undefined gives 0."""
+    """Convert one of PyAV's ratios. One that is missing or undefined gives 0."""
     return Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(0)
 
 
 def seconds_in(text: str, where: str = "--at") -> float:
     """Read seconds, M:SS or H:MM:SS, each with or without a fraction."""
-    if not re.fullmatch(CLOCK, text.strip()):
+    if not re.fullmatch(CLOCK_TIME, text.strip()):
         raise AgetoolError(f"{where} cannot be {text}. Give seconds, or a time such as 1:02:03.5.")
     return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
 
 
 @dataclass(frozen=True)
 class Moment:
-    """A time as typed, which only a `Timeline` can turn into a frame."""
+    """A time as the user typed it, which only a `Timeline` can turn into a frame."""
 
     text: str
     where: str  # the option or key, for errors
@@ -42,35 +44,37 @@ class Moment:
             if isinstance(typed, str)
             else f"{typed:f}".rstrip("0").rstrip(".")
         )
-        if not re.fullmatch(f"({CLOCK})s?|{TIMECODE}|{NUMBER}", text):
-            raise AgetoolError(f"{where} cannot be {typed}. Give {FORMS}.")
+        if not re.fullmatch(f"({CLOCK_TIME})s?|{TIMECODE}|{FRAME_NUMBER}", text):
+            raise AgetoolError(f"{where} cannot be {typed}. Give {ACCEPTED_FORMS}.")
         return cls(text, where)
 
 
 @dataclass(frozen=True)
 class FrameClock:
-    """How a file counts its frames."""
+    """A file's frame rate, time base and start timecode."""
 
-    rate: Fraction
+    rate: Fraction  # frames per second
     time_base: Fraction  # the unit of its timestamps, in seconds
-    timecode: str | None = None  # of the first frame
+    timecode: str | None = None  # of the first frame; a semicolon in it means drop-frame
     is_numbered: bool = False  # a sequence's timestamps are its files' numbers
 
     @property
     def step(self) -> int:
-        """A frame's usual duration."""
+        """A frame's nominal duration, in units of the time base."""
         return max(round(1 / (self.rate * self.time_base)), 1)
 
     @property
-    def _counting(self) -> tuple[int, int]:
-        """Return the labels in a second, and how many nine minutes in ten skip."""
+    def _timecode_base(self) -> tuple[int, int]:
+        """The frame labels in a second, and those that drop-frame skips in nine minutes of ten."""
         base = max(round(self.rate), 1)
         drops = ";" in (self.timecode or "") and base % 30 == 0
         return base, base // 15 * drops
 
+    # Not the `timecode` package, which truncates the rate and so runs 148 s an hour fast at
+    # 24.99 fps, fails under 1 fps, and has no drop-frame for a file that states exactly 30 fps.
     def count_of(self, timecode: str) -> int | None:
         """Return the frames since midnight, or None if this is no timecode at this rate."""
-        base, skipped = self._counting
+        base, skipped = self._timecode_base
         if not (fields := re.fullmatch(TIMECODE, timecode)) or int(fields[4]) >= base:
             return None
         minutes = 60 * int(fields[1]) + int(fields[2])
@@ -78,7 +82,8 @@ class FrameClock:
         return labels - skipped * (minutes - minutes // 10)
 
     def label(self, count: int) -> str:
-        base, skipped = self._counting
+        """Return the timecode of the frame `count` frames after midnight. It wraps at 24 h."""
+        base, skipped = self._timecode_base
         tens, rest = divmod(count, 600 * base - 9 * skipped)
         count += skipped * (9 * tens + max(rest - skipped, 0) // (60 * base - skipped))
         seconds, frames = divmod(count, base)
@@ -86,12 +91,14 @@ class FrameClock:
         return f"{clock}{';' if skipped else ':'}{frames:02}"
 
 
-STILL = FrameClock(Fraction(1), Fraction(1))
+STILL = FrameClock(Fraction(1), Fraction(1))  # the clock of a photo that is not animated
 
 
 class Timeline:
+    """The time of every frame of some footage. It converts between times and frames from 0."""
+
     def __init__(self, clock: FrameClock, stamps: np.ndarray) -> None:
-        """`stamps` holds when each frame starts, and then when the last one ends."""
+        """`stamps` is (frames + 1,) integers: each frame's timestamp, then the last one's end."""
         self.clock, self.stamps = clock, stamps
         self.seconds = (stamps - stamps[0]) * float(clock.time_base)
         start = clock.count_of(clock.timecode or "")
@@ -105,22 +112,25 @@ class Timeline:
 
     def frame_at(self, moment: Moment) -> int:
         """Return the first frame that starts at or after `moment`, which must be in the file."""
-        frame = self._place(moment, ends=False)
+        frame = self._index_of(moment, is_end=False)
         if frame >= len(self):
-            raise self._outside(moment)
+            raise self._outside_error(moment)
         return frame
 
     def last_frame_by(self, moment: Moment) -> int:
         """As `frame_at`, but the file's very end counts as its last frame."""
-        if (frame := self._place(moment, ends=False)) > len(self):
-            raise self._outside(moment)
+        if (frame := self._index_of(moment, is_end=False)) > len(self):
+            raise self._outside_error(moment)
         return min(frame, len(self) - 1)
 
     def span(self, start: Moment | None, end: Moment | None) -> range:
-        """A time that ends a span is left out of it, as an out point is. A frame number is not."""
+        """Return the frames from `start` to `end`.
+
+        An end given as a time is exclusive, like an out point. A frame number is inclusive.
+        """
         frames = range(
             self.frame_at(start) if start else 0,
-            min(self._place(end, ends=True), len(self)) if end else len(self),
+            min(self._index_of(end, is_end=True), len(self)) if end else len(self),
         )
         if end and not frames:
             raise AgetoolError(
@@ -128,20 +138,20 @@ class Timeline:
             )
         return frames
 
-    def _place(self, moment: Moment, ends: bool) -> int:
-        clock, text, slack = self.clock, moment.text, SLACK
+    def _index_of(self, moment: Moment, is_end: bool) -> int:
+        clock, text, tolerance = self.clock, moment.text, TIME_TOLERANCE
         seconds: float | Fraction
-        if number := re.fullmatch(NUMBER, text):
+        if number := re.fullmatch(FRAME_NUMBER, text):
             if not clock.is_numbered:
-                return int(number[1]) + ends
-            seconds = (int(number[1]) + ends - int(self.stamps[0])) / clock.rate
+                return int(number[1]) + is_end
+            seconds = (int(number[1]) + is_end - int(self.stamps[0])) / clock.rate
         elif re.fullmatch(TIMECODE, text):
             if (count := clock.count_of(text)) is None:
-                raise self._outside(moment)
+                raise self._outside_error(moment)
             count -= self._start
             if count < 0 and self.timecode(len(self)) < self.timecode(0):  # it runs past midnight
                 count += clock.count_of("24:00:00:00") or 0
-            seconds, slack = count / clock.rate, 0.5 / float(clock.rate)
+            seconds, tolerance = count / clock.rate, 0.5 / float(clock.rate)
         elif clock.is_numbered and text.isdigit():
             raise AgetoolError(
                 f"{moment.where} is {text}, which could be a frame or seconds. "
@@ -150,10 +160,10 @@ class Timeline:
         else:
             seconds = seconds_in(text.rstrip("s"))
         if seconds < 0:
-            raise self._outside(moment)
-        return int(np.searchsorted(self.seconds, float(seconds) - slack))
+            raise self._outside_error(moment)
+        return int(np.searchsorted(self.seconds, float(seconds) - tolerance))
 
-    def _outside(self, moment: Moment) -> AgetoolError:
+    def _outside_error(self, moment: Moment) -> AgetoolError:
         first, last = self.stamps[[0, -2]] if self.clock.is_numbered else (0, len(self) - 1)
         return AgetoolError(
             f"{moment.where} is {moment.text}, which is not in the footage. Choose from "

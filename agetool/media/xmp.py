@@ -1,4 +1,4 @@
-"""Marking XMP as altered, and taking the old face out of it.
+"""Marking XMP as altered, and removing embedded pictures, which would show the unedited face.
 
 It is edited as text, so that all else in it stays byte for byte, even where it is malformed.
 """
@@ -37,7 +37,7 @@ def without_pictures(text: bytes) -> bytes:
 
 
 def marked(xmp: bytes | None) -> bytes:
-    """Return XMP that has the digital source type and no picture. Without any, make some."""
+    """Return XMP with the digital source type and no pictures. None gives a new packet."""
     xmp = without_pictures(xmp) if xmp and xmp.strip(b" \n\0") else EMPTY
     restated, count = STATED_TYPE.subn(rb"\g<1>" + SOURCE_TYPE.encode(), xmp)
     if count or not (end := END.search(xmp)):

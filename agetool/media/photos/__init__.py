@@ -1,1 +1,1 @@
-"""Photos: new pixels go into the old file, so that whatever else it held stays as it was."""
+"""Photos. Edited pixels go into a copy of the source file, so that all else in it is kept."""

@@ -8,12 +8,13 @@ import pillow_heif
 from PIL import Image
 
 from agetool.media import xmp
-from agetool.media.notice import SIGNATURE
+from agetool.media.notice import CREDENTIALS_NOTE
 from agetool.media.photos import metadata
 from agetool.media.photos.page import Page, PortableMetadata
+from agetool.media.photos.writer import DEFAULT_OPTIONS
 
-QUALITY = 80  # about x265's CRF 10
-UNDO = {  # of each orientation, which libheif applies on reading
+QUALITY = DEFAULT_OPTIONS["HEIF"]["quality"]
+UNDO_ORIENTATION = {  # by EXIF orientation, which libheif applies on reading
     2: lambda a: a[:, ::-1],
     3: lambda a: a[::-1, ::-1],
     4: lambda a: a[::-1],
@@ -25,6 +26,8 @@ UNDO = {  # of each orientation, which libheif applies on reading
 
 
 class Heic:
+    """A `PhotoFile` for HEIC and HEIF. Each top-level image is a page."""
+
     def __init__(self, data: bytes) -> None:
         self._data, self._file = data, self._opened(data)
         self.pixels = sum(image.size[0] * image.size[1] for image in self._file)
@@ -39,15 +42,15 @@ class Heic:
             stated = Image.new("1", (1, 1))
             stated.info = {key: image.info[key] for key in ("exif", "xmp") if image.info.get(key)}
             orientation, samples = metadata.orientation_of(stated), np.asarray(image)
-            samples = UNDO[orientation](samples) if orientation > 1 else samples
+            samples = UNDO_ORIENTATION[orientation](samples) if orientation > 1 else samples
             page = Page.of_array(samples, np.iinfo(samples.dtype).max, orientation)
             if tags := image.info.get("nclx_profile"):
-                page.take_tags(tags["color_primaries"], tags["transfer_characteristics"])
+                page.set_colour_tags(tags["color_primaries"], tags["transfer_characteristics"])
             page.is_premultiplied = image.premultiplied_alpha
             pages.append(page)
         return pages
 
-    def carried(self) -> PortableMetadata:
+    def portable_metadata(self) -> PortableMetadata:
         return PortableMetadata.of(self._file.info)
 
     def write(self, pages: list[Page], path: Path) -> list[str]:
@@ -55,7 +58,7 @@ class Heic:
         for page, old in zip(pages, self._file, strict=True):
             new = output.add_frombytes(old.mode, page.size, page.array().tobytes())
             new.info = old.info | {
-                "exif": metadata.EXIF + metadata.mended_exif(old.info.get("exif"), page)
+                "exif": metadata.EXIF + metadata.marked_exif(old.info.get("exif"), page)
             }
             new.info["xmp"] = xmp.marked(old.info.get("xmp"))
             if old.info.get("aux") or old.info["depth_images"]:
@@ -64,4 +67,4 @@ class Heic:
         output.save(path, quality=QUALITY, chroma=chroma, enc_params={"preset": "faster"})
         if b"mpvd" in self._data or b"MotionPhoto_Data" in self._data:
             notes.append("The motion photo's video was left out, since it could show the old face.")
-        return notes + [SIGNATURE] * (b"c2pa.signature" in self._data)
+        return notes + [CREDENTIALS_NOTE] * (b"c2pa.signature" in self._data)

@@ -1,6 +1,6 @@
-"""Changing a tag in a TIFF structure, as EXIF is, without moving anything else.
+"""Changing tags in a TIFF or EXIF image file directory (IFD), without moving anything else.
 
-A maker's notes hold offsets that no library knows of, and rewriting the structure breaks them.
+Maker notes hold offsets that no library knows of, and rewriting the structure breaks them.
 """
 
 import struct
@@ -10,10 +10,12 @@ from agetool.media.notice import with_notice
 
 SOFTWARE, XMP = 305, 700
 BYTE, ASCII = 1, 2
-WIDTHS = {3: "H", 4: "I", 16: "Q"}
+INTEGER_FORMATS = {3: "H", 4: "I", 16: "Q"}  # `struct` formats, by TIFF field type
 
 
 class IfdEditor:
+    """Reads and edits the IFDs of TIFF or BigTIFF bytes. A directory is given by its offset."""
+
     def __init__(self, data: bytearray) -> None:
         """Raises `struct.error` wherever the structure is damaged."""
         self.data, self._order = data, "<" if data.startswith(b"II") else ">"
@@ -34,18 +36,23 @@ class IfdEditor:
         end = start + size * self._read(self._count, directory)
         return {self._read("H", at): at for at in range(start, end, size)}, end
 
-    def after(self, directory: int) -> int:
+    def next_directory(self, directory: int) -> int:
+        """Return the offset of the directory after this one, or 0."""
         return self._read(self._offset, self._entries(directory)[1])
 
     def number(self, directory: int, tag: int) -> int | None:
         """Return a tag's value, if that is one whole number."""
         at = self._entries(directory)[0].get(tag)
-        if not at or self._read(self._offset, at + 4) != 1 or self._read("H", at + 2) not in WIDTHS:
+        if (
+            not at
+            or self._read(self._offset, at + 4) != 1
+            or self._read("H", at + 2) not in INTEGER_FORMATS
+        ):
             return None
-        return self._read(WIDTHS[self._read("H", at + 2)], at + 4 + self._word)
+        return self._read(INTEGER_FORMATS[self._read("H", at + 2)], at + 4 + self._word)
 
     def _bytes(self, at: int | None) -> bytes:
-        """Return the value of the entry at this place, which holds bytes or text."""
+        """Return the value of the entry at this offset, which holds bytes or text."""
         if not at:
             return b""
         length, start = self._read(self._offset, at + 4), at + 4 + self._word

@@ -1,4 +1,4 @@
-"""JPEG: a new scan, with the source's tables and segments."""
+"""JPEG. The picture is encoded again with the source's quantisation tables and metadata."""
 
 import io
 import re
@@ -9,29 +9,33 @@ from PIL import JpegImagePlugin
 
 from agetool.media import xmp
 from agetool.media.jpeg_markers import END, START, markers
-from agetool.media.notice import NOTICE, SIGNATURE
+from agetool.media.notice import CREDENTIALS_NOTE, NOTICE
 from agetool.media.photos import metadata
 from agetool.media.photos.metadata import EXIF
 from agetool.media.photos.page import Page, PortableMetadata
+from agetool.media.photos.writer import write_image
 
 APP0, APP1, APP2, APP11, ADOBE, COMMENT = 0xE0, 0xE1, 0xE2, 0xEB, 0xEE, 0xFE
 METADATA = {*range(0xE0, 0xF0), COMMENT}
-XMP, MORE_XMP, MORE_PICTURES = b"http://ns.adobe.com/xap/", b"http://ns.adobe.com/xmp/ext", b"MPF\0"
+XMP, EXTENDED_XMP, MPF = b"http://ns.adobe.com/xap/", b"http://ns.adobe.com/xmp/ext", b"MPF\0"
 MOTION = re.compile(rb'(:(?:MotionPhoto|MicroVideo)(?:="|>))1')
-LONGEST_SEGMENT = 65_533
-PREVIEW, OTHER_VIEW, GAIN_MAP = 1, 2, 5  # classes of further pictures; most state none
+MAX_SEGMENT_BYTES = 65_533
+PREVIEW, OTHER_VIEW, GAIN_MAP = 1, 2, 5  # MPF's classes of picture; most state none
 # What the metadata of a gain map, a depth map or a matte says, and that of a photo does not.
-MAP = re.compile(
+AUXILIARY_MAP = re.compile(
     rb"hdrgm:GainMapMax|urn:iso:std:iso:ts:21496:-1\0.{5}|AuxiliaryImageType|HDRGainMapVersion|depthData:",
     re.DOTALL,
 )
 XMP_HEADER = b"http://ns.adobe.com/xap/1.0/\0"
-# Anything after a whole scan is ignored. After one that is cut short, this would be drawn.
+# Detects a truncated scan: decoders ignore these bytes after a whole one, and otherwise draw them.
 FILLER = b"".join(b"\x55" * 64 + bytes([0xFF, 0xD0 + n % 8]) for n in range(9))
-Segment = tuple[int, bytes]
+MAX_PADDING_BYTES = 16  # more than this after the last picture, and dropping it is reported
+MarkerSegment = tuple[int, bytes]  # its marker's code, and its contents
 
 
 class Jpeg:
+    """A `PhotoFile` for JPEG."""
+
     def __init__(self, data: bytes) -> None:
         self._data, self._image = data, JpegImagePlugin.JpegImageFile(io.BytesIO(data))
         self.pixels = self._image.width * self._image.height
@@ -53,7 +57,7 @@ class Jpeg:
         image.load()
         return image
 
-    def carried(self) -> PortableMetadata:
+    def portable_metadata(self) -> PortableMetadata:
         return PortableMetadata.of(self._image.info)
 
     @property
@@ -65,18 +69,16 @@ class Jpeg:
         (page,), data, notes = pages, self._data, list[str]()
         found = list(markers(data))
         own = [(kind, data[at + 4 : end]) for kind, at, end in found if kind in METADATA]
-        segments, body = _mended(own, page, notes), self._scan(page, notes)
-        index = [
-            at + 8 for k, at, _ in found if k == APP2 and data.startswith(MORE_PICTURES, at + 4)
-        ]
+        segments, body = _updated_segments(own, page, notes), self._encoded(page, notes)
+        index = [at + 8 for k, at, _ in found if k == APP2 and data.startswith(MPF, at + 4)]
         rest = data[found[-1][2] :] if found[-1][0] == END else b""
-        tail = _Tail(data, index[0], found[-1][2], page) if index else None
-        if tail and tail.is_usable:
-            segments, kept = tail.relinked(segments, len(body)), tail.pictures
-            notes += tail.notes
+        extras = _MultiPicture(data, index[0], found[-1][2], page) if index else None
+        if extras and extras.is_usable:
+            segments, kept = extras.relinked(segments, len(body)), extras.pictures
+            notes += extras.notes
         else:
-            segments, kept = [s for s in segments if not s[1].startswith(MORE_PICTURES)], b""
-        if len(rest[len(kept) :].strip(b"\0\xff")) > 16:
+            segments, kept = [s for s in segments if not s[1].startswith(MPF)], b""
+        if len(rest[len(kept) :].strip(b"\0\xff")) > MAX_PADDING_BYTES:
             what = "The motion photo's video" if b"ftyp" in rest else "The data after the picture"
             what = (
                 "The second picture"
@@ -88,8 +90,8 @@ class Jpeg:
             file.writelines([b"\xff\xd8", *map(_packed, segments), body, kept])
         return notes
 
-    def _scan(self, page: Page, notes: list[str]) -> bytes:
-        """Return the new picture, from its tables on."""
+    def _encoded(self, page: Page, notes: list[str]) -> bytes:
+        """Encode the page, and return its bytes from the first segment that is not metadata."""
         image, file = self._image, io.BytesIO()
         sampling = JpegImagePlugin.get_sampling(image)
         if sampling < 0 and len({layer[1:3] for layer in image.layer}) > 1:
@@ -97,45 +99,48 @@ class Jpeg:
         tables = [layer[3] for layer in image.layer]
         while tables[-2:-1] == tables[-1:]:  # Pillow gives its last table to any that remain
             tables.pop()
-        page.image().save(
-            file,
-            "JPEG",
-            qtables=[image.quantization[number] for number in tables],
-            subsampling=max(sampling, 0),
-            progressive="progressive" in image.info,
-            keep_rgb=self._is_rgb,
-        )
+        options = {
+            "quality": -1,  # use the tables unscaled
+            "qtables": [image.quantization[number] for number in tables],
+            "subsampling": max(sampling, 0),
+            "progressive": "progressive" in image.info,
+            "keep_rgb": self._is_rgb,
+        }
+        write_image("JPEG", page.image(), options, file)
         new = file.getvalue()
         return new[next(at for kind, at, _ in markers(new) if kind not in METADATA) :]
 
 
-def _packed(segment: Segment) -> bytes:
+def _packed(segment: MarkerSegment) -> bytes:
     return struct.pack(">BBH", 0xFF, segment[0], len(segment[1]) + 2) + segment[1]
 
 
-def _mended(segments: list[Segment], page: Page, notes: list[str]) -> list[Segment]:
+def _updated_segments(
+    segments: list[MarkerSegment], page: Page, notes: list[str]
+) -> list[MarkerSegment]:
+    """Mark the metadata as altered, and drop or redraw the pictures in it. Adds to `notes`."""
     if not any(body.startswith(EXIF) for _, body in segments):
         segments.insert(sum(kind == APP0 for kind, _ in segments[:2]), (APP1, EXIF))
     if not any(body.startswith(XMP) for _, body in segments):
         after_exif = 1 + next(n for n, (_, body) in enumerate(segments) if body.startswith(EXIF))
         segments.insert(after_exif, (APP1, XMP_HEADER))
-    has_original = any(b.startswith(MORE_XMP) and b"GImage:Data" in b for _, b in segments)
+    has_original = any(b.startswith(EXTENDED_XMP) and b"GImage:Data" in b for _, b in segments)
     if has_original:
         notes.append("The camera's second copy of the picture was left out, with its depth map.")
     if is_signed := any(kind == APP11 and b"c2pa" in body for kind, body in segments):
-        notes.append(SIGNATURE)
-    mended: list[Segment] = []
+        notes.append(CREDENTIALS_NOTE)
+    updated: list[MarkerSegment] = []
     for kind, body in segments:
-        if (is_signed and kind == APP11) or (has_original and body.startswith(MORE_XMP)):
+        if (is_signed and kind == APP11) or (has_original and body.startswith(EXTENDED_XMP)):
             continue
         if kind == APP1 and body.startswith(EXIF):
-            exif = EXIF + metadata.mended_exif(body, page)
-            if len(exif) > LONGEST_SEGMENT:  # no room for the notice
-                mended.append((COMMENT, NOTICE.encode()))
-                exif = metadata.repainted(body, page)
+            exif = EXIF + metadata.marked_exif(body, page)
+            if len(exif) > MAX_SEGMENT_BYTES:  # no room for the notice
+                updated.append((COMMENT, NOTICE.encode()))
+                exif = metadata.with_new_thumbnails(body, page)
             body = exif
         elif kind == APP1 and body.startswith(XMP):
-            body = MOTION.sub(rb"\g<1>0", _marked(body.removeprefix(XMP_HEADER)))
+            body = MOTION.sub(rb"\g<1>0", _marked_xmp(body.removeprefix(XMP_HEADER)))
         elif kind == ADOBE and page.is_inverted:  # inks are written as they are, not as YCCK
             body = body[:11] + b"\0"
         elif kind == APP0 and body.startswith(b"JFIF\0") and len(body) > 14:
@@ -143,22 +148,22 @@ def _mended(segments: list[Segment], page: Page, notes: list[str]) -> list[Segme
         elif kind == APP2 and body.startswith(b"FPXR"):  # a preview, spread over segments
             continue
         elif not body.startswith(b"ICC_PROFILE"):
-            body = metadata.repainted(body, page)
-        mended.append((kind, body))
-    return mended
+            body = metadata.with_new_thumbnails(body, page)
+        updated.append((kind, body))
+    return updated
 
 
-def _marked(packet: bytes) -> bytes:
-    """A full segment gives up its padding to make room for the mark."""
+def _marked_xmp(packet: bytes) -> bytes:
+    """Return the marked XMP segment. A full one gives up its padding to make room."""
     marked = xmp.marked(packet)
     for text in (marked, re.sub(rb"\s{64,}", b"\n", marked)):
-        if len(XMP_HEADER + text) <= LONGEST_SEGMENT:
+        if len(XMP_HEADER + text) <= MAX_SEGMENT_BYTES:
             return XMP_HEADER + text
     return XMP_HEADER + xmp.without_pictures(packet)
 
 
-class _Tail:
-    """The pictures after the first, such as a gain map, and the index that points at them."""
+class _MultiPicture:
+    """The pictures after the first, such as a gain map, and the MPF index that lists them."""
 
     def __init__(self, data: bytes, index: int, start: int, page: Page) -> None:
         self._origin, self._order = start - index, "<" if data[index : index + 1] == b"I" else ">"
@@ -174,7 +179,9 @@ class _Tail:
         spans = [
             (kind >> 16 & 0xFF, index + at, index + at + n) for kind, n, at, *_ in self._rows[1:]
         ]
-        maps = [span for span in spans if span[0] == GAIN_MAP or MAP.search(data, *span[1:])]
+        maps = [
+            span for span in spans if span[0] == GAIN_MAP or AUXILIARY_MAP.search(data, *span[1:])
+        ]
         photos = [span for span in spans if span[0] != PREVIEW and span not in maps]
         self.is_usable = len(photos) < len(spans) and all(
             kind != OTHER_VIEW and low >= start and data.startswith(START, low)
@@ -184,12 +191,17 @@ class _Tail:
             pictures = bytearray(data[start : max(high for *_, high in spans)])
             self.notes = ["The second picture was redrawn from the result."] * bool(photos)
             for low, high in (span[1:] for span in spans if span not in maps):
-                pictures[low - start : high - start] = metadata.repainted(data[low:high], page)
+                pictures[low - start : high - start] = metadata.with_new_thumbnails(
+                    data[low:high], page
+                )
             self.pictures = bytes(pictures)
 
-    def relinked(self, segments: list[Segment], body: int) -> list[Segment]:
-        """`body` is the length of what lies between the segments and the tail."""
-        number = next(n for n, (_, data) in enumerate(segments) if data.startswith(MORE_PICTURES))
+    def relinked(self, segments: list[MarkerSegment], body: int) -> list[MarkerSegment]:
+        """Return the segments with the index's offsets corrected.
+
+        `body` is the number of bytes between the segments and the further pictures.
+        """
+        number = next(n for n, (_, data) in enumerate(segments) if data.startswith(MPF))
         lengths = [len(data) + 4 for _, data in segments]
         moved = sum(lengths[number:]) - 8 + body - self._origin
         index = bytearray(segments[number][1])

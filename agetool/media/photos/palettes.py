@@ -1,8 +1,8 @@
-"""Bringing edited colours back into a palette."""
+"""Mapping edited colours back to a palette, with ordered dithering."""
 
 import numpy as np
 
-CANDIDATES = 6  # nearest entries, among which a colour finds the second of its pair
+CANDIDATES = 6  # nearest palette entries that are tried as the second colour of a mix
 BAYER = (np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]]) + 0.5) / 16
 
 

@@ -1,4 +1,4 @@
-"""Opening a photo by what it holds, and saving it in its own format or another."""
+"""Opening a photo in the format that its bytes show, and saving it in that format or another."""
 
 import hashlib
 import re
@@ -21,8 +21,9 @@ from agetool.imaging.picture import Picture
 from agetool.media import xmp
 from agetool.media.colour import HLG, P3_PQ, PQ, grade_for
 from agetool.media.notice import NOTICE
-from agetool.media.photos.page import MOST_PIXELS, AnimatedError, Page, PhotoFile, UnsupportedError
-from agetool.media.photos.plain import options_for, write_as
+from agetool.media.photos.metadata import metadata_options
+from agetool.media.photos.page import MAX_PIXELS, AnimatedError, Page, PhotoFile, UnsupportedError
+from agetool.media.photos.writer import write_image
 from agetool.media.timeline import STILL, FrameClock
 
 FORMATS = {
@@ -46,15 +47,15 @@ READERS = {  # each format's first bytes, and its class, whose module is importe
     "JPEG": (rb"\xff\xd8\xff", "jpeg.Jpeg"),
     "PNG": (rb"\x89PNG", "png.Png"),
     "TIFF": (rb"II[*+]\0|MM\0[*+]", "tiff.Tiff"),
-    "WEBP": (rb"RIFF....WEBP", "plain.WebP"),
+    "WEBP": (rb"RIFF....WEBP", "webp.WebP"),
     "AVIF": (rb"....ftyp(avi[fs]|mif1.{4,24}avif)", "avif.Avif"),
     "HEIF": (rb"....ftyp(hei[cxms]|mif1)", "heic.Heic"),
-    "BMP": (rb"BM.{12}[\x0c-\x7c]\0\0\0", "plain.Bmp"),
+    "BMP": (rb"BM.{12}[\x0c-\x7c]\0\0\0", "bmp.Bmp"),
     "GIF": (rb"GIF8[79]a", "animation.Animation"),
 }
-LARGEST_FILE = 2**32
-LONGEST_SIDES = {"JPEG": 65_500, "WEBP": 16_383, "HEIF": 16_384, "AVIF": 16_384}
-HOLDS = {  # from another format
+MAX_FILE_BYTES = 2**32
+MAX_SIDES = {"JPEG": 65_500, "WEBP": 16_383, "HEIF": 16_384, "AVIF": 16_384}  # pixels
+FORMATS_WITH = {  # the formats into which a photo with each feature can be converted
     "alpha": ("PNG", "TIFF", "WEBP", "HEIF", "AVIF"),
     "CMYK inks": ("JPEG", "TIFF"),
     "16-bit grey": ("PNG", "TIFF"),
@@ -73,39 +74,39 @@ def format_of(path: Path) -> str | None:
     return next((name for name, (form, _) in READERS.items() if re.match(form, start, re.S)), None)
 
 
-def _opened(kind: str, data: bytes) -> PhotoFile:
+def _open_as(kind: str, data: bytes) -> PhotoFile:
     module, name = READERS[kind][1].split(".")
     return getattr(import_module(f"{__package__}.{module}"), name)(data)
 
 
 @contextmanager
-def _own_limits() -> Iterator[None]:
+def _without_pillow_limit() -> Iterator[None]:
     """Pillow's limit on pixels is lower than ours, and it has only a setting for the process."""
-    usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    previous, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        Image.MAX_IMAGE_PIXELS = usual
+        Image.MAX_IMAGE_PIXELS = previous
 
 
 class Photo:
-    """Footage whose frames are its pages. Making one reads only the header."""
+    """`Footage` whose frames are a photo's pages. Pixels are decoded when first asked for."""
 
     def __init__(self, path: Path, colorspace: str | None = None) -> None:
         self.path, self._colorspace, self.notes = path, colorspace, list[str]()
         self._pages: list[Page] = []
         with self._reading():
-            if path.stat().st_size > LARGEST_FILE:
+            if path.stat().st_size > MAX_FILE_BYTES:
                 raise UnsupportedError("is over 4 GB. Scale it down or crop it")
             self.format, data = format_of(path) or "", path.read_bytes()
             try:
-                self._file, self._is_timed = _opened(self.format, data), self.format == "GIF"
+                self._file, self._is_animation = _open_as(self.format, data), self.format == "GIF"
             except AnimatedError:
-                self._file, self._is_timed = _opened("GIF", data), True
+                self._file, self._is_animation = _open_as("GIF", data), True
             self.pixels, self.digest = self._file.pixels, hashlib.sha256(data).hexdigest()
-            if self.pixels > MOST_PIXELS:
-                limit = MOST_PIXELS // 10**6
+            if self.pixels > MAX_PIXELS:
+                limit = MAX_PIXELS // 10**6
                 raise UnsupportedError(f"has over {limit} megapixels. Scale it down or crop it")
         if FORMATS.get(path.suffix.lower()) != self.format:
             self.notes.append(f"It is {self.format}, whatever its name says.")
@@ -113,7 +114,7 @@ class Photo:
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
-            with _own_limits():
+            with _without_pillow_limit():
                 yield
         except UnsupportedError as error:
             raise UnsupportedFileError(f"{self.path} {error}.") from error
@@ -138,15 +139,16 @@ class Photo:
     @property
     def clock(self) -> FrameClock:
         """An animation counts in milliseconds. Any other photo has `STILL`."""
-        if not self._is_timed or len(self.pages) == 1:
+        if not self._is_animation or len(self.pages) == 1:
             return STILL
-        usual = int(np.median([page.duration for page in self.pages]))
-        return FrameClock(Fraction(1000, usual), Fraction(1, 1000))
+        duration = int(np.median([page.duration for page in self.pages]))
+        return FrameClock(Fraction(1000, duration), Fraction(1, 1000))
 
     @property
     def pixel_aspect(self) -> float:
-        carried = self._file.carried()
-        across, down = carried.dpi or carried.aspect or (1, 1)
+        """A pixel's width over its height."""
+        stated = self._file.portable_metadata()
+        across, down = stated.dpi or stated.aspect or (1, 1)
         return float(down / across) if across > 0 and down > 0 else 1
 
     @property
@@ -168,12 +170,15 @@ class Photo:
         return photo
 
     def format_for(self, path: Path) -> str:
-        """A file that keeps its suffix keeps its format, even if the two never agreed."""
+        """Name the format in which to write `path`.
+
+        A file that keeps its suffix keeps its format, even if the two never agreed.
+        """
         wanted = FORMATS.get(path.suffix.lower())
         return wanted if wanted and wanted != FORMATS.get(self.path.suffix.lower()) else self.format
 
     def check_fits(self, path: Path) -> None:
-        """Refuse a format that would lose part of this photo."""
+        """Raise if the format of `path` would lose part of this photo."""
         if (kind := self.format_for(path)) == self.format:
             return
         page, remedy = self.pages[0], f"Name it {self.path.suffix.lower()}."
@@ -188,22 +193,22 @@ class Photo:
             "HDR colours": page.colorspace in (PQ, P3_PQ, HLG),
             "an extra channel": len(page.layers) > page.colours + page.has_alpha + is_cmyk,
         }
-        for what, kinds in HOLDS.items():
+        for what, kinds in FORMATS_WITH.items():
             if has[what] and kind not in kinds:
                 raise AgetoolError(f"{path} cannot be written with {what}. {remedy}")
-        if max(page.size) > LONGEST_SIDES.get(kind, MOST_PIXELS):
+        if max(page.size) > MAX_SIDES.get(kind, MAX_PIXELS):
             raise AgetoolError(f"{path} cannot hold a picture this wide or tall. {remedy}")
 
     def write(self, path: Path) -> list[str]:
-        """Return what could not be kept."""
+        """Write the photo with its edits, and return notes on what could not be kept."""
         kind, (page, *_) = self.format_for(path), self.pages
-        with _own_limits():
+        with _without_pillow_limit():
             if kind == self.format:
                 return self._file.write(self.pages, path)
-            options = options_for(self._file.carried(), page, page.is_edited)
+            options = metadata_options(self._file.portable_metadata(), page, page.is_edited)
             if page.profile and (page.colours == 3 or page.palette is not None):
                 options.setdefault("icc_profile", page.profile)
-            write_as(kind, self._converted(page), options, path)
+            write_image(kind, self._converted(page), options, path)
         return []
 
     def save(self, path: Path) -> list[str]:
@@ -229,10 +234,13 @@ class Photo:
 
 
 def save_sheet(pixels: np.ndarray, path: Path, altered: bool = True, orientation: int = 1) -> None:
-    """Write a new picture."""
+    """Write uint8 grey or RGB pixels as a new picture, in the format of the path's suffix.
+
+    `altered` adds the notice that faces were altered. `orientation` is EXIF's.
+    """
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     if altered:
         exif[ExifTags.Base.Software] = NOTICE
     options = {"exif": exif.tobytes()} | ({"xmp": xmp.marked(None)} if altered else {})
-    write_as(FORMATS[path.suffix.lower()], Image.fromarray(pixels), options, path)
+    write_image(FORMATS[path.suffix.lower()], Image.fromarray(pixels), options, path)

@@ -1,4 +1,4 @@
-"""ICC profiles for colours that a file states by tags, which other formats have no place for."""
+"""ICC profiles for colours that a file states by tags, for formats that have no such tags."""
 
 D65, DCI = (0.3127, 0.3290), (0.314, 0.351)
 REC709 = 0.64, 0.33, 0.30, 0.60, 0.15, 0.06
@@ -18,11 +18,15 @@ GAMMAS = {4: 2.2, 5: 2.8, 8: 1.0, 17: 2.6}  # viewers show the other SDR transfe
 
 
 def profile_of_tags(primaries: int, transfer: int) -> bytes | None:
+    """Return the profile for these H.273 code points, or None if they mean sRGB."""
     return profile_of(PRIMARIES.get(primaries), GAMMAS.get(transfer))
 
 
 def profile_of(chromaticities: tuple[float, ...] | None, gamma: float | None) -> bytes | None:
-    """What is not given is as in sRGB, which needs no profile."""
+    """Return an RGB profile. What is not given is as in sRGB; with neither, return None.
+
+    `chromaticities` are the CIE x and y of white, red, green and blue.
+    """
     if not chromaticities and not gamma:
         return None
     import imagecodecs

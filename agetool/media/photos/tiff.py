@@ -1,4 +1,4 @@
-"""TIFF: new strips or tiles in the source's own file, whose tags and other pages do not move."""
+"""TIFF. New strips or tiles go into a copy of the source, whose tags and pages do not move."""
 
 import io
 import logging
@@ -13,30 +13,38 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from agetool.media import xmp
 from agetool.media.colour import LINEAR
-from agetool.media.notice import SIGNATURE
+from agetool.media.notice import CREDENTIALS_NOTE
 from agetool.media.photos import metadata
 from agetool.media.photos.ifd import XMP, IfdEditor
 from agetool.media.photos.page import Page, PortableMetadata, UnsupportedError
 
-RAW = "is camera RAW, which agetool does not develop. Export it as TIFF"
+RAW_MESSAGE = "is camera RAW, which agetool does not develop. Export it as TIFF"
 DNG_VERSION, PHOTOSHOP, LAYERS, CREDENTIALS = 50706, 34377, 37724, 52545
 GREYS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE)
 COLOURS = (PHOTOMETRIC.RGB, PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR)
-LIGHTS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+ADDITIVE = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
 JPEG, DEFLATE = 7, 8
-WRITABLE = (1, 5, JPEG, DEFLATE, 32773, 32946, 34925, 50000)
-LAYOUT_TAGS = (
+WRITABLE_COMPRESSIONS = (1, 5, JPEG, DEFLATE, 32773, 32946, 34925, 50000)
+LAYOUT_TAGS = (  # left out of the EXIF that goes into another format
     *(254, 256, 257, 258, 259, 262, 273, 277, 278, 279, 284, 317, 320, 322, 323, 324, 325, 330),
     *(338, 339, 347, 530, 532, XMP, PHOTOSHOP, LAYERS, 34675),
 )
 DROPPED = {
     LAYERS: "Its Photoshop layers were left out, since they hold the old face.",
-    CREDENTIALS: SIGNATURE,
+    CREDENTIALS: CREDENTIALS_NOTE,
 }
+JPEG_QUALITY = 95  # of pages that are JPEG-compressed
+# A file whose only page is a thumbnail is camera RAW if it is over this many times the page's size.
+RAW_SIZE_RATIO = 20
+# Premultiplied colour cannot exceed alpha. A file that claims it is disbelieved if at least
+# this share of its pixels exceed alpha by this margin, which is a share of full scale.
+MAX_SHARE_OVER_ALPHA, ALPHA_MARGIN = 0.01, 0.02
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class Tiff:
+    """A `PhotoFile` for TIFF and BigTIFF. Each full-size image is a page."""
+
     def __init__(self, data: bytes) -> None:
         self._data = data
         with TiffFile(io.BytesIO(data)) as file:
@@ -45,16 +53,21 @@ class Tiff:
                 page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW) for page in every
             )
             if is_mosaic or DNG_VERSION in every[0].tags or data[8:10] == b"CR":
-                raise UnsupportedError(RAW)
-            if every[0].is_reduced and len(every) == 1 < len(data) / every[0].nbytes / 20:
-                raise UnsupportedError(RAW)  # a thumbnail, and much else that cannot be read
+                raise UnsupportedError(RAW_MESSAGE)
+            if (
+                every[0].is_reduced
+                and len(every) == 1 < len(data) / every[0].nbytes / RAW_SIZE_RATIO
+            ):
+                raise UnsupportedError(
+                    RAW_MESSAGE
+                )  # a thumbnail, and much else that cannot be read
             self.pixels = sum(page.imagewidth * page.imagelength for page in every)
 
     def read(self) -> list[Page]:
         with TiffFile(io.BytesIO(self._data)) as file:
             return [_read(page) for page, _ in _with_previews(file)]
 
-    def carried(self) -> PortableMetadata:
+    def portable_metadata(self) -> PortableMetadata:
         try:
             image = TiffImagePlugin.TiffImageFile(io.BytesIO(self._data))
         except SyntaxError:  # a layout that Pillow does not know
@@ -69,12 +82,14 @@ class Tiff:
         with TiffFile(buffer) as file:
             for (stored, previews), page in zip(_with_previews(file), pages, strict=True):
                 if page.is_edited:
-                    notes |= _replace(stored, page.array(), buffer) | _mend_tags(stored, page)
+                    notes |= _replace_samples(
+                        stored, page.array(), buffer
+                    ) | _remove_unedited_pictures(stored, page)
                     for preview in previews:
-                        notes |= _replace(preview, _shrunk(page, preview), buffer)
-        directories = IfdEditor(bytearray(buffer.getbuffer()))
-        directories.mark(with_xmp=True)
-        path.write_bytes(directories.data)
+                        notes |= _replace_samples(preview, _preview_samples(page, preview), buffer)
+        editor = IfdEditor(bytearray(buffer.getbuffer()))
+        editor.mark(with_xmp=True)
+        path.write_bytes(editor.data)
         return sorted(notes)
 
 
@@ -98,12 +113,12 @@ def _with_previews(file: TiffFile) -> list[tuple[TiffPage, list[TiffPage]]]:
 
 def _read(stored: TiffPage) -> Page:
     kind = stored.photometric
-    is_plain = kind in (*GREYS, *COLOURS) and (
+    is_supported = kind in (*GREYS, *COLOURS) and (
         kind != PHOTOMETRIC.YCBCR or stored.compression == JPEG
     )
-    is_float = stored.dtype in (np.float16, np.float32) and kind in LIGHTS
-    is_whole = stored.dtype in (bool, np.uint8, np.uint16)
-    if not is_plain or not (is_whole or is_float) or stored.imagedepth > 1:
+    is_float = stored.dtype in (np.float16, np.float32) and kind in ADDITIVE
+    is_integer = stored.dtype in (bool, np.uint8, np.uint16)
+    if not is_supported or not (is_integer or is_float) or stored.imagedepth > 1:
         name = getattr(kind, "name", kind)
         raise UnsupportedError(f"holds {stored.dtype} {name} samples. Save it as 8- or 16-bit RGB")
     ends = map(sum, zip(stored.dataoffsets, stored.databytecounts, strict=True))
@@ -115,10 +130,10 @@ def _read(stored: TiffPage) -> Page:
     page = Page.of_array(samples, 2**stored.bitspersample - 1, int(stored.tags.valueof(274, 1)))
     extra = next(iter(stored.extrasamples), EXTRASAMPLE.UNSPECIFIED)  # such as a scanner's infrared
     page.colours, page.has_alpha = 1 if kind in GREYS else 3, extra != EXTRASAMPLE.UNSPECIFIED
-    page.is_premultiplied = extra == EXTRASAMPLE.ASSOCALPHA and kind in LIGHTS
-    if page.is_premultiplied and not is_float:  # some programs say so of colours that are not
-        brighter = page.layers[0] > page.layers[page.colours] + 0.02 * page.highest
-        page.is_premultiplied = bool(brighter.mean() < 0.01)
+    page.is_premultiplied = extra == EXTRASAMPLE.ASSOCALPHA and kind in ADDITIVE
+    if page.is_premultiplied and not is_float:  # some programs mislabel straight alpha
+        brighter = page.layers[0] > page.layers[page.colours] + ALPHA_MARGIN * page.highest
+        page.is_premultiplied = bool(brighter.mean() < MAX_SHARE_OVER_ALPHA)
     page.colorspace = LINEAR if is_float else None
     page.is_inverted = kind in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.SEPARATED)
     if kind == PHOTOMETRIC.PALETTE and stored.colormap is not None:
@@ -126,7 +141,7 @@ def _read(stored: TiffPage) -> Page:
     return page
 
 
-def _shrunk(page: Page, preview: TiffPage) -> np.ndarray:
+def _preview_samples(page: Page, preview: TiffPage) -> np.ndarray:
     image = page.preview((preview.imagewidth, preview.imagelength))
     mode = (
         "CMYK"
@@ -142,9 +157,9 @@ def _shrunk(page: Page, preview: TiffPage) -> np.ndarray:
     return (samples * (2**preview.bitspersample - 1) / 255).round().squeeze()
 
 
-def _replace(stored: TiffPage, samples: np.ndarray, buffer: io.BytesIO) -> set[str]:
-    """Encode as the page was, wipe its old segments, and put the new ones where there is room."""
-    compression = stored.compression if stored.compression in WRITABLE else DEFLATE
+def _replace_samples(stored: TiffPage, samples: np.ndarray, buffer: io.BytesIO) -> set[str]:
+    """Encode `samples` as the page was encoded, in place of its own. Return any notes."""
+    compression = stored.compression if stored.compression in WRITABLE_COMPRESSIONS else DEFLATE
     is_jpeg = compression == JPEG
     options: dict[str, Any] = (
         {"tile": (stored.tilelength, stored.tilewidth)}
@@ -154,7 +169,7 @@ def _replace(stored: TiffPage, samples: np.ndarray, buffer: io.BytesIO) -> set[s
     if is_jpeg:
         is_ycc = stored.photometric == PHOTOMETRIC.YCBCR
         options["subsampling"] = (stored.subsampling or (2, 2)) if is_ycc else None
-        options["compressionargs"] = {"level": 95} | (
+        options["compressionargs"] = {"level": JPEG_QUALITY} | (
             {"outcolorspace": "RGB"} if stored.photometric == PHOTOMETRIC.RGB else {}
         )
     is_planar, samples = stored.axes.startswith("S"), samples.astype(stored.dtype)
@@ -170,29 +185,31 @@ def _replace(stored: TiffPage, samples: np.ndarray, buffer: io.BytesIO) -> set[s
         **options,
     )
     with TiffFile(io.BytesIO(new := encoded.getvalue())) as file:
-        fresh = file.pages.first
+        new_page = file.pages.first
         segments = [
-            new[at : at + n] for at, n in zip(fresh.dataoffsets, fresh.databytecounts, strict=True)
+            new[at : at + n]
+            for at, n in zip(new_page.dataoffsets, new_page.databytecounts, strict=True)
         ]
     if stored.fillorder == 2:
         segments = [
             bytes(np.packbits(np.unpackbits(np.frombuffer(s, "u1")), bitorder="little"))
             for s in segments
         ]
-    offsets = _placed(segments, stored, buffer)
-    wide, tags = (
+    offsets = _store_segments(segments, stored, buffer)
+    offset_type, tags = (
         "Q" if stored.parent.is_bigtiff else "I",
         (324, 325) if stored.is_tiled else (273, 279),
     )
     for tag, values in zip(tags, (offsets, list(map(len, segments))), strict=True):
-        stored.tags[tag].overwrite(values, dtype=wide)
+        stored.tags[tag].overwrite(values, dtype=offset_type)
     if compression == stored.compression:
         return set()
     stored.tags[259].overwrite(compression)
     return {"Its kind of compression cannot be written, and became Deflate."}
 
 
-def _placed(segments: list[bytes], stored: TiffPage, buffer: io.BytesIO) -> list[int]:
+def _store_segments(segments: list[bytes], stored: TiffPage, buffer: io.BytesIO) -> list[int]:
+    """Zero the page's strips or tiles, write new ones where they fit, and return offsets."""
     free: list[list[int]] = []
     for at, size in sorted(zip(stored.dataoffsets, stored.databytecounts, strict=True)):
         buffer.seek(at), buffer.write(bytes(size))
@@ -211,7 +228,8 @@ def _placed(segments: list[bytes], stored: TiffPage, buffer: io.BytesIO) -> list
     return offsets
 
 
-def _mend_tags(stored: TiffPage, page: Page) -> set[str]:
+def _remove_unedited_pictures(stored: TiffPage, page: Page) -> set[str]:
+    """Blank, redraw or drop the pictures in a page's tags. Return any notes."""
     notes, handle = set(), stored.parent.filehandle
     for tag in (tag for tag in stored.tags if tag.code in (XMP, PHOTOSHOP, *DROPPED)):
         handle.seek(tag.valueoffset)
@@ -222,6 +240,8 @@ def _mend_tags(stored: TiffPage, page: Page) -> set[str]:
         else:
             handle.seek(tag.valueoffset)
             handle.write(
-                xmp.without_pictures(old) if tag.code == XMP else metadata.repainted(old, page)
+                xmp.without_pictures(old)
+                if tag.code == XMP
+                else metadata.with_new_thumbnails(old, page)
             )
     return notes

@@ -6,16 +6,23 @@ from typing import Any
 import numpy as np
 
 from agetool.media.notice import NOTICE
+from agetool.media.sequences.exr import write_new_exr
 
 
 def write_auxiliary_frame(path: Path, pixels: np.ndarray) -> None:
-    """Write a new picture: uint16 grey or uint8 RGB."""
+    """Write (height, width) uint16 grey or (height, width, 3) uint8 RGB as a new file.
+
+    DPX, PNG and TIFF go through OpenImageIO. `Dpx` can only edit an existing file, and the photo
+    writer gives PNG and TIFF other tags than these frames have.
+    """
+    pixels = np.atleast_3d(pixels)
+    if path.suffix.lower() == ".exr":
+        write_new_exr(path, pixels)
+        return
     import OpenImageIO as oiio
 
-    pixels, is_exr = np.atleast_3d(pixels), path.suffix.lower() == ".exr"
-    spec = oiio.ImageSpec(
-        pixels.shape[1], pixels.shape[0], pixels.shape[2], "half" if is_exr else pixels.dtype.name
-    )
+    height, width, channels = pixels.shape
+    spec = oiio.ImageSpec(width, height, channels, pixels.dtype.name)
     spec["Software"] = NOTICE
     file: Any = oiio.ImageOutput.create(str(path))
     if not (file.open(str(path), spec) and file.write_image(pixels) and file.close()):

@@ -1,4 +1,7 @@
-"""DPX: new samples in the source's own bytes. No library writes every layout that it reads."""
+"""DPX frames. Edited samples are packed into a copy of the source's own bytes.
+
+No library writes every layout that it reads.
+"""
 
 import struct
 from pathlib import Path
@@ -6,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from agetool.imaging.geometry import scaling
-from agetool.imaging.picture import TURNS, Picture, Plane, orient, rgb_to_ycc
+from agetool.imaging.picture import EXIF_TRANSFORMS, Picture, Plane, orient, rgb_to_ycc
 from agetool.media.notice import with_notice
 from agetool.media.sequences.frame_file import (
     DAMAGED,
@@ -16,8 +19,8 @@ from agetool.media.sequences.frame_file import (
     frame_rate,
 )
 
-ORDERS = {b"SDPX": ">", b"XPDS": "<"}
-# Places in the header, as SMPTE 268M gives them.
+BYTE_ORDERS = {b"SDPX": ">", b"XPDS": "<"}
+# Byte offsets in the header, as SMPTE 268M gives them.
 CREATOR, IMAGE, ELEMENT, ASPECT = slice(160, 260), 768, 800, 1628
 FILM_RATE, TIMECODE, VIDEO_RATE, LONG_HEADER = 1724, 1920, 1940, 2048
 UNSTATED = 0xFFFFFFFF
@@ -33,14 +36,16 @@ LAYOUTS = {  # by descriptor: the samples in a pixel, then where each colour sta
 FIRST_YCBCR = 100  # descriptor
 LOG_TRANSFERS, REC601 = (1, 3, 13), (7, 8)
 EXIF_ORIENTATIONS = dict(enumerate((1, 2, 4, 3, 5, 6, 8, 7)))
-PACKED, PADDED_BELOW = 0, 1  # packings; the third pads above
+PACKED, PADDED_BELOW = 0, 1  # values of the packing field; 2 pads above the samples
 
 
 class Dpx:
+    """A `FrameFile` for uncompressed DPX: grey, RGB or YCbCr, of 8, 10, 12 or 16 bits."""
+
     def __init__(self, path: Path) -> None:
         try:
             self._data = bytearray(path.read_bytes())
-            self._order = ORDERS[bytes(self._data[:4])]
+            self._order = BYTE_ORDERS[bytes(self._data[:4])]
             (self._start,) = self._fields("I", 4)
             orientation, elements, width, height = self._fields("HHII", IMAGE)
             kind, self._transfer, colours, bits, packing, coding, _, gap = self._fields(
@@ -55,10 +60,10 @@ class Dpx:
             )
         count, places = LAYOUTS[kind]
         self._bits, self._packing, self._is_grey = bits, packing, count == 1
-        self._words = self._rows(width * count, height, gap * (gap != UNSTATED))
+        self._words = self._word_view(width * count, height, gap * (gap != UNSTATED))
         self._samples = self._unpacked()
         self._views = [self._samples[:, at : width * count : step] for at, step in places]
-        turn = np.array(TURNS.get(EXIF_ORIENTATIONS.get(orientation, 1), np.eye(2)))
+        turn = np.array(EXIF_TRANSFORMS.get(EXIF_ORIENTATIONS.get(orientation, 1), np.eye(2)))
         aspect = across / down if 0 < across < UNSTATED and 0 < down < UNSTATED else 1
         to_stored, size = orient(width, height, turn, aspect)
         top, unit, is_ycc = (1 << bits) - 1, 1 << (bits - 8), kind >= FIRST_YCBCR
@@ -85,13 +90,13 @@ class Dpx:
 
     @property
     def _shifts(self) -> list[int]:
-        """How far up its word each sample lies, where samples do not cross words."""
+        """The bit offset of each sample in its word, where samples do not cross words."""
         is_below = self._packing == PADDED_BELOW
         if self._bits == 10:
             return [n + 2 * is_below for n in ((0, 10, 20) if self._is_grey else (20, 10, 0))]
         return [4 * (self._bits == 12 and is_below)]
 
-    def _rows(self, samples: int, height: int, gap: int) -> np.ndarray:
+    def _word_view(self, samples: int, height: int, gap: int) -> np.ndarray:
         """Return a view of the file's words, as (height, words)."""
         if self._is_packed:
             size, words = 4, -(-samples * self._bits // 32)

@@ -1,7 +1,8 @@
-"""EXR. OpenEXR's own library keeps every part, and each channel's type."""
+"""EXR frames, through OpenEXR's own library, which keeps every part and each channel's type."""
 
 import io
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -22,15 +23,16 @@ from agetool.media.sequences.frame_file import (
 from agetool.media.xmp import SOURCE_TYPE
 
 ACES = "ACES2065-1"
-RED_PRIMARIES = {ACES: 0.7347, "ACEScg": 0.713, "Linear Rec.2020": 0.708, "Linear P3-D65": 0.68}
+RED_PRIMARY_X = {ACES: 0.7347, "ACEScg": 0.713, "Linear Rec.2020": 0.708, "Linear P3-D65": 0.68}
+PRIMARY_TOLERANCE = 0.002  # in CIE x; under half the gap between the nearest two
 ATTRIBUTE = re.compile(rb"([^\0]{1,255})\0([^\0]{1,255})\0(.{4})", re.DOTALL)
-FIRST_ATTRIBUTE, MULTIPART = 8, 0x10  # a place in the file, and a flag in its sixth byte
-ALIKE = 0.9  # the correlation from which another layer is taken to repeat the picture
+FIRST_ATTRIBUTE, MULTIPART = 8, 0x10  # a byte offset, and a flag in its sixth byte
+MIN_COPY_CORRELATION = 0.9  # above this, another layer is taken for a copy of the picture
 NEAR_BLACK = 0.01  # linear; keeps the edit's gain finite
 NOT_ASCII = bytes(range(128)) + b"?" * 128  # for `bytes.translate`
 
 
-def _texts(data: bytes | bytearray) -> Iterator[tuple[tuple[int, bytes], slice]]:
+def _text_attributes(data: bytes | bytearray) -> Iterator[tuple[tuple[int, bytes], slice]]:
     """Yield the part and name of each text attribute, and where its value lies."""
     at, part = FIRST_ATTRIBUTE, 0
     while found := ATTRIBUTE.match(data, at):
@@ -45,21 +47,27 @@ def _is_utf8(text: bytes | bytearray) -> bool:
     return text.decode(errors="ignore").encode() == text
 
 
-def _are_alike(first: np.ndarray, second: np.ndarray) -> bool:
-    """Compare roots, so that a few highlights do not decide."""
+def _are_correlated(first: np.ndarray, second: np.ndarray) -> bool:
+    """Correlate the square roots of linear values, so that a few highlights do not decide."""
     pair = np.sqrt(np.nan_to_num([first, second], posinf=0).clip(0))
-    return bool(pair.size and np.ptp(pair, 1).all() and np.corrcoef(pair)[0, 1] > ALIKE)
+    return bool(
+        pair.size and np.ptp(pair, 1).all() and np.corrcoef(pair)[0, 1] > MIN_COPY_CORRELATION
+    )
 
 
 class Exr:
+    """A `FrameFile` for EXR. The picture is its first RGB or Y layer, as float32."""
+
     def __init__(self, path: Path) -> None:
         import OpenEXR
 
         try:
             data = bytearray(path.read_bytes())
-            # The library takes only UTF-8. Other text is masked while it has the file.
-            self._masked = {key: data[at] for key, at in _texts(data) if not _is_utf8(data[at])}
-            for at in [at for key, at in _texts(data) if key in self._masked]:
+            # The library takes only UTF-8. Other text is masked here, and restored on saving.
+            self._masked = {
+                key: data[at] for key, at in _text_attributes(data) if not _is_utf8(data[at])
+            }
+            for at in [at for key, at in _text_attributes(data) if key in self._masked]:
                 data[at] = data[at].translate(NOT_ASCII)
             self._file = OpenEXR.File(io.BytesIO(data), separate_channels=True)
         except UnicodeError as error:
@@ -104,9 +112,10 @@ class Exr:
         return FrameHeader(_colorspace(header), rate, timecode, (note,) * bool(others))
 
     def _edit_copies(self) -> None:
-        """A graded or denoised layer would keep the old face. Normals and mattes must not change.
+        """Repeat the edit in layers that are copies of the picture, such as a denoised one.
 
-        The edit is applied as a gain, which holds whatever the layer's exposure or tint.
+        They would keep the unedited face, whereas normals and mattes must not change. The edit is
+        applied as a gain, which holds whatever the layer's exposure or tint.
         """
         old = [channel.pixels for channel in self._channels]
         new = [plane.samples for plane in self.picture.planes]
@@ -117,7 +126,7 @@ class Exr:
             layer = [channel.pixels for channel in channels]
             if all(pixels.shape == edited.shape and pixels.dtype.kind == "f" for pixels in layer):
                 own = np.array([pixels[edited] for pixels in layer], "f4")
-                if _are_alike(own.mean(0), before.mean(0)):
+                if _are_correlated(own.mean(0), before.mean(0)):
                     own *= gains if len(gains) == len(own) else gains.mean(0)
                     for pixels, values in zip(layer, own, strict=True):
                         pixels[edited] = values
@@ -129,21 +138,41 @@ class Exr:
             channel.pixels[:] = plane.samples
         self._part.header.update({"agetool": NOTICE, "DigitalSourceType": SOURCE_TYPE})
         for part in self._file.parts:
-            part.header.pop("preview", None)  # it would show the old face
-        try:
-            self._file.write(file := io.BytesIO())
-        except RuntimeError as error:
-            raise OSError(str(error)) from error
-        data = bytearray(file.getbuffer())
-        for key, at in [(key, at) for key, at in _texts(data) if key in self._masked]:
+            part.header.pop("preview", None)  # it would show the unedited face
+        data = _encoded(self._file)
+        for key, at in [(key, at) for key, at in _text_attributes(data) if key in self._masked]:
             data[at] = self._masked[key]
         path.write_bytes(data)
 
 
+def write_new_exr(path: Path, pixels: np.ndarray) -> None:
+    """Write (height, width, 1 or 3) unsigned integers as half floats in 0..1, with the notice."""
+    import OpenEXR
+
+    values = (pixels * np.float32(1 / np.iinfo(pixels.dtype).max)).astype(np.float16)
+    names = "RGB" if values.shape[2] == 3 else "Y"
+    channels = {name: np.ascontiguousarray(values[..., n]) for n, name in enumerate(names)}
+    header = {
+        "Software": NOTICE,
+        "capDate": time.strftime("%Y:%m:%d %H:%M:%S"),
+        "compression": OpenEXR.ZIP_COMPRESSION,
+    }
+    path.write_bytes(_encoded(OpenEXR.File(header, channels)))
+
+
+def _encoded(file: Any) -> bytearray:
+    """Return the bytes of an `OpenEXR.File`."""
+    try:
+        file.write(buffer := io.BytesIO())
+    except RuntimeError as error:
+        raise OSError(str(error)) from error
+    return bytearray(buffer.getbuffer())
+
+
 def _colorspace(header: dict[str, Any]) -> str:
-    """An interop ID that OpenColorIO does not know is returned too, and refused if it is needed."""
+    """Name the header's colour space. An unknown interop ID is returned as it is."""
     red = header.get("chromaticities", [0])[0]
-    spaces = [name for name, x in RED_PRIMARIES.items() if abs(x - red) < 0.002]
+    spaces = [name for name, x in RED_PRIMARY_X.items() if abs(x - red) < PRIMARY_TOLERANCE]
     spaces += [ACES] * bool(header.get("acesImageContainerFlag"))
     if (stated := header.get("colorInteropID", "")) in ("", "unknown", "data"):
         return next(iter(spaces), LINEAR)

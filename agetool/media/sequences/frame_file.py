@@ -1,4 +1,4 @@
-"""What the formats of a sequence's frames have in common."""
+"""The interface that the file formats of an image sequence share."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,7 +12,7 @@ REC709 = rgb_to_ycc(0.2126, 0.0722)
 
 
 class UnreadableError(Exception):
-    """A file's pixels cannot be had. The message gives the cause and the remedy."""
+    """A frame's file cannot be decoded. The message gives the cause and the remedy."""
 
 
 DAMAGED = "it is damaged. Export it again"
@@ -20,13 +20,17 @@ DAMAGED = "it is damaged. Export it again"
 
 @dataclass(frozen=True)
 class FrameHeader:
-    colorspace: str | None = None
-    rate: Fraction | None = None
+    """What a frame's file states about the sequence. None means that it is not stated."""
+
+    colorspace: str | None = None  # OpenColorIO's name
+    rate: Fraction | None = None  # frames per second
     timecode: str | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # sentences for the summary
 
 
 class FrameFile(Protocol):
+    """One decoded file of a sequence, which can be saved again in the same format."""
+
     picture: Picture  # whose edits `save` writes
 
     @property
@@ -36,7 +40,11 @@ class FrameFile(Protocol):
 
 
 def frame_rate(value: Any) -> Fraction | None:
-    """Take a number or a ratio. One that is near an NTSC rate is that rate."""
+    """Read a header's number or (numerator, denominator) as frames per second.
+
+    One that is nearer an NTSC rate than a whole rate becomes that rate. One that is missing or
+    implausible gives None.
+    """
     if isinstance(value, tuple):
         value = value[1] and value[0] / value[1]
     if not value or not 1 <= (value := float(value)) <= 1000:

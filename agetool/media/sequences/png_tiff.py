@@ -9,6 +9,8 @@ from agetool.media.sequences.frame_file import DAMAGED, REC709, FrameHeader, Unr
 
 
 class PngOrTiff:
+    """A `FrameFile` for PNG and TIFF."""
+
     def __init__(self, path: Path) -> None:
         try:
             self._photo = Photo(path)

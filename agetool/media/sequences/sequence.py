@@ -21,20 +21,22 @@ from agetool.media.sequences.frame_file import SUFFIXES, FrameFile, UnreadableEr
 from agetool.media.sequences.png_tiff import PngOrTiff
 from agetool.media.timeline import FrameClock
 
-USUAL_RATE = Fraction(24)
-MOST_GAPS_LISTED = 10
+DEFAULT_RATE = Fraction(24)  # frames per second, where the files state none
+MAX_GAPS_LISTED = 10
 
 
 @dataclass(frozen=True)
 class SequencePattern:
+    """A sequence's file name, split into the text before and after the frame number."""
+
     path: Path
     before: str
-    digits: int
+    digits: int  # the width to which numbers are padded with zeros
     after: str
 
     @classmethod
     def of(cls, path: Path) -> SequencePattern | None:
-        """A file that exists under this very name is no pattern."""
+        """Return None if `path` is not a pattern, or if a file has this very name."""
         parts = re.fullmatch(r"(.*?)(#+|%0?(\d?)d)([^#%]*)", path.name)
         if not parts or path.suffix.lower() not in SUFFIXES or os.path.lexists(path):
             return None
@@ -52,13 +54,16 @@ class SequencePattern:
         return {n: self.file(n) for n in sorted(found) if os.path.lexists(self.file(n))}
 
 
-def _open_still(path: Path) -> FrameFile:
+def _open_frame_file(path: Path) -> FrameFile:
     readers: dict[str, Callable[[Path], FrameFile]] = {".dpx": Dpx, ".exr": Exr}
     return readers.get(path.suffix.lower(), PngOrTiff)(path)
 
 
 class SequenceFrame:
-    """Its pixels are read only if they are asked for."""
+    """A `Frame` of an image sequence. Its file is read only if its pixels are asked for.
+
+    Its timestamp is its file's number. A file that cannot be read gives a black picture.
+    """
 
     def __init__(self, sequence: ImageSequence, number: int, path: Path) -> None:
         self._sequence, self.path = sequence, path
@@ -67,7 +72,7 @@ class SequenceFrame:
     @cached_property
     def file(self) -> FrameFile | None:
         try:
-            return _open_still(self.path)
+            return _open_frame_file(self.path)
         except UnreadableError:
             return None
 
@@ -85,6 +90,8 @@ class SequenceFrame:
 
 
 class ImageSequence:
+    """`Footage` from numbered files. The first file gives the rate, timecode and colour space."""
+
     def __init__(self, pattern: SequencePattern, colorspace: str | None = None) -> None:
         self.path, self.files = pattern.path, pattern.files()
         if not self.files:
@@ -93,11 +100,11 @@ class ImageSequence:
             )
         path = next(iter(self.files.values()))
         try:
-            self.first = _open_still(path)
+            self.first = _open_frame_file(path)
         except UnreadableError as error:
             raise AgetoolError(f"Cannot read {path}: {error}.") from error
         header = self.first.header
-        rate = header.rate or USUAL_RATE
+        rate = header.rate or DEFAULT_RATE
         self.clock = FrameClock(rate, 1 / rate, header.timecode, is_numbered=True)
         if header.colorspace and not colorspace and not is_known_space(header.colorspace):
             raise AgetoolError(
@@ -111,7 +118,7 @@ class ImageSequence:
             for last, number in pairwise(self.files)
             if number > last + 1
         ]
-        listed = ", ".join(gaps[:MOST_GAPS_LISTED]) + " and more" * (len(gaps) > MOST_GAPS_LISTED)
+        listed = ", ".join(gaps[:MAX_GAPS_LISTED]) + " and more" * (len(gaps) > MAX_GAPS_LISTED)
         self.notes = [f"The sequence has a gap: frames {listed} are missing."] if gaps else []
         self.notes += header.notes
 

@@ -1,4 +1,4 @@
-"""Moving closed captions out of the picture, for an encoder that has no place for them."""
+"""Moving closed captions from the video stream to a track, for encoders that cannot embed them."""
 
 from pathlib import Path
 
@@ -7,11 +7,12 @@ from av import Packet
 
 from agetool.media.video.clip import Clip
 
+# The encoders that embed a frame's captions themselves.
 ENCODERS = ("libx264", "libx264rgb", "libx265", "mpeg2video", "h264_nvenc", "hevc_nvenc")
 
 
 def write_caption_track(clip: Clip, path: Path) -> bool:
-    """Write them as a QuickTime CEA-608 track, and say whether there were any."""
+    """Write the clip's captions as a QuickTime CEA-608 track. Say whether there were any."""
     with av.open(str(path), "w", "mov") as output:
         track, count = output.add_mux_stream("eia_608"), 0
         track.time_base = clip.clock.time_base

@@ -20,8 +20,8 @@ from agetool.imaging.picture import Picture
 from agetool.media.colour import grade_for, space_of_tags
 from agetool.media.timeline import FrameClock, fraction_of
 from agetool.media.video import planes
-from agetool.media.video.decode import DecodedFrame, decoded
-from agetool.media.video.joins import Joins, has_free_clock
+from agetool.media.video.decode import DecodedFrame, decode_frames
+from agetool.media.video.discontinuities import TimestampOffsets, allows_discontinuities
 from agetool.media.video.probe import Probe, probe
 
 SUFFIXES = {
@@ -33,14 +33,19 @@ SUFFIXES = {
     *(".mqv", ".nut", ".obu", ".ogm", ".qt", ".rm", ".rmvb", ".tp", ".trp", ".vc1", ".vro", ".wtv"),
 }
 # By H.273's numbers. Their planes are not luma and two colour differences.
-OTHER_MATRICES = {8: "YCgCo", 14: "ICtCp", 15: "Dolby's IPT", 16: "YCgCo", 17: "YCgCo"}
-DOLBY_PROFILE, DOLBY_COMPATIBILITY = 2, 7  # places in its configuration record
-# FFmpeg's field orders. Its muxers and tools take TB as top first, whatever its header says.
+UNSUPPORTED_MATRICES = {8: "YCgCo", 14: "ICtCp", 15: "Dolby's IPT", 16: "YCgCo", 17: "YCgCo"}
+DOLBY_PROFILE, DOLBY_COMPATIBILITY = 2, 7  # byte offsets in its configuration record
+# Each field's first row in display order, by FFmpeg's field order. Its muxers and tools take TB
+# as top first, whatever its header says.
 FIELD_ROWS = {2: (0, 1), 3: (1, 0), 4: (0, 1), 5: (1, 0)}
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own leave alpha out
+DEFAULT_RATE = Fraction(25)  # frames per second, where FFmpeg cannot guess one
+MIN_SEEK = 5  # seconds; `frame_at` reaches an earlier frame by decoding from the start
+SEEK_MARGINS = 0, 2, 20  # seconds before the wanted frame, tried in turn
 
 
 def open_clip(path: Path) -> tuple[InputContainer, VideoStream]:
+    """Open a file, and return it with its first video stream that is not cover art."""
     try:
         # An absolute path cannot be taken for a network address.
         container = av.open(str(path.absolute()))
@@ -63,7 +68,7 @@ def tag(name: str, *holders: Stream | Container) -> str | None:
 
 
 def _start_of(container: InputContainer) -> Fraction:
-    """Return the seconds at which the first picture or sound begins."""
+    """Return the time in seconds at which the first video or audio stream begins."""
     streams = (*container.streams.video, *container.streams.audio)
     timed = (s for s in streams if not s.disposition & Disposition.attached_pic)
     starts = (s.start_time * fraction_of(s.time_base) for s in timed if s.start_time is not None)
@@ -76,7 +81,7 @@ def _check_colours(path: Path, first: VideoFrame, dolby: bytes | None) -> None:
         is_dolby_only = dolby[DOLBY_PROFILE] in (5, 10, 20) and not dolby[DOLBY_COMPATIBILITY]
     else:  # a stream without that record: only these profiles state no transfer
         is_dolby_only = bool(first.side_data.get("DOVI_RPU_BUFFER")) and first.color_trc == 2
-    kind = "Dolby Vision profile 5" if is_dolby_only else OTHER_MATRICES.get(first.colorspace)
+    kind = "Dolby Vision profile 5" if is_dolby_only else UNSUPPORTED_MATRICES.get(first.colorspace)
     if kind:
         raise UnsupportedFileError(
             f"{path} is in {kind}, whose colours agetool cannot convert. Export it as HDR10, "
@@ -85,27 +90,29 @@ def _check_colours(path: Path, first: VideoFrame, dolby: bytes | None) -> None:
 
 
 @dataclass(frozen=True)
-class VideoFormat:
-    """What an encoder needs to know to write more of the same."""
+class VideoSpec:
+    """The properties of a video stream that an encoder needs in order to match it."""
 
     first: VideoFrame  # for its size, format, colour tags and HDR metadata
     clock: FrameClock
     codec: str
     profile: str | None = None
     extradata: bytes | None = None
-    aspect: Fraction = Fraction(0)  # 0 where the file does not say
-    display_matrix: np.ndarray | None = None
-    field_order: int = 0
+    aspect: Fraction = Fraction(0)  # a pixel's width over its height; 0 if not stated
+    display_matrix: np.ndarray | None = None  # (9,) int32, FFmpeg's 3x3 rotation and flip
+    field_order: int = 0  # FFmpeg's AVFieldOrder
 
 
 class ClipFrame:
+    """A `Frame` of a clip, scaled to the clip's largest size, with the packet it came from."""
+
     def __init__(self, clip: Clip, decoded: DecodedFrame) -> None:
         self._clip, self.frame, self.packet = clip, decoded.frame, decoded.packet
         self.stamp, self.duration = decoded.stamp, decoded.duration
         self.is_damaged, self.is_edited = decoded.is_damaged, False
         size = clip.video.first.width, clip.video.first.height
         if (self.frame.width, self.frame.height) != size:
-            self.frame = planes.fitted(self.frame, *size, stretch=clip.is_anamorphic)
+            self.frame = planes.fit_to_size(self.frame, *size, stretch=clip.is_anamorphic)
             self.is_edited = True  # so its packet cannot be copied
 
     def picture(self) -> Picture:
@@ -118,112 +125,140 @@ class ClipFrame:
 
 
 class Clip:
+    """`Footage` from a video file.
+
+    `initial_video` describes the stream by its first frame. `video` and `probe` take a pass over
+    the file's packets when first used.
+    """
+
     def __init__(self, path: Path, colorspace: str | None = None) -> None:
         self.path, self.notes = path, list[str]()
         container, stream = open_clip(path)
         with container:
             context = stream.codec_context
             holders: list[Stream | Container] = [stream, container, *container.streams]
-            rate = fraction_of(stream.guessed_rate) or Fraction(25)
+            rate = fraction_of(stream.guessed_rate) or DEFAULT_RATE
             self.clock = FrameClock(rate, fraction_of(stream.time_base), tag("timecode", *holders))
             self.reel, self.stream_index = tag("reel_name", *holders), stream.index
             self.has_chapters = bool(container.chapters())
             self.is_quicktime = container.format.name.startswith("mov")
-            self.has_free_clock, self.start = has_free_clock(container), _start_of(container)
+            self.allows_discontinuities, self.start = (
+                allows_discontinuities(container),
+                _start_of(container),
+            )
             dolby = context.coded_side_data.get("dovi_conf")
             has_alpha = tag("alpha_mode", stream) == "1"
             self._decoder = ALPHA_DECODERS.get(context.name) if has_alpha else None
-            facts = context.codec.canonical_name, stream.profile, context.extradata
+            properties = context.codec.canonical_name, stream.profile, context.extradata
             aspect, field_order = fraction_of(stream.sample_aspect_ratio), context.field_order
             if context.format and planes.depth(context.format) > 16:
                 raise AgetoolError(f"{path} is floating-point video. Export it as an EXR sequence.")
-        if not (first := next((seen.frame for seen in self._decoded(Joins())), None)):
+        if not (first := next((item.frame for item in self._decoded(TimestampOffsets())), None)):
             raise AgetoolError(f"{path} holds no frames. Check that it plays, and is whole.")
         _check_colours(path, first, dolby)
         side_data = first.side_data.get("DISPLAYMATRIX")
         matrix = np.frombuffer(bytes(side_data), np.int32) if side_data else None
         self.is_anamorphic = aspect not in (0, 1)
-        self.opening = VideoFormat(first, self.clock, *facts, aspect, matrix, field_order)
-        self._turn = np.eye(2) if matrix is None else matrix.reshape(3, 3)[:2, :2].T.astype(float)
-        self._turn /= np.maximum(np.linalg.norm(self._turn, axis=0), 1)
+        self.initial_video = VideoSpec(first, self.clock, *properties, aspect, matrix, field_order)
+        self._rotation = (
+            np.eye(2) if matrix is None else matrix.reshape(3, 3)[:2, :2].T.astype(float)
+        )
+        self._rotation /= np.maximum(np.linalg.norm(self._rotation, axis=0), 1)
         self._grade = grade_for(colorspace, space_of_tags(first.color_trc, first.color_primaries))
 
     @cached_property
     def probe(self) -> Probe:
-        """Raises for a file that was cut short."""
+        """What a pass over the packets finds. Raises for a truncated file."""
         container, stream = open_clip(self.path)
         with container:
             return probe(self.path, container, stream)
 
     @cached_property
-    def video(self) -> VideoFormat:
-        """As `opening`, but at the largest size that the clip reaches, to which all is scaled."""
-        opening, first = self.opening, self.opening.first
+    def video(self) -> VideoSpec:
+        """As `initial_video`, but at the clip's largest frame size, to which all are scaled."""
+        initial_video, first = self.initial_video, self.initial_video.first
         size = first.width, first.height
         width, height = max([size, *sorted(self.probe.sizes)], key=math.prod)
         if len(self.probe.sizes) > 1:
             self.notes.append(f"It changes size on the way, and was fitted into {width}x{height}.")
         if (width, height) == size:
-            return opening
+            return initial_video
         stretch = Fraction(size[0] * height, size[1] * width) if self.is_anamorphic else 1
-        first = planes.fitted(first, width, height, self.is_anamorphic)
-        return replace(opening, first=first, aspect=opening.aspect * stretch)
+        first = planes.fit_to_size(first, width, height, self.is_anamorphic)
+        return replace(initial_video, first=first, aspect=initial_video.aspect * stretch)
 
     @property
     def digest(self) -> str:
         video, tags = self.video, [getattr(self.video.first, name) for name in planes.TAGS]
-        facts = self.probe.digest, tags, self._turn.tolist(), video.aspect, video.field_order
-        return hashlib.sha256(repr((*facts, self.clock.time_base)).encode()).hexdigest()
+        properties = (
+            self.probe.digest,
+            tags,
+            self._rotation.tolist(),
+            video.aspect,
+            video.field_order,
+        )
+        return hashlib.sha256(repr((*properties, self.clock.time_base)).encode()).hexdigest()
 
     @property
     def expected_frames(self) -> int:
         return self.probe.packets
 
-    def picture(self, frame: VideoFrame, video: VideoFormat) -> Picture:
-        picture = planes.picture_of(frame, self._turn, float(video.aspect or 1))
+    def picture(self, frame: VideoFrame, video: VideoSpec) -> Picture:
+        """Return a view of a decoded frame, with the clip's rotation, fields and colour space."""
+        picture = planes.picture_of(frame, self._rotation, float(video.aspect or 1))
         rows = FIELD_ROWS.get(video.field_order, (0, 1) if frame.interlaced_frame else ())
         return replace(picture, grade=self._grade, field_rows=rows)
 
     def frames(self, start: int = 0, stamps: np.ndarray | None = None) -> Iterator[ClipFrame]:
-        return (ClipFrame(self, seen) for seen in self._from(start, stamps, self.probe.joins))
+        return (
+            ClipFrame(self, item) for item in self._decoded_from(start, stamps, self.probe.offsets)
+        )
 
     def frame_at(self, seconds: float) -> Picture:
-        """Return the frame on show this long after the first."""
-        unit, shown = self.clock.time_base, next(self._decoded(Joins()))
-        # Finding joins takes a pass over the file, which most files are spared.
-        joins = self.probe.joins if seconds and self.has_free_clock else Joins()
+        """Return the frame that is displayed this many seconds after the first."""
+        unit, shown = self.clock.time_base, next(self._decoded(TimestampOffsets()))
+        # Finding discontinuities takes a pass over the file, which most files are spared.
+        offsets = (
+            self.probe.offsets if seconds and self.allows_discontinuities else TimestampOffsets()
+        )
         origin = shown.stamp
         wanted = origin + round(seconds / unit)
-        for seen in (seconds > 5 and self._before(wanted, joins)) or self._decoded(joins):
-            if seen.stamp > wanted:
-                return self.picture(shown.frame, self.opening)
-            shown = seen
+        for item in (seconds > MIN_SEEK and self._seek_before(wanted, offsets)) or self._decoded(
+            offsets
+        ):
+            if item.stamp > wanted:
+                return self.picture(shown.frame, self.initial_video)
+            shown = item
         if seconds > (length := float((shown.stamp + shown.duration - origin) * unit)):
             raise AgetoolError(f"{self.path} lasts {length:.2f} seconds. Choose an earlier --at.")
-        return self.picture(shown.frame, self.opening)
+        return self.picture(shown.frame, self.initial_video)
 
-    def _from(self, start: int, stamps: np.ndarray | None, joins: Joins) -> Iterator[DecodedFrame]:
+    def _decoded_from(
+        self, start: int, stamps: np.ndarray | None, offsets: TimestampOffsets
+    ) -> Iterator[DecodedFrame]:
         if (
             start
             and stamps is not None
-            and (frames := self._before(wanted := int(stamps[start]), joins))
+            and (frames := self._seek_before(wanted := int(stamps[start]), offsets))
         ):
-            seen = next(dropwhile(lambda seen: seen.stamp < wanted, frames), None)
-            if seen and seen.stamp == wanted:
-                return chain([seen], frames)
-        return islice(self._decoded(joins), start, None)
+            item = next(dropwhile(lambda item: item.stamp < wanted, frames), None)
+            if item and item.stamp == wanted:
+                return chain([item], frames)
+        return islice(self._decoded(offsets), start, None)
 
-    def _before(self, stamp: int, joins: Joins) -> Iterator[DecodedFrame] | None:
-        """Seek to a keyframe at or before `stamp`, if the file allows."""
+    def _seek_before(self, stamp: int, offsets: TimestampOffsets) -> Iterator[DecodedFrame] | None:
+        """Decode from a keyframe at or before `stamp`. Return None if the file cannot seek."""
         # A seek can land late: on a keyframe that earlier frames follow, or by a poor index.
-        for seconds in (0, 2, 20):
-            frames = self._decoded(joins, stamp - round(seconds / self.clock.time_base))
-            seen = next(frames, None)
-            if seen and seen.is_timed and seen.frame.key_frame and seen.stamp <= stamp:
-                return chain([seen], frames)
+        for seconds in SEEK_MARGINS:
+            frames = self._decoded(offsets, stamp - round(seconds / self.clock.time_base))
+            item = next(frames, None)
+            if item and item.is_timed and item.frame.key_frame and item.stamp <= stamp:
+                return chain([item], frames)
         return None
 
-    def _decoded(self, joins: Joins, seek: int | None = None) -> Iterator[DecodedFrame]:
+    def _decoded(
+        self, offsets: TimestampOffsets, seek: int | None = None
+    ) -> Iterator[DecodedFrame]:
         container, stream = open_clip(self.path)
         with container:
             decoder = stream.codec_context
@@ -235,7 +270,7 @@ class Clip:
                 if stream.start_time is None or seek < stream.start_time:  # raw, or too near
                     return
                 try:
-                    if joins:  # the file's own timestamps repeat
+                    if offsets:  # the file's own timestamps repeat
                         times, positions = self.probe.keyframes.T
                         position = int(positions[times <= seek].max(initial=0))
                         container.seek(position, unsupported_byte_offset=True)
@@ -244,8 +279,8 @@ class Clip:
                 except av.FFmpegError:
                     return
             try:
-                yield from decoded(
-                    joins.restamped(container.demux(stream)), decoder, self.clock.step
+                yield from decode_frames(
+                    offsets.restamped(container.demux(stream)), decoder, self.clock.step
                 )
             except av.FFmpegError as error:
                 raise AgetoolError(

@@ -6,10 +6,10 @@ import av
 
 from agetool.errors import AgetoolError
 from agetool.media.video import hdr, planes
-from agetool.media.video.clip import VideoFormat
+from agetool.media.video.clip import VideoSpec
 from agetool.media.video.colour_tags import ColourTags, tags_for
 
-FAMILIES = {
+MATCHING_ENCODERS = {  # by the source's codec
     "h264": "libx264",
     "hevc": "libx265",
     "vp8": "libvpx-vp9",
@@ -19,12 +19,12 @@ FAMILIES = {
     **{name: name for name in ("dnxhd", "ffv1", "mjpeg", "mpeg2video", "mpeg4", "png", "qtrle")},
     **dict.fromkeys(("ffvhuff", "huffyuv", "rawvideo", "utvideo", "v210"), "ffv1"),
 }
-STAND_INS = {  # where the source's family does not fit the container, or cannot hold the pixels
+FALLBACKS = {  # where the source's family does not fit the container, or cannot hold the pixels
     ".webm": ("libvpx-vp9",),
     ".mxf": ("dnxhd", "prores_ks", "ffv1"),
 }
-USUAL_STAND_INS = ("libx264", "libx265", "prores_ks", "ffv1")
-FINE_STEPS = {"flags": "+qscale", "global_quality": "236", "qmin": "2", "qmax": "2"}
+DEFAULT_FALLBACKS = ("libx264", "libx265", "prores_ks", "ffv1")
+FINE_QUANTISER = {"flags": "+qscale", "global_quality": "236", "qmin": "2", "qmax": "2"}
 # On AVX-512, x264's rate control otherwise gives other bytes for the same frames from run to run.
 REPEATABLE = {"x264-params": "cpu-independent=1"}
 VISUALLY_LOSSLESS = {
@@ -35,13 +35,13 @@ VISUALLY_LOSSLESS = {
     "libaom-av1": {"crf": "18", "b": "0", "cpu-used": "6", "row-mt": "1"},
     **{f"{name}_nvenc": {"preset": "p6", "rc": "constqp", "qp": "16"} for name in ("h264", "hevc")},
     "ffv1": {"level": "3"},
-    **dict.fromkeys(("mjpeg", "mpeg2video", "mpeg4"), FINE_STEPS),
+    **dict.fromkeys(("mjpeg", "mpeg2video", "mpeg4"), FINE_QUANTISER),
 }
 NVENC = {"libx264": "h264_nvenc", "libx265": "hevc_nvenc"}
 NVENC_PIXELS = {"h264_nvenc": ("yuv420p",), "hevc_nvenc": ("yuv420p", "yuv420p10le")}
-PIPED = {"vp9": "libvpx-vp9", "av1": "libaom-av1"}
+PIPED = {"vp9": "libvpx-vp9", "av1": "libaom-av1"}  # encoders of the FFmpeg command, by codec
 PRESETS = "ultrafast superfast veryfast faster fast medium slow slower veryslow placebo".split()  # noqa: SIM905
-PROFILES = {
+PROFILES = {  # by encoder: its option's value for each profile that a decoder reports
     "libx264": {"Baseline": "baseline", "Constrained Baseline": "baseline", "Main": "main"},
     "prores_ks": {name: name.lower() for name in ("Proxy", "LT", "Standard", "HQ", "4444")}
     | {"XQ": "4444xq"},
@@ -54,7 +54,7 @@ DNX_FORMATS = {
     "dnxhr_hqx": ["yuv422p10le"],
     "dnxhd": ["yuv422p", "yuv422p10le"],
 }
-INTERLACED_DNXHD = {(1920, 1080): "220M", (1440, 1080): "145M"}  # the best rate of each size
+INTERLACED_DNXHD = {(1920, 1080): "220M", (1440, 1080): "145M"}  # the highest bit rates
 
 
 @dataclass(frozen=True)
@@ -75,31 +75,33 @@ class Encoding:
 
 @dataclass(frozen=True)
 class EncoderChoice:
-    encoder: str
-    codec: str
-    pixels: str
+    """An encoder with all of its settings."""
+
+    encoder: str  # FFmpeg's name, such as libx264
+    codec: str  # such as h264
+    pixels: str  # the pixel format, such as yuv420p
     colour: ColourTags
     options: dict[str, str]
     holds_pixels: bool  # whether it has the source's depth, colour and alpha
-    is_piped: bool = False
+    is_piped: bool = False  # run by the FFmpeg command, and not by PyAV
 
 
 def choices(
-    video: VideoFormat, suffix: str, encoding: Encoding, has_gpu: bool = False
+    video: VideoSpec, suffix: str, encoding: Encoding, has_gpu: bool = False
 ) -> list[EncoderChoice]:
     """Return the encoders to try, the best first. Not every GPU can encode."""
     if encoding.lossless or encoding.codec:
         return [_choice(encoding.codec or "ffv1", video, encoding)]
-    family = FAMILIES.get(video.codec, "libx264")
+    family = MATCHING_ENCODERS.get(video.codec, "libx264")
     if family == "libx264" and video.first.format.name == "gbrp":
         family = "libx264rgb"
     found, refusals = [], []
-    for name in dict.fromkeys([family, *STAND_INS.get(suffix, USUAL_STAND_INS)]):
+    for name in dict.fromkeys([family, *FALLBACKS.get(suffix, DEFAULT_FALLBACKS)]):
         try:
             found.append(_choice(name, video, encoding))
         except AgetoolError as refusal:
             refusals.append(refusal)
-            if name == family and suffix not in STAND_INS:
+            if name == family and suffix not in FALLBACKS:
                 raise
     if video.codec in PIPED and not encoding.preset:
         name = PIPED[video.codec]
@@ -118,16 +120,16 @@ def choices(
     return sorted(found, key=lambda choice: not choice.holds_pixels)
 
 
-def _suits_nvenc(video: VideoFormat, name: str) -> bool:
-    """Fields, HDR metadata and narrow profiles are left to encoders known to keep them."""
+def _suits_nvenc(video: VideoSpec, name: str) -> bool:
+    """Leave interlacing, HDR metadata and H.264 Baseline and Main to the software encoders."""
     first = video.first
     is_plain = not first.interlaced_frame and not any(map(first.side_data.get, hdr.NAMES))
-    is_wide = video.profile not in PROFILES["libx264"] or video.codec == "hevc"
+    suits_profile = video.profile not in PROFILES["libx264"] or video.codec == "hevc"
     fits = name in av.codecs_available and first.format.name in NVENC_PIXELS[name]
-    return fits and is_plain and is_wide
+    return fits and is_plain and suits_profile
 
 
-def _choice(name: str, video: VideoFormat, encoding: Encoding) -> EncoderChoice:
+def _choice(name: str, video: VideoSpec, encoding: Encoding) -> EncoderChoice:
     try:
         context = av.Codec(name, "w").create("video")
     except ValueError as error:
@@ -159,14 +161,16 @@ def _choice(name: str, video: VideoFormat, encoding: Encoding) -> EncoderChoice:
     pixels = av.VideoFormat(planes.nearest_format(formats, layout))
     # A decoder gives 12 bits for any ProRes 4444, though this encoder takes 10.
     bits = 12 if video.codec == codec.canonical_name == "prores" else planes.depth(pixels)
-    colour, holds = (
+    colour, holds_pixels = (
         tags_for(video.first, codec.canonical_name, pixels),
-        planes.holds(pixels, layout, bits),
+        planes.can_hold(pixels, layout, bits),
     )
-    return EncoderChoice(codec.name, codec.canonical_name, pixels.name, colour, options, holds)
+    return EncoderChoice(
+        codec.name, codec.canonical_name, pixels.name, colour, options, holds_pixels
+    )
 
 
-def _profile(codec: av.Codec, video: VideoFormat, encoding: Encoding) -> dict[str, str]:
+def _profile(codec: av.Codec, video: VideoSpec, encoding: Encoding) -> dict[str, str]:
     layout, is_same = video.first.format, codec.canonical_name == video.codec
     profile = PROFILES.get(codec.name, {}).get(video.profile or "") if is_same else None
     if codec.name == "libx264" and encoding != Encoding():  # a profile would limit what was asked

@@ -8,14 +8,17 @@ from av.video.reformatter import Interpolation
 # H.273's numbers for matrices, and FFmpeg's for ranges.
 RGB, BT709, UNSPECIFIED, BT601, BT2020 = 0, 1, 2, 5, 9
 LIMITED, FULL = 1, 2
+# The matrices that can be converted, each with the one that stands for its coefficients.
 MATRICES = {1: BT709, 4: 4, 5: BT601, 6: BT601, 7: 7, 9: BT2020, 10: BT2020}
 LARGEST_SD = 1279, 576  # players take an untagged picture that is wider or taller for BT.709
 ALWAYS_LIMITED = ("dnxhd", "mpeg1video", "mpeg2video", "mpeg4", "prores")
-EXACT = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+ACCURATE_SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 @dataclass(frozen=True)
 class ColourTags:
+    """A YCbCr matrix, as an H.273 code point, and a range, as FFmpeg numbers it."""
+
     matrix: int
     range: int
 
@@ -35,12 +38,13 @@ class ColourTags:
         return ColourTags(matrix, FULL if is_full else LIMITED)
 
 
-def played(frame: VideoFrame) -> ColourTags:
+def played_tags(frame: VideoFrame) -> ColourTags:
+    """Return the matrix and range with which a player would show this frame."""
     return ColourTags.of(frame).as_played(frame.format, frame.width, frame.height)
 
 
 def tags_for(source: VideoFrame, codec: str, layout: VideoFormat) -> ColourTags:
-    """Keep the source's tags, unless this codec or pixel format has others."""
+    """Return the tags to encode with: the source's, unless the codec or format needs others."""
     if layout.is_rgb:
         return ColourTags.of(source) if source.format.is_rgb else ColourTags(RGB, FULL)
     if codec == "mjpeg":
@@ -48,16 +52,19 @@ def tags_for(source: VideoFrame, codec: str, layout: VideoFormat) -> ColourTags:
     if source.format.is_rgb:
         matrix = BT2020 if source.color_primaries == BT2020 else BT709
         return ColourTags(matrix, FULL if layout.name.startswith("yuvj") else LIMITED)
-    if played(source).range == FULL and layout.name != source.format.name:
+    if played_tags(source).range == FULL and layout.name != source.format.name:
         return ColourTags(source.colorspace, LIMITED if codec in ALWAYS_LIMITED else FULL)
-    if played(source).range == FULL and codec in ALWAYS_LIMITED:
+    if played_tags(source).range == FULL and codec in ALWAYS_LIMITED:
         return ColourTags(source.colorspace, LIMITED)
     return ColourTags.of(source)
 
 
-def converted(frame: VideoFrame, pixels: str, tags: ColourTags) -> VideoFrame:
+def convert_colours(frame: VideoFrame, pixels: str, tags: ColourTags) -> VideoFrame:
     """Return the frame in this pixel format, to show the same colours under these tags."""
-    before, after = played(frame), tags.as_played(VideoFormat(pixels), frame.width, frame.height)
+    before, after = (
+        played_tags(frame),
+        tags.as_played(VideoFormat(pixels), frame.width, frame.height),
+    )
     if before != after or pixels != frame.format.name:
         frame = frame.reformat(
             format=pixels,
@@ -66,7 +73,7 @@ def converted(frame: VideoFrame, pixels: str, tags: ColourTags) -> VideoFrame:
             dst_colorspace=after.matrix or before.matrix or BT709,
             src_color_range=before.range,
             dst_color_range=after.range,
-            interpolation=EXACT,
+            interpolation=ACCURATE_SCALING,
         )
     frame.colorspace, frame.color_range = tags.matrix, tags.range
     return frame

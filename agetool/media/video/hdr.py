@@ -19,8 +19,8 @@ PARAMETERS = {
     "libx265": ("x265-params", "master-display", "max-cll", 50_000, 10_000),
     "libsvtav1": ("svtav1-params", "mastering-display", "content-light", 1, 1),
 }
-START = b"\0\0\0\1"
-PREFIX_SEI, DOLBY_VISION, REGISTERED_DATA = 39, 62, 4
+START_CODE = b"\0\0\0\1"
+PREFIX_SEI, DOLBY_VISION, REGISTERED_DATA = 39, 62, 4  # two HEVC NAL types, and an SEI type
 
 
 def with_static_metadata(
@@ -50,26 +50,27 @@ def with_dynamic_metadata(encoded: bytes, source: bytes, extradata: bytes | None
     They describe the picture and not its coding, so they hold for the new packet as they are.
     """
     before, after = b"", b""
-    for unit in _units(source, extradata):
-        if _kind(unit) == DOLBY_VISION:
-            after += START + unit
-        elif _kind(unit) == PREFIX_SEI and unit[2:3] == bytes([REGISTERED_DATA]):
-            before += START + unit
+    for unit in _nal_units(source, extradata):
+        if _nal_type(unit) == DOLBY_VISION:
+            after += START_CODE + unit
+        elif _nal_type(unit) == PREFIX_SEI and unit[2:3] == bytes([REGISTERED_DATA]):
+            before += START_CODE + unit
     if before and (first_slice := re.search(rb"\0?\0\0\x01[\0-\x3f]", encoded)):
         encoded = encoded[: first_slice.start()] + before + encoded[first_slice.start() :]
     return encoded + after
 
 
-def _kind(unit: bytes) -> int:
+def _nal_type(unit: bytes) -> int:
     return unit[0] >> 1 if unit else -1
 
 
-def _units(packet: bytes, extradata: bytes | None) -> Iterator[bytes]:
-    if not extradata or len(extradata) < 23 or extradata.startswith((START, START[1:])):
-        yield from (unit.rstrip(b"\0") for unit in packet.split(START[1:]))
+def _nal_units(packet: bytes, extradata: bytes | None) -> Iterator[bytes]:
+    """Split an HEVC packet, whether it has start codes or length prefixes."""
+    if not extradata or len(extradata) < 23 or extradata.startswith((START_CODE, START_CODE[1:])):
+        yield from (unit.rstrip(b"\0") for unit in packet.split(START_CODE[1:]))
         return
-    width, place = (extradata[21] & 3) + 1, 0
-    while place < len(packet):
-        length = int.from_bytes(packet[place : place + width])
-        yield packet[place + width : place + width + length]
-        place += width + length
+    width, offset = (extradata[21] & 3) + 1, 0
+    while offset < len(packet):
+        length = int.from_bytes(packet[offset : offset + width])
+        yield packet[offset + width : offset + width + length]
+        offset += width + length

@@ -1,4 +1,4 @@
-"""Encoding through the FFmpeg command, for the deep VP9 and AV1 that PyAV's own build lacks."""
+"""Encoding through the FFmpeg command, for the high-bit-depth VP9 and AV1 that PyAV lacks."""
 
 import subprocess
 from pathlib import Path
@@ -8,15 +8,15 @@ import ffmpeg
 import imageio_ffmpeg
 from av import Packet, VideoFrame
 
-from agetool.media.video.clip import VideoFormat
+from agetool.media.video.clip import VideoSpec
 from agetool.media.video.codecs import EncoderChoice
 from agetool.media.video.planes import raw_bytes
 
 
 class PipedEncoder:
-    """Used as a codec context is. Its packets all come at the end."""
+    """An FFmpeg process with a codec context's `encode`. All packets come when it is flushed."""
 
-    def __init__(self, video: VideoFormat, choice: EncoderChoice, path: Path) -> None:
+    def __init__(self, video: VideoSpec, choice: EncoderChoice, path: Path) -> None:
         first, self._path = video.first, path.absolute()
         self._numbers: list[int | None] = []
         tags = {

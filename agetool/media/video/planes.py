@@ -1,4 +1,4 @@
-"""Seeing a decoded frame's planes as a `Picture`, and comparing pixel formats."""
+"""Viewing a decoded frame's planes as a `Picture`, and comparing pixel formats."""
 
 import re
 from functools import lru_cache
@@ -11,19 +11,20 @@ from av.codec.codec import find_best_pix_fmt_of_list
 
 from agetool.imaging.geometry import scaling
 from agetool.imaging.picture import Picture, Plane, orient, rgb_to_ycc
-from agetool.media.video.colour_tags import EXACT, FULL, ColourTags, converted
+from agetool.media.video.colour_tags import ACCURATE_SCALING, FULL, ColourTags, convert_colours
 
-LUMA_WEIGHTS = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}  # BT.709 and BT.2020, by colour space
-EDITABLE = sorted(  # a plane for each component
+LUMA_WEIGHTS = {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}  # of red and blue: BT.709, BT.2020
+EDITABLE_FORMATS = sorted(  # a plane for each component
     name
     for name in av.video.format.names
     if re.fullmatch(r"(gray|gbra?p|yuv[ja]?4\d\dp)(1[0246]le)?", name)
 )
-NEARLY = 0.02  # of a side; a picture that falls short by less is stretched, and gets no bars
+MAX_STRETCH = 0.02  # share of a side; a picture that falls short by less is not letterboxed
 TAGS = ("colorspace", "color_range", "color_trc", "color_primaries")
 
 
 def picture_of(frame: VideoFrame, turn: np.ndarray, aspect: float) -> Picture:
+    """Return a view of an editable frame. `turn` and `aspect` are as `orient` takes them."""
     tags = frame.format.name, frame.color_range, frame.colorspace
     empty, numbers = _layout(frame.width, frame.height, *tags, tuple(turn.flat), aspect)
     planes = [
@@ -37,7 +38,7 @@ def picture_of(frame: VideoFrame, turn: np.ndarray, aspect: float) -> Picture:
 def _layout(
     width: int, height: int, name: str, levels: int, space: int, turn: tuple, aspect: float
 ) -> tuple[Picture, list[int]]:
-    """Return a picture without samples, and the place of each of its planes in a frame."""
+    """Return a picture without samples, and the index in a frame of each of its planes."""
     to_luma, size = orient(width, height, np.reshape(turn, (2, 2)), aspect)
     layout, planes = VideoFormat(name, width, height), []
     played = ColourTags(space, levels).as_played(layout, width, height)
@@ -60,10 +61,13 @@ def _samples(frame: VideoFrame, plane: int) -> np.ndarray:
     return samples.reshape(data.height, -1)[:, : data.width]
 
 
-def editable(frame: VideoFrame) -> VideoFrame:
-    if frame.format.name in EDITABLE:
+def in_editable_format(frame: VideoFrame) -> VideoFrame:
+    """Return the frame itself, or a copy in the nearest of `EDITABLE_FORMATS`."""
+    if frame.format.name in EDITABLE_FORMATS:
         return frame
-    return converted(frame, nearest_format(EDITABLE, frame.format), ColourTags.of(frame))
+    return convert_colours(
+        frame, nearest_format(EDITABLE_FORMATS, frame.format), ColourTags.of(frame)
+    )
 
 
 def copied(frame: VideoFrame) -> VideoFrame:
@@ -76,21 +80,23 @@ def copied(frame: VideoFrame) -> VideoFrame:
     return copy
 
 
-def fitted(frame: VideoFrame, width: int, height: int, stretch: bool) -> VideoFrame:
-    """Scale an editable frame to this size. Unless stretched, it keeps its shape between bars."""
+def fit_to_size(frame: VideoFrame, width: int, height: int, stretch: bool) -> VideoFrame:
+    """Scale an editable frame to this size. Unless `stretch`, black bars keep its shape."""
     zoom = min(width / frame.width, height / frame.height)
     inner = [round(side * zoom / 4) * 4 for side in (frame.width, frame.height)]
-    is_alike = width - inner[0] < NEARLY * width and height - inner[1] < NEARLY * height
+    nearly_fills = (
+        width - inner[0] < MAX_STRETCH * width and height - inner[1] < MAX_STRETCH * height
+    )
     levels: dict[str, Any] = dict.fromkeys(
         ("src_color_range", "dst_color_range"), frame.color_range
     )
-    whole = frame.reformat(width, height, interpolation=EXACT, **levels)
-    if stretch or is_alike:
+    whole = frame.reformat(width, height, interpolation=ACCURATE_SCALING, **levels)
+    if stretch or nearly_fills:
         return whole
     small = frame.reformat(
-        min(inner[0], width), min(inner[1], height), interpolation=EXACT, **levels
+        min(inner[0], width), min(inner[1], height), interpolation=ACCURATE_SCALING, **levels
     )
-    black = converted(
+    black = convert_colours(
         VideoFrame.solid(8, 8, format="gbrp"), frame.format.name, ColourTags.of(frame)
     )
     whole = copied(whole) if whole is frame else whole
@@ -103,10 +109,12 @@ def fitted(frame: VideoFrame, width: int, height: int, stretch: bool) -> VideoFr
 
 
 def raw_bytes(frame: VideoFrame) -> bytes:
+    """Return an editable frame's planes end to end, without row padding."""
     return b"".join(_samples(frame, plane).tobytes() for plane in range(len(frame.planes)))
 
 
 def depth(layout: VideoFormat) -> int:
+    """Return the bits in a sample."""
     return layout.components[0].bits
 
 
@@ -115,12 +123,13 @@ def has_alpha(layout: VideoFormat) -> bool:
 
 
 def nearest_format(choices: list[str], layout: VideoFormat) -> str:
+    """Name the pixel format among `choices` that loses the least of `layout`."""
     best, _ = find_best_pix_fmt_of_list(choices, layout, has_alpha(layout))
     return best.name if best else choices[0]
 
 
-def holds(target: VideoFormat, source: VideoFormat, bits: int) -> bool:
-    """Say whether `target`, good for `bits`, has room for the source's depth, colour and alpha."""
+def can_hold(target: VideoFormat, source: VideoFormat, bits: int) -> bool:
+    """Say whether `target`, at `bits` a sample, keeps the source's depth, chroma and alpha."""
     is_grey = len(source.components) < 3
     sizes = [(f.chroma_width(16), f.chroma_height(16)) for f in (target, source)]
     has_colour = len(target.components) > 2 and bool(np.greater_equal(sizes[0], sizes[1]).all())

@@ -1,4 +1,4 @@
-"""Writing one frame before the work starts, to settle how each stream is carried, or refuse."""
+"""A one-frame trial of the output, which settles how each stream is kept before work starts."""
 
 import shutil
 from dataclasses import replace
@@ -11,38 +11,44 @@ from av.format import Flags
 
 from agetool.errors import AgetoolError
 from agetool.media.colour import space_of_tags
-from agetool.media.notice import SIGNATURE
+from agetool.media.notice import CREDENTIALS_NOTE
 from agetool.media.timeline import Timeline
 from agetool.media.video import captions, hdr
-from agetool.media.video.clip import Clip, VideoFormat, open_clip
+from agetool.media.video.clip import Clip, VideoSpec, open_clip
 from agetool.media.video.codecs import EncoderChoice, Encoding, choices
-from agetool.media.video.colour_tags import played
-from agetool.media.video.convert import convert, rejoined
+from agetool.media.video.colour_tags import played_tags
+from agetool.media.video.convert import convert_stream, copy_with_continuous_times
 from agetool.media.video.encode import Encoder
 from agetool.media.video.mp4_boxes import Mp4Metadata
 from agetool.media.video.mux import (
-    CAPTIONS,
-    COUNTS_FRAMES,
+    CAPTION_TRACK,
+    CONSTANT_RATE_FORMATS,
     FORMATS,
     QUICKTIME,
     KeptStream,
     Muxer,
+    descriptive_tags,
     is_cover,
-    lasting_tags,
-    others_in,
+    other_streams,
 )
 
 TEXT_SUBTITLES = {"matroska": "ass", "mov": "mov_text", "mp4": "mov_text", "webm": "webvtt"}
 HOLDS_PCM = ("avi", "matroska", "mov", "mxf")
 FAILURES = (av.FFmpegError, ValueError)
-USUAL_BITS = 0.15  # for each pixel, of video that is not stored a frame at a time
+INTER_BITS_PER_PIXEL = 0.15  # assumed for inter-frame codecs, to estimate disk space
 
 
 class Preflight:
+    """Chooses an output's encoder and streams by writing one frame, or raises `AgetoolError`.
+
+    The results are `muxer`, `notes` on what will be converted or lost, and the estimated bytes per
+    frame of the video (`bytes_a_frame`) and of the other streams (`other_bytes`).
+    """
+
     def __init__(
         self,
         output: Path,
-        video: VideoFormat,
+        video: VideoSpec,
         encoding: Encoding,
         scratch: Path,
         clip: Clip | None,
@@ -56,12 +62,12 @@ class Preflight:
         self.notes: list[str] = []
         if encoding.lossless and self._suffix != ".mkv":
             raise AgetoolError(f"{output} cannot hold lossless FFV1 video. Name it .mkv.")
-        if clip and self._kind in COUNTS_FRAMES and not clip.probe.is_steady:
+        if clip and self._kind in CONSTANT_RATE_FORMATS and not clip.probe.has_constant_rate:
             if self._kind == "mxf":
                 raise AgetoolError(f"{output} cannot hold a variable frame rate. Name it .mov.")
             self.notes.append("An .avi file has a constant frame rate, so times were rounded.")
         scratch.mkdir(parents=True, exist_ok=True)
-        self.muxer = self._with_video(encoding, has_gpu)
+        self.muxer = self._choose_encoder(encoding, has_gpu)
         if clip and not only_video:
             self._carry_hdr(clip)
             self._carry_streams(clip)
@@ -70,7 +76,7 @@ class Preflight:
             self._note_losses(clip)
         self._estimate_size()
 
-    def _works(self, muxer: Muxer) -> bool:
+    def _can_mux(self, muxer: Muxer) -> bool:
         timeline = Timeline(self._video.clock, self._origin + np.arange(3) * self._video.clock.step)
         try:
             muxer.join([self._scratch / "frame"], timeline, range(1), self._trial, True)
@@ -80,41 +86,41 @@ class Preflight:
             return False
         return True
 
-    def _with_video(self, encoding: Encoding, has_gpu: bool) -> Muxer:
+    def _choose_encoder(self, encoding: Encoding, has_gpu: bool) -> Muxer:
         video, clip = self._video, self._clip
         probe = clip.probe if clip and not (encoding.codec or encoding.lossless) else None
         is_intra = bool(probe and probe.all_keyframes and probe.packets > 1)
-        tried = choices(video, self._suffix, encoding, has_gpu)
-        for choice in tried:
-            muxer = self._tried(choice, is_intra)
+        candidates = choices(video, self._suffix, encoding, has_gpu)
+        for choice in candidates:
+            muxer = self._try_encoder(choice, is_intra)
             if muxer and (untagged := self._as_played(choice)) != choice:
-                muxer = self._tried(untagged, is_intra)
+                muxer = self._try_encoder(untagged, is_intra)
             if muxer:
                 self._note_changes(choice, encoding)
                 return muxer
-        first, options = video.first, tried[0].options
+        first, options = video.first, candidates[0].options
         chosen = [f"{k} {v}" for k, v in options.items() if k in ("crf", "preset", "profile")]
         settings = ", ".join(chosen) or "its defaults"
         raise AgetoolError(
-            f"Cannot write {self._output}: {tried[0].encoder} with {settings} "
+            f"Cannot write {self._output}: {candidates[0].encoder} with {settings} "
             f"does not take {first.width}x{first.height} {first.format.name} at "
             f"{float(video.clock.rate):g} frames a second in this kind of file. "
             "Check --preset, choose another --codec, or name it .mkv."
         )
 
-    def _tried(self, choice: EncoderChoice, is_intra: bool) -> Muxer | None:
+    def _try_encoder(self, choice: EncoderChoice, is_intra: bool) -> Muxer | None:
         source = next(self._clip.frames()) if self._clip else None
         self._origin = source.stamp if source else 0
-        headers_apart = bool(av.ContainerFormat(self._kind, "w").flags & Flags.global_header.value)
+        global_header = bool(av.ContainerFormat(self._kind, "w").flags & Flags.global_header.value)
         shutil.rmtree(self._scratch / "frame", ignore_errors=True)
         try:
-            encoder = Encoder(self._video, choice, headers_apart, is_intra)
+            encoder = Encoder(self._video, choice, global_header, is_intra)
             with encoder.segment(self._scratch / "frame") as segment:
                 frame = source.frame if source else self._video.first
                 segment.add(0, frame, source.packet if source else None, True)
         except FAILURES:
             return None
-        return muxer if self._works(muxer := Muxer(encoder, self._suffix, self._clip)) else None
+        return muxer if self._can_mux(muxer := Muxer(encoder, self._suffix, self._clip)) else None
 
     def _read_back(self) -> Clip | None:
         try:
@@ -126,10 +132,10 @@ class Preflight:
         """Where the file has lost its matrix or range, choose those that a player will assume."""
         if not (trial := self._read_back()):
             return choice
-        first, layout = trial.opening.first, av.VideoFormat(choice.pixels)
-        meant = choice.colour.as_played(layout, first.width, first.height)
-        is_kept = layout.is_rgb or first.format.is_rgb or played(first) == meant
-        return choice if is_kept else replace(choice, colour=played(first))
+        first, layout = trial.initial_video.first, av.VideoFormat(choice.pixels)
+        intended = choice.colour.as_played(layout, first.width, first.height)
+        is_kept = layout.is_rgb or first.format.is_rgb or played_tags(first) == intended
+        return choice if is_kept else replace(choice, colour=played_tags(first))
 
     def _note_changes(self, choice: EncoderChoice, encoding: Encoding) -> None:
         video = self._video
@@ -142,29 +148,33 @@ class Preflight:
             )
 
     def _carry_hdr(self, clip: Clip) -> None:
-        """Where a codec has no place for it, only FFmpeg's command can move it to the container."""
+        """Where the codec cannot hold HDR metadata, have the FFmpeg command make a template.
+
+        Only the command can move that metadata from the frames to the container.
+        """
         choice, side_data = self.muxer.encoder.choice, self._video.first.side_data
         if choice.codec == self._video.codec or choice.encoder in hdr.PARAMETERS:
             return
         if any(side_data.get(name) for name in hdr.STATIC):
-            template = self._scratch / "mould.mkv"
+            template = self._scratch / "template.mkv"
             options = {"frames:v": 1, "c:v": choice.encoder, "pix_fmt": choice.pixels}
             options |= (
                 {"profile:v": choice.options["profile"]} if "profile" in choice.options else {}
             )
-            if convert(
+            if convert_stream(
                 clip.path, clip.stream_index, template, bundled=True, **options
-            ) and self._works(moulded := replace(self.muxer, template=template)):
-                self.muxer = moulded
+            ) and self._can_mux(with_template := replace(self.muxer, template=template)):
+                self.muxer = with_template
 
     def _carry_streams(self, clip: Clip) -> None:
         container, own = open_clip(clip.path)
         with container:
             kinds = {
-                s.index: "cover art" if is_cover(s) else s.type for s in others_in(container, own)
+                s.index: "cover art" if is_cover(s) else s.type
+                for s in other_streams(container, own)
             }
         for index, kind in kinds.items():
-            if self._add(KeptStream(index)) or self._add_converted(clip, index, kind):
+            if self._try_stream(KeptStream(index)) or self._try_converted_stream(clip, index, kind):
                 continue
             if kind in ("audio", "subtitle"):
                 raise AgetoolError(
@@ -175,13 +185,15 @@ class Preflight:
                 f"FFmpeg cannot carry {kind} stream {index} into a {self._suffix} file: left out."
             )
 
-    def _add(self, item: KeptStream) -> bool:
-        if works := self._works(muxer := replace(self.muxer, carried=[*self.muxer.carried, item])):
+    def _try_stream(self, item: KeptStream) -> bool:
+        if works := self._can_mux(
+            muxer := replace(self.muxer, kept_streams=[*self.muxer.kept_streams, item])
+        ):
             self.muxer = muxer
         return works
 
-    def _add_converted(self, clip: Clip, index: int, kind: str) -> bool:
-        """Text becomes other text, and sound is only ever decompressed."""
+    def _try_converted_stream(self, clip: Clip, index: int, kind: str) -> bool:
+        """Convert subtitles to the container's text format, or sound to PCM. Nothing lossy."""
         options: dict[str, Any]
         if kind == "subtitle" and (codec := TEXT_SUBTITLES.get(self._kind)):
             name, options = f"{index}{self._suffix}", {"c:s": codec}
@@ -191,21 +203,26 @@ class Preflight:
                 options["ar"], codec = 48_000, f"{codec} at 48 kHz"
         else:
             return False
-        path, source, place = self._scratch / name, clip.path, index
-        if clip.probe.joins:
+        path, source, source_index = self._scratch / name, clip.path, index
+        if clip.probe.offsets:
             try:
-                source, place = rejoined(clip, index, self._scratch / f"{index}.rejoined"), 0
+                source, source_index = (
+                    copy_with_continuous_times(clip, index, self._scratch / f"{index}.rejoined"),
+                    0,
+                )
             except FAILURES:
                 return False
-            if kind == "audio":  # the short gap at each join becomes silence
+            if kind == "audio":  # the short gap at each discontinuity becomes silence
                 options["af"] = "aresample=async=1:min_hard_comp=0.005"
-        if convert(source, place, path, **options) and self._add(KeptStream(index, path)):
+        if convert_stream(source, source_index, path, **options) and self._try_stream(
+            KeptStream(index, path)
+        ):
             self.notes.append(f"{kind.capitalize()} stream {index} was converted to {codec}.")
             return True
         return False
 
     def _carry_captions(self, clip: Clip) -> None:
-        """They stay in the picture where they can, or else become a track of their own."""
+        """Leave captions in the video where the encoder can, or else give them a track."""
         encoder, track = self.muxer.encoder.choice.encoder, self._scratch / "captions.mov"
         if not clip.probe.has_captions or encoder in captions.ENCODERS:
             return
@@ -215,12 +232,12 @@ class Preflight:
             self._scratch / f"captions-as-text{self._suffix}",
             TEXT_SUBTITLES.get(self._kind),
         )
-        if self._kind == "mov" and self._add(KeptStream(CAPTIONS, track)):
+        if self._kind == "mov" and self._try_stream(KeptStream(CAPTION_TRACK, track)):
             self.notes.append("The closed captions were moved to a CEA-608 track.")
         elif (
             codec
-            and convert(track, 0, text, scodec=codec)
-            and self._add(KeptStream(CAPTIONS, text))
+            and convert_stream(track, 0, text, scodec=codec)
+            and self._try_stream(KeptStream(CAPTION_TRACK, text))
         ):
             self.notes.append(f"The closed captions were converted to {codec} subtitles.")
         else:
@@ -229,31 +246,31 @@ class Preflight:
     def _carry_metadata(self, clip: Clip) -> None:
         if clip.is_quicktime:
             self.muxer = replace(self.muxer, metadata=(metadata := Mp4Metadata.read(clip.path)))
-            self.notes += [SIGNATURE] * metadata.is_signed
-            if metadata.xmp and self._kind in COUNTS_FRAMES:
+            self.notes += [CREDENTIALS_NOTE] * metadata.is_signed
+            if metadata.xmp and self._kind in CONSTANT_RATE_FORMATS:
                 self.notes.append(f"A {self._suffix} file cannot keep the XMP.")
             if metadata.has_makers_data and self._kind not in QUICKTIME:
                 self.notes.append(f"A {self._suffix} file cannot keep the camera maker's own data.")
 
     def _note_losses(self, clip: Clip) -> None:
-        """Read the trial back, since a muxer drops in silence what it has no place for."""
-        self._works(self.muxer)
+        """Read the trial back, since a muxer silently drops what it cannot store."""
+        self._can_mux(self.muxer)
         if not (trial := self._read_back()):
             return
-        before, after = _properties(clip, clip.video), _properties(trial, trial.opening)
+        before, after = _properties(clip, clip.video), _properties(trial, trial.initial_video)
         lost = [name for name, value in before.items() if value and after[name] != value]
-        if tags := sorted(lasting_tags(clip.path) - lasting_tags(self._trial)):
+        if tags := sorted(descriptive_tags(clip.path) - descriptive_tags(self._trial)):
             lost.append(f"these tags: {', '.join(tags)}")
         if lost:
             choice = self.muxer.encoder.choice
             self.notes.append(f"{choice.codec} in {self._suffix} cannot keep {', '.join(lost)}.")
 
     def _estimate_size(self) -> None:
-        """One frame says little of a stream, so the source's own rate counts too."""
+        """One frame is a poor sample, so the source's own bit rate counts too."""
         first, choice, clip = self._video.first, self.muxer.encoder.choice, self._clip
         size = (self._scratch / "frame" / "packets").stat().st_size
         if not av.Codec(choice.codec).intra_only and choice.codec != "ffv1":
-            size = round(first.width * first.height * USUAL_BITS / 8)
+            size = round(first.width * first.height * INTER_BITS_PER_PIXEL / 8)
         self.other_bytes = 0
         if clip:
             size = max(
@@ -266,7 +283,7 @@ class Preflight:
         self.bytes_a_frame = float(size)
 
 
-def _properties(clip: Clip, video: VideoFormat) -> dict[str, object]:
+def _properties(clip: Clip, video: VideoSpec) -> dict[str, object]:
     matrix, first = video.display_matrix, video.first
     turn = None if matrix is None else np.sign(matrix[[0, 1, 3, 4]]).tolist()
     return {

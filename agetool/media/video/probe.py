@@ -1,4 +1,4 @@
-"""One pass over a clip's packets: its fingerprint, its sizes, its joins and whether it is whole."""
+"""One pass over a clip's packets, for its hash, frame sizes, discontinuities and truncation."""
 
 import hashlib
 import re
@@ -14,28 +14,31 @@ from av.container import InputContainer
 
 from agetool.errors import AgetoolError
 from agetool.media.timeline import fraction_of
-from agetool.media.video.joins import JoinFinder, Joins
+from agetool.media.video.discontinuities import DiscontinuityFinder, TimestampOffsets
 
 CAPTIONS = re.compile(rb"GA94\x03|\xb2CC\x01\xf8")  # as ATSC and DVDs put them in the picture
 HOLD_CAPTIONS = ("av1", "h264", "hevc", "mpeg2video")
-SIZE_EVERY = 50  # frames, where all are keyframes and so decoding each would be slow
+SIZE_CHECK_INTERVAL = 50  # frames, where all are keyframes and so decoding each would be slow
+MAX_JITTER = 0.1  # of the median frame duration; a wider spread means a variable frame rate
 
 
 @dataclass(frozen=True)
 class Probe:
+    """What a pass over a clip's packets finds."""
+
     digest: str  # of the video alone, so a new sound mix changes nothing
-    packets: int
+    packets: int  # of the video
     video_bytes: int
     all_keyframes: bool
-    is_steady: bool  # whether the frame rate is constant
-    joins: Joins
-    keyframes: np.ndarray  # (n, 2): the timestamp and byte position of each, where there are joins
+    has_constant_rate: bool
+    offsets: TimestampOffsets
+    keyframes: np.ndarray  # (n, 2) timestamps and byte positions; empty without discontinuities
     sizes: frozenset[tuple[int, int]]  # the widths and heights of its keyframes
     has_captions: bool
 
 
 class _Prober:
-    """Is shown each packet of the video in turn."""
+    """Builds a `Probe` from the video's packets, which are added in turn."""
 
     def __init__(self, stream: VideoStream) -> None:
         self._stream, context = stream, stream.codec_context
@@ -55,14 +58,14 @@ class _Prober:
             self._rows.extend((packet.pts, position, packet.is_keyframe))
         if self._may_have_captions and not self._has_captions:
             self._has_captions = bool(CAPTIONS.search(memoryview(packet)))
-        if packet.is_keyframe and (not self._was_key or self.count % SIZE_EVERY == 0):
-            self._measure(packet)
+        if packet.is_keyframe and (not self._was_key or self.count % SIZE_CHECK_INTERVAL == 0):
+            self._note_size(packet)
         self.count, self._bytes = self.count + 1, self._bytes + packet.size
         self._keyframes, self._was_key = self._keyframes + packet.is_keyframe, packet.is_keyframe
 
-    def _measure(self, keyframe: Packet) -> None:
+    def _note_size(self, keyframe: Packet) -> None:
         decoder = self._stream.codec_context
-        with suppress(av.FFmpegError):  # damage is reported when the clip is decoded in earnest
+        with suppress(av.FFmpegError):  # damage is reported when the clip is decoded in full
             frames = decoder.decode(keyframe) + decoder.decode()
             self._sizes |= {(frame.width, frame.height) for frame in frames if not frame.is_corrupt}
         decoder.flush_buffers()
@@ -71,29 +74,32 @@ class _Prober:
     def last(self) -> int:
         return max(self._rows[::3], default=self.count - 1)
 
-    def result(self, joins: Joins) -> Probe:
+    def result(self, offsets: TimestampOffsets) -> Probe:
         rows, stream = np.array(self._rows).reshape(-1, 3), self._stream
-        if joins:
+        if offsets:
             unit = fraction_of(stream.time_base)
-            rows[:, 0] += [joins.ticks(stream.index, at, unit) for at in rows[:, 1].tolist()]
+            rows[:, 0] += [offsets.ticks(stream.index, at, unit) for at in rows[:, 1].tolist()]
             self._digest.update(rows[:, 0].tobytes())
         steps = np.diff(np.sort(rows[:, 0])) if len(rows) > 1 else np.zeros(1)
-        is_steady = np.ptp(steps) <= 0.1 * np.median(steps) or np.ptp(steps) <= 1 < steps.min()
+        has_constant_rate = (
+            np.ptp(steps) <= MAX_JITTER * np.median(steps) or np.ptp(steps) <= 1 < steps.min()
+        )
         return Probe(
             self._digest.hexdigest(),
             self.count,
             self._bytes,
             self._keyframes == self.count,
-            bool(is_steady),
-            joins,
-            rows[(rows[:, 2] > 0) & bool(joins), :2],
+            bool(has_constant_rate),
+            offsets,
+            rows[(rows[:, 2] > 0) & bool(offsets), :2],
             frozenset(self._sizes),
             self._has_captions,
         )
 
 
 def probe(path: Path, container: InputContainer, stream: VideoStream) -> Probe:
-    prober, finder, cut_short = _Prober(stream), JoinFinder(container, stream), False
+    """Read every packet. Raises `AgetoolError` if the file is unreadable or truncated."""
+    prober, finder, cut_short = _Prober(stream), DiscontinuityFinder(container, stream), False
     try:
         for packet in (packet for packet in container.demux() if packet.size):
             cut_short = packet.is_corrupt
@@ -104,16 +110,16 @@ def probe(path: Path, container: InputContainer, stream: VideoStream) -> Probe:
         raise AgetoolError(
             f"{path} cannot be read after frame {prober.count} ({error.strerror}). Copy it again."
         ) from error
-    if cut_short or _promises_more(path, container, stream, prober.last):
+    if cut_short or _is_truncated(path, container, stream, prober.last):
         raise AgetoolError(
             f"{path} is cut short: it ends after {prober.count} frames, before it says it does. "
             "Copy it again, or keep what is left with `ffmpeg -i INPUT -c copy OUTPUT`."
         )
-    return prober.result(finder.joins())
+    return prober.result(finder.offsets())
 
 
-def _promises_more(path: Path, container: InputContainer, stream: VideoStream, last: int) -> bool:
-    """Other formats say nothing of their length that can be relied on."""
+def _is_truncated(path: Path, container: InputContainer, stream: VideoStream, last: int) -> bool:
+    """Say whether the file is shorter than its header says. Only some formats say reliably."""
     kind, size = container.format.name.partition(",")[0], path.stat().st_size
     if kind == "mov":
         entries = (own.index_entries for own in container.streams)

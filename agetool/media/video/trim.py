@@ -11,73 +11,81 @@ from av.container import InputContainer
 from av.stream import Discard, Stream
 
 from agetool.media.timeline import fraction_of
-from agetool.media.video.joins import Joins
+from agetool.media.video.discontinuities import TimestampOffsets
 
-LOOK_PAST = 30  # seconds; no file stores its streams further out of step
+MAX_INTERLEAVE = 30  # seconds; no file stores its streams further out of step
 
 
 @dataclass(frozen=True)
 class TimeRange:
-    """When the pictures start and end, in seconds, and whether the clip goes on beyond each."""
+    """The source times, in seconds, at which the output starts and ends."""
 
     start: Fraction
     end: Fraction
-    cuts_start: bool
-    cuts_end: bool
+    cuts_start: bool  # whether the source has frames before `start`
+    cuts_end: bool  # and after `end`
     origin: Fraction = Fraction(0)  # the time that becomes zero, unless the start is cut
 
     @property
     def shift(self) -> Fraction:
+        """The seconds to subtract from a source time to get the output's."""
         return self.start if self.cuts_start else self.origin
 
     def overlap(self, start: int, end: int, unit: Fraction) -> tuple[int, int]:
-        """Clip a span, given in `unit`."""
+        """Limit a span, in units of `unit` seconds, to this range at the ends that are cut."""
         return (
             max(start, round(self.start / unit)) if self.cuts_start else start,
             min(end, round(self.end / unit)) if self.cuts_end else end,
         )
 
 
-def chapters_within(chapters: Sequence[Any], window: TimeRange) -> list[Any]:
+def chapters_within(chapters: Sequence[Any], time_range: TimeRange) -> list[Any]:
+    """Return PyAV's chapters that overlap the range, trimmed and shifted to the output's times."""
     kept = []
     for chapter in chapters:
         unit = fraction_of(chapter["time_base"])
-        start, end = window.overlap(chapter["start"], chapter["end"], unit)
+        start, end = time_range.overlap(chapter["start"], chapter["end"], unit)
         if start < end or start == end == chapter["start"] == chapter["end"]:
-            shift = round(window.shift / unit)
+            shift = round(time_range.shift / unit)
             kept.append(chapter | {"start": max(start - shift, 0), "end": max(end - shift, 0)})
     return kept
 
 
 def packets_within(
-    source: InputContainer, targets: dict[int, Stream], window: TimeRange, joins: Joins
+    source: InputContainer,
+    targets: dict[int, Stream],
+    time_range: TimeRange,
+    offsets: TimestampOffsets,
 ) -> Iterator[Packet]:
-    """Yield the packets of the source's streams in `targets`, bound for the streams given there."""
+    """Yield the packets in the range, with the output's timestamps.
+
+    `targets` maps the index of each source stream that is wanted to its output stream.
+    """
     if not targets:
         return
     for stream in source.streams:
         if stream.index not in targets:
             stream.discard = Discard.all
-    for packet in joins.restamped(source.demux([source.streams[index] for index in targets])):
+    for packet in offsets.restamped(source.demux([source.streams[index] for index in targets])):
         if not packet.size:
             continue
         unit = fraction_of(packet.time_base)
         target, kept = targets[packet.stream_index], packet
-        if packet.pts is not None and (window.cuts_start or window.cuts_end):
-            if window.cuts_end and packet.pts * unit > window.end + LOOK_PAST:
+        if packet.pts is not None and (time_range.cuts_start or time_range.cuts_end):
+            if time_range.cuts_end and packet.pts * unit > time_range.end + MAX_INTERLEAVE:
                 return
-            start, end = window.overlap(packet.pts, packet.pts + (packet.duration or 1), unit)
+            start, end = time_range.overlap(packet.pts, packet.pts + (packet.duration or 1), unit)
             if start >= end:
                 continue
             kept = _trimmed(packet, start, end)
-        shift = round(window.shift / unit)
+        shift = round(time_range.shift / unit)
         kept.pts, kept.dts = (None if at is None else at - shift for at in (kept.pts, kept.dts))
         kept.stream, kept.time_base = target, unit
         yield kept
 
 
 def _trimmed(packet: Packet, start: int, end: int) -> Packet:
-    """Uncompressed sound is cut to the sample. A compressed packet can only hang over the edge."""
+    """Cut PCM to the sample, and shorten a subtitle. Other packets are kept whole."""
     stream, origin, length = packet.stream, packet.pts or 0, packet.duration or 1
     if isinstance(stream, AudioStream) and (
         bits := re.fullmatch(r"pcm_[suf](\d+)([lb]e)?", stream.name)

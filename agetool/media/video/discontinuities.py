@@ -1,4 +1,4 @@
-"""Recordings that were joined end to end, whose timestamps start again or leap at each join."""
+"""Repairing timestamps that restart or jump, as where recordings were concatenated."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -14,32 +14,34 @@ from av.format import Flags
 
 from agetool.media.timeline import fraction_of
 
-# The seconds back and forward from which a step is a join. FFmpeg's command uses the same.
-BACK, FORWARD = 0.1, 10
-REORDERED = 17  # frames; where decoding times are only inferred, they may run back by fewer
+# Seconds. A larger step between packets is a discontinuity, as in the FFmpeg command.
+MAX_STEP_BACK, MAX_STEP_FORWARD = 0.1, 10
+MAX_REORDERED = 17  # frames; where decoding times are only inferred, they may run back by fewer
 
 
-def has_free_clock(container: InputContainer) -> bool:
-    """Say whether timestamps come from a recorder's clock, as in TS and VOB, which may leap."""
+def allows_discontinuities(container: InputContainer) -> bool:
+    """Say whether the format's timestamps may jump, as those of TS and VOB may."""
     return bool(container.format.flags & Flags.ts_discont.value)
 
 
 @dataclass(frozen=True)
-class Joins:
-    """What to add to each stream's timestamps, so that they run on."""
+class TimestampOffsets:
+    """What to add to each stream's timestamps to make them continuous. False if nothing."""
 
-    # By stream: the bytes at which its unbroken runs start, and the seconds to add in each.
-    offsets: dict[int, tuple[list[int], list[float]]] = field(default_factory=dict)
+    # The byte positions at which a stream's continuous runs start, and the seconds to add in each.
+    by_stream: dict[int, tuple[list[int], list[float]]] = field(default_factory=dict)
     video: int = 0  # the stream whose runs subtitles and data follow
 
     def __bool__(self) -> bool:
-        return bool(self.offsets)
+        return bool(self.by_stream)
 
     def ticks(self, stream: int, position: int, unit: Fraction) -> int:
-        starts, seconds = self.offsets.get(stream) or self.offsets[self.video]
+        """Return the offset for a packet at this byte position, in units of `unit` seconds."""
+        starts, seconds = self.by_stream.get(stream) or self.by_stream[self.video]
         return round(seconds[max(bisect_right(starts, position) - 1, 0)] / unit)
 
     def restamped(self, packets: Iterable[Packet]) -> Iterator[Packet]:
+        """Yield the packets, with their timestamps corrected in place."""
         positions = defaultdict[int, int](int)  # not every packet has one
         for packet in packets:
             if self and packet.size:
@@ -53,7 +55,7 @@ class Joins:
 
 @dataclass
 class _Run:
-    """Packets of one stream with no leap between them. Places are in bytes, times in seconds."""
+    """Packets of one stream with no discontinuity. `start` and `end` are bytes, times seconds."""
 
     start: int
     end: int
@@ -66,14 +68,14 @@ class _Run:
         return (self.start + self.end) / 2
 
 
-class JoinFinder:
-    """Is shown every packet of a file in turn."""
+class DiscontinuityFinder:
+    """Finds the discontinuities of a file. `add` every packet in turn, then call `offsets`."""
 
     def __init__(self, container: InputContainer, video: VideoStream) -> None:
         self._video, self._step = video.index, 1 / float(video.guessed_rate or 25)
-        is_free = has_free_clock(container)
-        self._back = BACK if is_free else max(REORDERED * self._step, 1)
-        self._forward = FORWARD if is_free else inf
+        may_jump = allows_discontinuities(container)
+        self._back = MAX_STEP_BACK if may_jump else max(MAX_REORDERED * self._step, 1)
+        self._forward = MAX_STEP_FORWARD if may_jump else inf
         streams = video, *container.streams.audio
         self._units = {stream.index: float(stream.time_base or 0) for stream in streams}
         self._runs: dict[int, list[_Run]] = {stream.index: [] for stream in streams}
@@ -86,7 +88,7 @@ class JoinFinder:
         position = packet.pos or (runs[-1].end if runs else 0)
         decoded, shown = (pts if dts is None else dts) * unit, pts * unit
         # Without a decoding time, a frame may be shown a few frames before the last one.
-        back = self._back if dts is not None else max(self._back, REORDERED * self._step)
+        back = self._back if dts is not None else max(self._back, MAX_REORDERED * self._step)
         if not runs or not -back < decoded - runs[-1].decoded < self._forward:
             runs.append(_Run(position, position))
         length = (packet.duration or 0) * unit or self._step * (stream == self._video)
@@ -94,11 +96,14 @@ class JoinFinder:
         run.end, run.decoded = position, decoded
         run.first, run.last = min(run.first, shown), max(run.last, shown + length)
 
-    def joins(self) -> Joins:
-        """Each part follows the last as closely as none of its streams overlap, so sync holds."""
+    def offsets(self) -> TimestampOffsets:
+        """Place each recording as soon after the last as it can go with no stream overlapping.
+
+        All streams of a recording get the same offset, so they stay in sync.
+        """
         starts = self._part_starts()
         if len(starts) < 2:
-            return Joins()
+            return TimestampOffsets()
 
         def part_of(run: _Run) -> int:
             return max(bisect_right(starts, run.middle) - 1, 0)
@@ -117,10 +122,13 @@ class JoinFinder:
             for stream, runs in self._runs.items()
             if runs
         }
-        return Joins(offsets, self._video)
+        return TimestampOffsets(offsets, self._video)
 
     def _part_starts(self) -> list[int]:
-        """A leap of the picture through which the sound runs on is a held frame, and no join."""
+        """Return the byte position at which each recording starts.
+
+        A jump in the video while the sound continues is a held frame, and not a new recording.
+        """
         pictures = self._runs[self._video]
         sounds = [run for s, runs in self._runs.items() if s != self._video for run in runs]
         return [0] + [
