@@ -27,8 +27,9 @@ __all__ = [
     "scan",
     "train",
 ]
-# Imported on first use, so that `--help` is quick and packs train without PyAV or InsightFace.
-_HOMES = {
+# Imported on first use, so that `--help` is quick, and so that training on packed data needs
+# neither PyAV nor InsightFace.
+_MODULES = {
     "Change": "cast.change",
     "Encoding": "media.video.codecs",
     "Models": "pipeline.models",
@@ -42,6 +43,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'agetool' has no attribute {name!r}")
-    return getattr(import_module(f"agetool.{_HOMES[name]}"), name)
+    return getattr(import_module(f"agetool.{_MODULES[name]}"), name)

@@ -1,4 +1,4 @@
-"""The one error that callers need to catch."""
+"""`AgetoolError`, the one error that callers need to catch, and helpers for wording it."""
 
 import re
 import sys
@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from functools import wraps
 from inspect import signature
 
-# Most libraries say so only in words.
+# Most libraries report a failed allocation only in the text of a generic exception.
 OUT_OF_MEMORY = re.compile(
     r"out of memory|insufficient memory|(failed to|cannot|can't|unable to) allocate|alloc_failed"
     r"|bad_alloc|memory allocation|can't start new thread|failed to map segment",
@@ -21,7 +21,7 @@ class AgetoolError(Exception):
 
 
 class UnsupportedFileError(AgetoolError):
-    """A file is whole, but of a kind that agetool does not edit."""
+    """A file is undamaged, but of a kind that agetool does not edit."""
 
 
 def is_lack_of_memory(error: BaseException) -> bool:
@@ -30,7 +30,7 @@ def is_lack_of_memory(error: BaseException) -> bool:
 
 @contextmanager
 def explaining_limits(path: object) -> Iterator[None]:
-    """Turn a lack of memory, and a name that the locale cannot spell, into an `AgetoolError`."""
+    """Turn a lack of memory, or a name that the locale cannot encode, into an `AgetoolError`."""
     try:
         yield
     except AgetoolError:
@@ -55,19 +55,19 @@ def explaining_limits(path: object) -> Iterator[None]:
 def with_limits_explained[**Arguments, Result](
     job: Callable[Arguments, Result],
 ) -> Callable[Arguments, Result]:
-    """Run a job under `explaining_limits`, for its `source` or `data`."""
+    """Decorate a job with `explaining_limits`, naming its `source` or `data` argument in errors."""
 
     @wraps(job)
-    def explained(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         given = signature(job).bind(*args, **kwargs).arguments
         with explaining_limits(given.get("source") or given.get("data")):
             return job(*args, **kwargs)
 
-    return explained
+    return wrapper
 
 
 def nearest(typed: str, valid: Iterable[str]) -> str:
-    """Return the valid word that was most likely meant."""
+    """Return the valid word that is most similar to `typed`, for a "Did you mean" hint."""
     return max(
         valid, key=lambda word: SequenceMatcher(None, typed.lower()[:80], word.lower()).ratio()
     )

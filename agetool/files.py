@@ -1,4 +1,4 @@
-"""Finding the files that ship with agetool, and writing new ones whole or not at all."""
+"""File-system helpers: shipped files, atomic writes, locks, and checks before overwriting."""
 
 import hashlib
 import os
@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from agetool.errors import AgetoolError
 
-DRAFTS = ".agetool-draft-"
+DRAFT_PREFIX = ".agetool-draft-"
 
 
 def shipped(folder: str) -> Path:
@@ -22,22 +22,25 @@ def shipped(folder: str) -> Path:
 
 
 def new_folder(parent: Path, prefix: str = "") -> Path:
-    """Not `mkdtemp`: on Windows, files made there stay closed to other users when moved out."""
+    """Create a folder with a random name.
+
+    `mkdtemp` is avoided: on Windows, files made there stay closed to other users when moved out.
+    """
     (folder := parent / f"{prefix}{secrets.token_hex(6)}").mkdir()
     return folder
 
 
 def read_only_uri(database: Path) -> str:
-    """SQLite refuses the usual URI of a Windows network path, which names a host."""
+    """Return an SQLite URI. `Path.as_uri` would give a Windows share a host, which it refuses."""
     return f"file:{quote(os.fsencode(database.absolute()), safe='')}?mode=ro"
 
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Yield a name to write to, in a scratch folder beside `path`; rename it on success."""
+    """Write `path` atomically: yield a draft's name beside it, and rename that on success."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = new_folder(path.parent.absolute(), DRAFTS)
+        scratch = new_folder(path.parent.absolute(), DRAFT_PREFIX)
         try:
             yield (draft := scratch / f"output{path.suffix.lower()}")
             draft.replace(path)
@@ -49,7 +52,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(lock: Path, output: Path) -> Iterator[None]:
-    """Keep other runs from `output`, and blame it for any file error meanwhile."""
+    """Hold `lock` so that no other run writes `output`. Any `OSError` is reported as `output`'s."""
     from filelock import FileLock, Timeout  # slow to import, and `--help` needs none
 
     try:
@@ -79,11 +82,14 @@ def unwritable(path: Path, error: Exception) -> AgetoolError:
 def check_free(
     outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool, ours: Collection[Path] = ()
 ) -> None:
-    """`ours` are the files that a stopped run had put in place."""
-    taken = {identity_of(path) for path in inputs if os.path.exists(path)}  # noqa: PTH110
+    """Raise unless every output may be written. An input is never overwritten.
+
+    `ours` are files that a stopped run had already written, which need no `overwrite`.
+    """
+    input_ids = {file_id(path) for path in inputs if os.path.exists(path)}  # noqa: PTH110
     for output in outputs:
         try:
-            if output.exists() and identity_of(output) in taken:
+            if output.exists() and file_id(output) in input_ids:
                 raise AgetoolError(f"{output} is the input, which is never overwritten. Change -o.")
             if output.is_dir():
                 raise AgetoolError(f"{output} is a folder, where a file has to go. Change -o.")
@@ -93,11 +99,13 @@ def check_free(
             raise AgetoolError(f"Cannot write {output}: {error.strerror}. Change -o.") from error
 
 
-def identity_of(path: Path) -> tuple[int, int]:
+def file_id(path: Path) -> tuple[int, int]:
+    """Return the device and inode, which are the same under every name of one file."""
     return (status := path.stat()).st_dev, status.st_ino
 
 
 def file_digest(path: Path) -> str | None:
+    """Return the SHA-256 in hex, or None if the file cannot be read."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

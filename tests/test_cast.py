@@ -3,19 +3,22 @@
 import json
 import shutil
 import tomllib
+from contextlib import closing
 
 import numpy as np
 import pytest
 from clips import moved, read_clip, write_clip
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 import agetool
 from agetool import AgetoolError, Change, Encoding
+from agetool.cast.role import Role
 from agetool.cast.sheet import PERSON_KEYS, CastSheet
-from agetool.cast.sheet_writer import quoted
+from agetool.cast.sheet_writer import sheet_text
 from agetool.faces.attributes import Attributes
+from agetool.tracking.analysis import Analysis
 
 LOSSLESS = Encoding(lossless=True)
 FACE = np.s_[150:240, 120:210]
@@ -146,8 +149,8 @@ def test_people_can_be_joined_and_tracks_cut(rendered):
 
 def test_a_missed_face_can_be_placed(tmp_path, portrait, models, cli, monkeypatch):
     source = write_clip(tmp_path / "in.mp4", [moved(portrait, 3 * n) for n in range(10)])
-    with monkeypatch.context() as blind:
-        blind.setattr(models.face_models.detector, "find", lambda *_: [])
+    with monkeypatch.context() as patch:
+        patch.setattr(models.face_models.detector, "find", lambda *_: [])
         assert not agetool.scan(source, path := tmp_path / "cast.toml", models=models).people
     head = f"{path.read_text()}\n[people.a]\nto = 75\n"
     command = "age", source, "--cast", path, "-o", tmp_path / "out.mkv", "--lossless", "-q"
@@ -167,7 +170,7 @@ def test_a_saved_person_has_the_same_wrinkles_in_another_file(
     cli("save", sheet(people), "leed", "-o", tmp_path / "x.person").refused("Did you mean lead?")
     plate = write_clip(tmp_path / "plate.mp4", [other] * 2 + [moved(portrait, 40)] * 3)
 
-    def misfit(*options):
+    def wrinkle_error(*options):
         assert (
             cli(
                 "age", plate, "-o", tmp_path / "plate.mkv", "--lossless", "--overwrite", *options
@@ -181,14 +184,14 @@ def test_a_saved_person_has_the_same_wrinkles_in_another_file(
             / np.abs(wanted[3][FACE]).mean()
         )
 
-    assert misfit("--match", saved, "--to", 75) < 0.15
-    assert misfit("--match", saved, "--to", 75, "--seed", 5) > 0.2
+    assert wrinkle_error("--match", saved, "--to", 75) < 0.15
+    assert wrinkle_error("--match", saved, "--to", 75, "--seed", 5) > 0.2
     assert (
         "lead: about"
         in cli("scan", plate, "-o", path := tmp_path / "b/plate.toml", "--match", saved).err
     )
     path.write_text(path.read_text().replace("# to = 70", "to = 75", 1))
-    assert misfit("--cast", path) < 0.15
+    assert wrinkle_error("--cast", path) < 0.15
 
 
 def test_a_sheet_is_for_its_own_footage(tmp_path, scanned, sheet, clip, cli):
@@ -215,7 +218,7 @@ def test_a_child_is_not_de_aged_by_joining_an_adult(rendered, monkeypatch):
         is_alone = [track.name for track in tracks] == ["1a"]
         return Attributes(0.8 * years[25] + 0.2 * years[16] if is_alone else years[45], None, None)
 
-    monkeypatch.setattr("agetool.pipeline.person_plan._guard", read)
+    monkeypatch.setattr("agetool.pipeline.person_plan._estimate_for_floor", read)
     monkeypatch.setattr("agetool.Models.has_own_estimator", True)
     file, change = rendered('[people.a]\nby = -15\ntracks = ["1a", "2a"]')
     assert not change[:20].any() and change[20:25].any()
@@ -290,6 +293,23 @@ def test_any_value_is_read_or_refused(sheet, entries, has_target):
         assert "cast.toml" in str(error) or "saved person" in str(error)
 
 
-@given(st.text())
-def test_any_name_stays_text_in_a_sheet(name):
-    assert tomllib.loads(f"{quoted(name)} = {quoted(name)}") == {name: name}
+def written(name, scanned):
+    """Write a sheet with `name` wherever a file's name can appear, and parse it."""
+    with closing((analysis := Analysis.load(scanned[1].analysis)).store):
+        track = analysis.tracks[0]
+        role = Role(name, [track], doubts={track: f"like {name}"})
+        text = sheet_text({"source": name}, [(role, 40, name)], analysis)
+    return tomllib.loads(text.encode().decode())
+
+
+@settings(deadline=None)
+@given(st.text(min_size=1))
+@example('a"\\\n\r\0\x1b\x7f\u2028.b')
+@example("a\n")
+def test_any_name_stays_text_in_a_sheet(scanned, name):
+    content = written(name, scanned)
+    assert content["source"] == content["people"][name]["look"] == name
+
+
+def test_a_name_that_is_not_utf8_can_be_written(scanned):
+    assert list(written("caf\udce9", scanned)["people"]) == ["caf?"]

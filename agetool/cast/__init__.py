@@ -1,1 +1,1 @@
-"""Who is to be aged, and how: cast sheets and saved people."""
+"""Who is to be aged, and how: changes, the minimum age, cast sheets and saved people."""

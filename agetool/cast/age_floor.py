@@ -10,14 +10,17 @@ from agetool.faces.attributes import Attributes
 from agetool.networks.specs import OLDEST, RACES, SEXES
 
 # A face is de-aged only if its chance of being under SURELY_ADULT is less than DOUBT.
-# benchmarks/floor.py measures what other values would let through, and turn away.
+# benchmarks/floor.py measures how many minors other values would pass, and adults refuse.
 SURELY_ADULT, DOUBT = 23, 0.05
 MAY_BE_MINOR = f"left alone: may be under {ADULT}"
 ALREADY_AT_FLOOR = f"left alone: already about {ADULT}, the youngest allowed"
 
 
 def plan_without_floor(change: Change, attributes: Attributes) -> Plan:
-    """Only for tight crops of a face. Whatever goes back into a frame takes `plan_for`."""
+    """Resolve a change without the age floor, for previews and scores on tight face crops.
+
+    Anything that is composited back into a frame must use `plan_for`.
+    """
     source = attributes.age if change.source_age is None else change.source_age
     target = change.to if change.to is not None else source + (change.by or 0)
     sex = np.eye(len(SEXES))[SEXES.index(change.sex)] if change.sex else attributes.sex
@@ -27,28 +30,37 @@ def plan_without_floor(change: Change, attributes: Attributes) -> Plan:
 
 
 def may_be_minor(attributes: Attributes) -> bool:
-    """Go by the low end of the estimate: its mean takes nearly half of teenagers for adults."""
+    """Test the low tail of the estimate, since its mean puts nearly half of teenagers over 18."""
     return attributes.chance_under(SURELY_ADULT) >= DOUBT
 
 
-def plan_for(change: Change, attributes: Attributes, guard: Attributes | None = None) -> Plan:
-    """`guard` is the reading that the floor goes by, where that is not `attributes`."""
-    plan, guard = plan_without_floor(change, attributes), guard or attributes
-    source, asked = plan.source_age, plan.source_age - plan.target_age
+def plan_for(
+    change: Change, attributes: Attributes, floor_estimate: Attributes | None = None
+) -> Plan:
+    """Resolve a change, limiting or cancelling any de-ageing that could end under 18.
+
+    `floor_estimate` is the estimate that the floor uses, if that is not `attributes`.
+    """
+    plan, floor_estimate = plan_without_floor(change, attributes), floor_estimate or attributes
+    source, years_asked = plan.source_age, plan.source_age - plan.target_age
     if not plan.changes_age:
         return replace(plan, target_age=source)
-    if asked < 0 or not plan.strength:
+    if years_asked < 0 or not plan.strength:
         return plan
-    # The estimate counts even beside --from, which could otherwise call a child 60.
-    room = min(source, guard.age) - ADULT
-    if room < 0 or may_be_minor(guard):
+    # The estimate applies even when --from is given, or a child could be declared to be 60.
+    years_over_floor = min(source, floor_estimate.age) - ADULT
+    if years_over_floor < 0 or may_be_minor(floor_estimate):
         return replace(plan, target_age=source, strength=0, held_back=MAY_BE_MINOR)
-    if room < LEAST_CHANGE:
+    if years_over_floor < LEAST_CHANGE:
         return replace(plan, target_age=source, strength=0, held_back=ALREADY_AT_FLOOR)
-    years = min(asked, room)
-    strength, held_back = min(plan.strength, room / years), []
-    if years < asked:
-        why = f", since the face looks {guard.age:.0f}" if guard.age < source - 1 else ""
+    years = min(years_asked, years_over_floor)
+    strength, held_back = min(plan.strength, years_over_floor / years), []
+    if years < years_asked:
+        why = (
+            f", since the face looks {floor_estimate.age:.0f}"
+            if floor_estimate.age < source - 1
+            else ""
+        )
         held_back.append(f"asked for {plan.target_age:.0f}, stopped at {source - years:.0f}{why}")
     if strength < plan.strength:
         held_back.append(f"strength {plan.strength:g} cut to {strength:.2g}, to stay over {ADULT}")

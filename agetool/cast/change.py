@@ -7,20 +7,20 @@ from typing import Literal
 from agetool.errors import AgetoolError
 from agetool.networks.specs import OLDEST, RACES, SEXES
 
-STRONGEST, LARGEST_SEED = 2, 999_999
+MAX_STRENGTH, MAX_SEED = 2, 999_999
 
 
 @dataclass(frozen=True)
 class Change:
-    """What to do to every face. Give either `to` or `by`."""
+    """What to do to every chosen face. Give either `to`, an age, or `by`, years to add."""
 
     to: float | None = None
     by: float | None = None
     source_age: float | None = None  # estimated unless given, as are sex and race
     sex: str | None = None
     race: str | None = None
-    strength: float = 1.0
-    hair: Literal["auto", "keep"] | float = "auto"  # or the share of grey to end with
+    strength: float = 1.0  # multiplies the edit, from 0 to 2
+    hair: Literal["auto", "keep"] | float = "auto"  # or the final share of grey, from 0 to 1
     seed: int = 0  # another number gives other wrinkles
 
     def __post_init__(self) -> None:
@@ -30,9 +30,9 @@ class Change:
             "--to": (self.to, 0, OLDEST),
             "--by": (self.by, -OLDEST, OLDEST),
             "--from": (self.source_age, 0, OLDEST),
-            "--strength": (self.strength, 0, STRONGEST),
+            "--strength": (self.strength, 0, MAX_STRENGTH),
             "--hair": (None if isinstance(self.hair, str) else self.hair, 0, 1),
-            "--seed": (self.seed, 0, LARGEST_SEED),
+            "--seed": (self.seed, 0, MAX_SEED),
         }
         for option, (value, lowest, highest) in limits.items():
             if value is not None and not lowest <= value <= highest:
@@ -44,13 +44,13 @@ class Change:
                 raise AgetoolError(f"{option} cannot be {word}. Choose auto, {', '.join(words)}.")
         if isinstance(self.hair, str) and self.hair not in ("auto", "keep"):
             raise AgetoolError(f"--hair cannot be {self.hair}. Choose auto, keep, or from 0 to 1.")
-        # Stored work is found again by the text of its settings, in which 75 is not 75.0.
+        # Cached work is keyed by the text of its settings, in which 75 and 75.0 would differ.
         for name in ("to", "by", "source_age", "strength", "hair"):
             if isinstance(value := getattr(self, name), Real):
                 object.__setattr__(self, name, float(value))
 
     @property
     def in_words(self) -> str:
-        """Say the ages, as in "from 31 to 50"."""
+        """The ages as text, such as "from 31 to 50"."""
         source = "" if self.source_age is None else f"from {self.source_age:g} "
         return source + (f"by {self.by:+g} years" if self.to is None else f"to {self.to:g}")

@@ -1,4 +1,4 @@
-"""The contact sheet: each person's tracks, a face for each."""
+"""The contact sheet: pictures of each person, with one thumbnail for each of their tracks."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,9 +10,9 @@ from agetool.imaging.montage import BACKDROP, labelled, strip
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.track import Track, views_of
 
-ACROSS, ROWS_A_PAGE = 8, 60
-TILE = 152
-FACE = np.s_[38 : 38 + TILE, 52 : 52 + TILE]  # of a head crop
+COLUMNS, ROWS_PER_PAGE = 8, 60
+TILE = 152  # a thumbnail's side, in pixels
+FACE = np.s_[38 : 38 + TILE, 52 : 52 + TILE]  # where the face lies in a `View.head` crop
 
 
 def _tile(track: Track, role: Role, analysis: Analysis) -> np.ndarray:
@@ -21,16 +21,19 @@ def _tile(track: Track, role: Role, analysis: Analysis) -> np.ndarray:
 
 
 def contact_pages(people: Sequence[tuple[Role, float]], analysis: Analysis) -> Iterator[np.ndarray]:
-    """`people` holds each one's role and estimated age. There is always one page."""
-    rows = [] if people else [strip("No face was found.", ACROSS * TILE)]
+    """Yield at least one page, as (height, width, 3) uint8 RGB.
+
+    `people` holds each person's role and estimated age.
+    """
+    rows = [] if people else [strip("No face was found.", COLUMNS * TILE)]
     for role, age in people:
         title = f"{role.name}, about {age:.0f}, on screen for {screen_time(role, analysis):g} s"
-        for start in range(0, len(role.tracks), ACROSS):
-            if len(rows) == ROWS_A_PAGE:
+        for start in range(0, len(role.tracks), COLUMNS):
+            if len(rows) == ROWS_PER_PAGE:
                 yield np.vstack(rows)
                 rows = []
-            tiles = [_tile(track, role, analysis) for track in role.tracks[start : start + ACROSS]]
-            tiles += [np.full_like(tiles[0], BACKDROP)] * (ACROSS - len(tiles))
-            heading = [] if start and rows else [strip(title, ACROSS * TILE, 22, centred=False)]
+            tiles = [_tile(track, role, analysis) for track in role.tracks[start : start + COLUMNS]]
+            tiles += [np.full_like(tiles[0], BACKDROP)] * (COLUMNS - len(tiles))
+            heading = [] if start and rows else [strip(title, COLUMNS * TILE, 22, centred=False)]
             rows.append(np.vstack([*heading, np.hstack(tiles)]))
     yield np.vstack(rows)

@@ -10,15 +10,17 @@ from agetool.tracking.track import Track
 
 @dataclass(frozen=True)
 class Role:
+    """A person's tracks in one file, and the change that the user asked for them."""
+
     name: str
     tracks: Sequence[Track]
     change: Change | None = None  # None leaves them alone
-    ages: Sequence[tuple[int, float]] = ()  # by frame, in order; these replace the change's target
+    ages: Sequence[tuple[int, float]] = ()  # sorted (frame, age) keyframes; override the target
     during: Sequence[range] = ()  # the only frames to edit, if any are given
-    saved: SavedPerson | None = None  # whose look to use
+    saved: SavedPerson | None = None  # supplies the views and settings that fix the look
     doubts: dict[Track, str] = field(default_factory=dict)  # why a track may be someone else's
 
 
-def name_of(number: int) -> str:
-    """People are numbered as they appear, so the same footage gives the same names."""
+def default_name(number: int) -> str:
+    """Name a person by order of appearance, from 0, so that a rescan gives the same names."""
     return f"person-{number + 1}"

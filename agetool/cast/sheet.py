@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from agetool.cast.change import LARGEST_SEED, STRONGEST, Change
+from agetool.cast.change import MAX_SEED, MAX_STRENGTH, Change
 from agetool.cast.role import Role
 from agetool.cast.saved_person import SavedPerson
 from agetool.cast.toml_table import TomlTable
@@ -23,26 +23,33 @@ from agetool.tracking.analysis import Analysis
 from agetool.tracking.track import Track
 
 SHEET_VERSION = 1
-LARGEST = 2**24  # bytes; a feature film's sheet is under a hundredth of this
+MAX_BYTES = 2**24  # a feature film's sheet is under a hundredth of this
 SHEET_KEYS = ("version", "source", "fingerprint", "analysis", "colorspace", "people")
-TARGETS = ("to", "by", "ages")
-SETTINGS = (*TARGETS, "from", "sex", "race", "strength", "hair", "seed", "during", "look")
-FACTS = ("screen_time", "shots", "estimated_age")  # for the reader alone
-PERSON_KEYS = (*SETTINGS, "tracks", "same_as", "faces", *FACTS)
+TARGET_KEYS = ("to", "by", "ages")  # a person has at most one
+SETTING_KEYS = (*TARGET_KEYS, "from", "sex", "race", "strength", "hair", "seed", "during", "look")
+INFO_KEYS = ("screen_time", "shots", "estimated_age")  # written by a scan, and never read
+PERSON_KEYS = (*SETTING_KEYS, "tracks", "same_as", "faces", *INFO_KEYS)
 FACE_KEYS = ("at", "until", "x", "y", "size", "roll")
 
 
 @dataclass(frozen=True)
 class PlacedFace:
+    """A face that the detector missed, placed in frame coordinates by a `faces` entry."""
+
     person: str
     frames: range
     place: Placement
-    where: str  # in the sheet, for errors
+    where: str  # its file and key, for errors
 
 
 class CastSheet:
+    """A validated cast sheet: a `Role` for each person, and the analysis that it refers to.
+
+    The caller closes `analysis.store`.
+    """
+
     def __init__(self, path: Path) -> None:
-        """Finds every mistake that can be found without the footage."""
+        """Raises `AgetoolError` for any mistake that can be found without the footage."""
         self.path, top = path, _read(path)
         self.analysis = Analysis.load(path.parent / top.text("analysis"))
         if top.text("fingerprint").lower() != self.analysis.fingerprint:
@@ -52,23 +59,25 @@ class CastSheet:
             )
         self.source = top.text("source") if "source" in top else "another file"
         self.colorspace = top.text("colorspace") if "colorspace" in top else None
-        self.files = [path]
+        self.files = [path]  # and each saved person that it names
         people = top.table("people")
         self._people = {name: people.table(name, PERSON_KEYS) for name in people.content}
         self.placed: list[PlacedFace] = []
         tracks: dict[str, list[Track]] = {}
         for name, person in self._people.items():
-            owner = self._owner(name)
+            owner = self._resolve_same_as(name)
             tracks.setdefault(owner, []).extend(self._tracks(person))
-            self.placed += [self._placed(owner, person, face) for face in person.entries("faces")]
-        self._check_shared(tracks)
+            self.placed += [
+                self._placed_face(owner, person, face) for face in person.entries("faces")
+            ]
+        self._check_no_overlap(tracks)
         self.roles = [self._role(name, own) for name, own in tracks.items()]
 
     def __reduce__(self) -> tuple:
-        """A worker reads the sheet for itself."""
+        """Pickle only the path, so that a worker opens the sheet and its database itself."""
         return CastSheet, (self.path.absolute(),)
 
-    def named(self, typed: str, where: str) -> str:
+    def resolve_name(self, typed: str, where: str) -> str:
         """Return the sheet's spelling of a person's name."""
         names = [n for n in self._people if n == typed] or [
             n for n in self._people if n.lower() == typed.lower()
@@ -81,20 +90,21 @@ class CastSheet:
         return names[0]
 
     def role_of(self, typed: str) -> Role:
-        owner = self._owner(self.named(typed, "The name"))
+        owner = self._resolve_same_as(self.resolve_name(typed, "The name"))
         return next(role for role in self.roles if role.name == owner)
 
     def look_of(self, role: Role) -> Change:
         """Return a person's settings, whether or not they have a target."""
         return Change(by=0, **_settings(self._people[role.name]))
 
-    def _owner(self, name: str) -> str:
+    def _resolve_same_as(self, name: str) -> str:
+        """Follow `same_as` to the person whose settings apply."""
         seen = {name}
         while "same_as" in (person := self._people[name]):
-            name = self.named(person.text("same_as"), person.where("same_as"))
+            name = self.resolve_name(person.text("same_as"), person.where("same_as"))
             if name in seen:
                 raise person.mistake("same_as", "It leads back to the same person. Take one out.")
-            if own := [key for key in SETTINGS if key in person]:
+            if own := [key for key in SETTING_KEYS if key in person]:
                 raise AgetoolError(
                     f"{person.where(own[0])} cannot stand beside same_as, since a person has one "
                     f"look. Move it to {name}."
@@ -103,7 +113,7 @@ class CastSheet:
         return name
 
     @cached_property
-    def _by_name(self) -> dict[str, Track]:
+    def _tracks_by_name(self) -> dict[str, Track]:
         return {track.name: track for track in self.analysis.tracks}
 
     def _tracks(self, person: TomlTable) -> list[Track]:
@@ -125,19 +135,21 @@ class CastSheet:
         return found
 
     def _track(self, name: str, person: TomlTable) -> Track:
-        if name.lower() not in self._by_name:
+        if name.lower() not in self._tracks_by_name:
             hint = (
-                f"Did you mean {nearest(name, self._by_name)}?" if self._by_name else "Take it out."
+                f"Did you mean {nearest(name, self._tracks_by_name)}?"
+                if self._tracks_by_name
+                else "Take it out."
             )
             raise AgetoolError(f"{person.where('tracks')} has {name!r}, which is no track. {hint}")
-        return self._by_name[name.lower()]
+        return self._tracks_by_name[name.lower()]
 
-    def _check_shared(self, tracks: dict[str, list[Track]]) -> None:
-        claims = defaultdict(list)
+    def _check_no_overlap(self, tracks: dict[str, list[Track]]) -> None:
+        spans_by_track = defaultdict(list)
         for name, own in tracks.items():
             for track in own:
-                claims[track.name].append((track.first, track.end, name))
-        for track_name, spans in claims.items():
+                spans_by_track[track.name].append((track.first, track.end, name))
+        for track_name, spans in spans_by_track.items():
             for (_, end, first), (start, _, second) in pairwise(sorted(spans)):
                 if start < end:
                     raise AgetoolError(
@@ -145,7 +157,7 @@ class CastSheet:
                         f"{second}. Keep it in one place."
                     )
 
-    def _placed(self, owner: str, person: TomlTable, entry: Any) -> PlacedFace:
+    def _placed_face(self, owner: str, person: TomlTable, entry: Any) -> PlacedFace:
         face = person.inner("faces", entry, FACE_KEYS)
         if not (at := face.moment("at")):
             raise face.mistake("at", "Give the time at which the face is first missed.")
@@ -158,7 +170,7 @@ class CastSheet:
 
     def _role(self, name: str, tracks: list[Track]) -> Role:
         person = self._people[name]
-        settings, targets = _settings(person), [key for key in TARGETS if key in person]
+        settings, targets = _settings(person), [key for key in TARGET_KEYS if key in person]
         if len(targets) > 1:
             raise AgetoolError(
                 f"{person.where(targets[0])} and {targets[1]} are both given. Keep one."
@@ -178,13 +190,16 @@ class CastSheet:
         return replace(role, change=Change(**settings), ages=ages, during=self._during(person))
 
     def _ages(self, person: TomlTable) -> list[tuple[int, float]]:
-        keyed, ages = person.table("ages"), dict[int, float]()
-        for time, age in keyed.content.items():
+        """Return the (frame, age) keyframes, sorted."""
+        keyframes, ages = person.table("ages"), dict[int, float]()
+        for time, age in keyframes.content.items():
             if isinstance(age, dict):  # TOML reads a bare 1.5 as two keys
-                raise AgetoolError(f'{keyed.where(time)}: put a time in quotes, as in "1.5" = 60.')
-            frame = self.analysis.timeline.last_frame_by(Moment.of(time, keyed.where(time)))
-            if ages.setdefault(frame, age := keyed.number(time, 0, OLDEST)) != age:
-                raise keyed.mistake(time, "That frame has another age already. Keep one.")
+                raise AgetoolError(
+                    f'{keyframes.where(time)}: put a time in quotes, as in "1.5" = 60.'
+                )
+            frame = self.analysis.timeline.last_frame_by(Moment.of(time, keyframes.where(time)))
+            if ages.setdefault(frame, age := keyframes.number(time, 0, OLDEST)) != age:
+                raise keyframes.mistake(time, "That frame has another age already. Keep one.")
         if not ages:
             raise person.mistake(
                 "ages", 'Give times and ages, such as { "0:02" = 30, "0:06" = 70 }.'
@@ -192,6 +207,7 @@ class CastSheet:
         return sorted(ages.items())
 
     def _during(self, person: TomlTable) -> list[range]:
+        """Return the frame ranges to edit, sorted and merged."""
         pairs = person.entries("during")
         if pairs and not isinstance(pairs[0], list):
             pairs = [pairs]
@@ -213,7 +229,7 @@ class CastSheet:
 def _read(path: Path) -> TomlTable:
     try:
         with path.open("rb") as file:
-            if len(data := file.read(LARGEST + 1)) > LARGEST:
+            if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
                 raise AgetoolError(f"{path} is too large to be a cast sheet. Check the path.")
         content = tomllib.loads(data.decode("utf-8-sig"))
     except OSError as error:
@@ -242,9 +258,9 @@ def _settings(person: TomlTable) -> dict[str, Any]:
     if "from" in person:
         settings["source_age"] = person.number("from", 0, OLDEST)
     if "strength" in person:
-        settings["strength"] = person.number("strength", 0, STRONGEST)
+        settings["strength"] = person.number("strength", 0, MAX_STRENGTH)
     if "seed" in person:
-        settings["seed"] = round(person.number("seed", 0, LARGEST_SEED))
+        settings["seed"] = round(person.number("seed", 0, MAX_SEED))
     if "hair" in person:
         is_word = str(person.content["hair"]).strip().isalpha()
         settings["hair"] = (

@@ -1,9 +1,9 @@
-"""Writing a new cast sheet, with enough said in it to edit it without the manual."""
+"""Writing a new cast sheet, with enough comments to edit it without the manual."""
 
-import json
-import re
 import textwrap
 from collections.abc import Iterator, Sequence
+
+import tomlkit
 
 from agetool.cast.role import Role
 from agetool.cast.sheet import SHEET_VERSION
@@ -36,24 +36,12 @@ GUIDE = """\
 """
 
 
-def quoted(text: str) -> str:
-    """JSON's escapes are TOML's, and nothing that is printable needs one."""
-    return '"{}"'.format(
-        "".join(
-            json.dumps(letter, ensure_ascii=False)[1:-1]
-            if letter.isprintable()
-            else _escaped(letter)
-            for letter in text
-        )
-    )
-
-
-def _escaped(letter: str) -> str:
-    is_lone_half = 0xD800 <= ord(letter) <= 0xDFFF  # stands for a byte that is not UTF-8
-    return "?" if is_lone_half else f"\\U{ord(letter):08x}"
+def _quoted(text: str) -> str:
+    return tomlkit.string(text).as_string()
 
 
 def screen_time(role: Role, analysis: Analysis) -> float:
+    """Return the total length of a person's tracks, in seconds."""
     seconds = analysis.timeline.seconds
     return round(float(sum(seconds[track.end] - seconds[track.first] for track in role.tracks)), 2)
 
@@ -63,30 +51,35 @@ def shots_of(role: Role, analysis: Analysis) -> list[int]:
 
 
 def sheet_text(
-    facts: dict[str, str | None],
+    header: dict[str, str | None],
     people: Sequence[tuple[Role, float, str | None]],
     analysis: Analysis,
 ) -> str:
-    """`people` holds each one's role, estimated age and saved look."""
+    """Return the sheet as TOML.
+
+    `header` holds the top-level keys. `people` holds each person's role, estimated age, and the
+    path of their `.person` file if they have one.
+    """
+    # tomlkit only quotes, since its document builder was 17 to 48 times slower on 5,000 tracks.
     lines = [GUIDE, f"version = {SHEET_VERSION}"]
-    lines += [f"{key} = {quoted(value)}" for key, value in facts.items() if value]
+    lines += [f"{key} = {_quoted(value)}" for key, value in header.items() if value]
     for person in people:
-        lines += _person(*person, analysis)
-    return "\n".join([*lines, ""])
+        lines += _person_lines(*person, analysis)
+    # A file name that is not UTF-8 holds lone surrogates, which are written as "?".
+    return "\n".join([*lines, ""]).encode(errors="replace").decode()
 
 
-def _person(role: Role, age: float, look: str | None, analysis: Analysis) -> Iterator[str]:
-    name = role.name if re.fullmatch(r"[A-Za-z0-9_-]+", role.name) else quoted(role.name)
-    yield f"\n[people.{name}]"
+def _person_lines(role: Role, age: float, look: str | None, analysis: Analysis) -> Iterator[str]:
+    yield f"\n[people.{tomlkit.key(role.name).as_string()}]"
     yield "# to = 70"
     if look:
-        yield f"look = {quoted(look)}"
+        yield f"look = {_quoted(look)}"
     yield f"estimated_age = {age:.0f}"
     yield f"screen_time = {screen_time(role, analysis)}  # seconds"
     yield "\n  ".join(textwrap.wrap(f"shots = {shots_of(role, analysis)}", 96))
     yield "tracks = ["
     for track in role.tracks:
         start, end = map(analysis.timeline.timecode, (track.first, track.end))
-        doubt = f"; CHECK: {quoted(role.doubts[track])[1:-1]}" if track in role.doubts else ""
+        doubt = f"; CHECK: {_quoted(role.doubts[track])[1:-1]}" if track in role.doubts else ""
         yield f'  "{track.name}",  # {start} to {end}{doubt}'
     yield "]"

@@ -1,4 +1,4 @@
-"""Reading a TOML table as people type it, and saying just where a mistake is."""
+"""Reading a TOML table leniently, with errors that name the file, the key and the remedy."""
 
 import datetime
 from collections.abc import Collection
@@ -8,7 +8,10 @@ from agetool.errors import AgetoolError, nearest
 from agetool.media.timeline import Moment
 
 
+# pydantic is not used: for the same leniency and messages it needed more code, and 0.4 s to load.
 class TomlTable:
+    """A table at the dotted `path` in `file`, with a checked accessor for each type of value."""
+
     def __init__(self, content: Any, file: str, path: str = "", keys: Collection[str] = ()) -> None:
         """Where `keys` are given, no others are allowed, and case and hyphens do not matter."""
         self.file, self.path = file, path
@@ -38,6 +41,7 @@ class TomlTable:
         return f"{self.file}: {self._path_of(key)}"
 
     def mistake(self, key: str, remedy: str) -> AgetoolError:
+        """Return, for the caller to raise, an error that `key` is missing or has a bad value."""
         what = f"cannot be {self.content[key]!r}" if key in self else "is missing"
         return AgetoolError(f"{self.where(key)} {what}. {remedy}")
 
@@ -49,7 +53,7 @@ class TomlTable:
         return TomlTable(content, self.file, self._path_of(key), keys)
 
     def entries(self, key: str) -> list[Any]:
-        """One entry may be given without its brackets."""
+        """Return the list under `key`. A lone entry may be given without brackets."""
         value = self.content.get(key, [])
         return value if isinstance(value, list) else [value]
 
@@ -75,7 +79,7 @@ class TomlTable:
         return word
 
     def moment(self, key: str, value: Any = None) -> Moment | None:
-        """Read `value`, or else the one under `key`, if there is one."""
+        """Read a time from `value`, or else from `key`. Return None if there is neither."""
         value = self.content.get(key) if value is None else value
         if value is None:
             return None

@@ -32,13 +32,13 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every name fits every encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        # Patterns are expanded later, so that their folders are mirrored.
+        # The archive job expands patterns itself, so that it can reproduce their folders.
         app(prog_name="agetool", windows_expand_args=False)
     except AgetoolError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)
     except (ImportError, MemoryError) as error:
-        from agetool.install.doctor import explained
+        from agetool.install.doctor import explain_import_error
 
-        print(f"Error: {explained(error)}", file=sys.stderr)
+        print(f"Error: {explain_import_error(error)}", file=sys.stderr)
         sys.exit(1)

@@ -11,10 +11,10 @@ from typer import Argument, Exit, Option
 
 import agetool
 from agetool.cli import options
-from agetool.cli.progress_bars import shown
-from agetool.cli.summary_text import MOST_LISTED, Tally, described
+from agetool.cli.progress_bars import show_progress
+from agetool.cli.summary_text import MAX_LISTED, Tally, summary_lines
 
-PARTLY_DONE = 3
+PARTLY_DONE = 3  # the exit status when some files failed, but not all
 
 
 def run(
@@ -30,17 +30,22 @@ def run(
         Path, Option("--output", "-o", readable=False, help="The file or folder to write.")
     ],
     to: Annotated[
-        str | None, Option(metavar="AGES", help="The age to show, up to 100, or several: 40,60,80.")
+        str | None, Option(metavar="AGES", help="The target age, up to 100, or several: 40,60,80.")
     ] = None,
     by: Annotated[
-        str | None, Option(metavar="YEARS", help="Years to add; may be negative.")
+        str | None,
+        Option(metavar="YEARS", help="Years to add. A negative number makes faces younger."),
     ] = None,
     table: Annotated[
-        Path | None, Option(metavar="CSV", help="Gives files their own ages: file, from, to, by.")
+        Path | None,
+        Option(metavar="CSV", help="Ages for each file, in the columns file, from, to and by."),
     ] = None,
     cast: Annotated[
         Path | None,
-        Option(metavar="SHEET", help="Take people and ages from `agetool scan`'s sheet."),
+        Option(
+            metavar="SHEET",
+            help="Take people and ages from a cast sheet, which `agetool scan` writes.",
+        ),
     ] = None,
     match: Annotated[
         list[Path] | None,
@@ -54,7 +59,10 @@ def run(
         Option("--except", metavar="FILE", help="Leave this person alone. May be repeated."),
     ] = None,
     only: Annotated[
-        str | None, Option(metavar="largest", help="Edit only the main person.")
+        str | None,
+        Option(
+            metavar="largest", help="Edit only the person whose face fills the most of the footage."
+        ),
     ] = None,
     source_age: options.SourceAge = None,
     sex: options.Sex = "auto",
@@ -64,9 +72,11 @@ def run(
     seed: options.Seed = 0,
     start: Annotated[
         str | None,
-        Option(metavar="TIME", help="Render from here: seconds, a timecode, or a frame as 86f."),
+        Option(metavar="TIME", help="Start here: seconds, a timecode, or a frame such as 86f."),
     ] = None,
-    end: Annotated[str | None, Option(metavar="TIME", help="And up to here.")] = None,
+    end: Annotated[
+        str | None, Option(metavar="TIME", help="End here, given as for --start.")
+    ] = None,
     matte: Annotated[
         Path | None, Option(metavar="PATH", help="Also write the edit's mask.")
     ] = None,
@@ -77,7 +87,7 @@ def run(
     work_dir: options.WorkDir = None,
     codec: Annotated[
         str | None,
-        Option(metavar="NAME", help="An FFmpeg encoder. By default, the source's family."),
+        Option(metavar="NAME", help="An FFmpeg encoder. By default, one like the source's."),
     ] = None,
     crf: Annotated[
         float | None, Option(help="Quality; lower is better. By default, visually lossless.")
@@ -85,47 +95,54 @@ def run(
     preset: Annotated[
         str | None, Option(metavar="NAME", help="The encoder's speed preset.")
     ] = None,
-    lossless: Annotated[bool, Option("--lossless", help="Write FFV1, in .mkv.")] = False,
+    lossless: Annotated[
+        bool, Option("--lossless", help="Write lossless video: FFV1, in an .mkv file.")
+    ] = False,
     unchanged: Annotated[
         str, Option(metavar="copy|link|skip", help="What to do with a file that has no edit.")
     ] = "copy",
     report: Annotated[
-        Path | None, Option(metavar="HTML", help="Write a page of before and after.")
+        Path | None,
+        Option(metavar="HTML", help="Write a web page that shows each file before and after."),
     ] = None,
     jobs: Annotated[
         str,
-        Option(metavar="N|auto", help="Processes. By default, as many as cores and memory allow."),
+        Option(
+            metavar="N|auto", help="Worker processes. auto uses as many as cores and memory allow."
+        ),
     ] = "auto",
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Do the work on this Ray cluster.")
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Say what would be done.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say what would be done, and write nothing.")
+    ] = False,
     weights: options.Weights = None,
     detector: options.Detector = None,
     estimator: options.Estimator = None,
     recogniser: options.Recogniser = None,
     device: options.Device = "auto",
-    batch_size: Annotated[int, Option(help="People in each run of the CAAE.")] = 8,
+    batch_size: Annotated[int, Option(help="How many faces the ageing model takes at once.")] = 8,
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
     """Make faces older or younger. De-ageing stops at 18, and skips faces that may be younger.
 
-    If a run is stopped, the same command carries on from there.
+    If a run is stopped, the same command resumes it.
 
     Example: agetool age interview.mp4 -o older.mp4 --to 75
     """
     look: dict[str, Any] = {"source_age": source_age, "strength": strength, "seed": seed}
     look |= options.traits(sex, race, hair)
     if to is None and by is None and (cast or table):
-        # The library refuses any look beside a sheet.
+        # Pass these options on only if one was set, since a cast sheet cannot be used with any.
         changes = [given] if (given := agetool.Change(by=0, **look)) != agetool.Change(by=0) else []
     else:
-        aims = product(options.numbers_in(to, "--to"), options.numbers_in(by, "--by"))
-        changes = [agetool.Change(*aim, **look) for aim in aims]
+        targets = product(options.numbers_in(to, "--to"), options.numbers_in(by, "--by"))
+        changes = [agetool.Change(*target, **look) for target in targets]
     encoding = agetool.Encoding(codec, crf, preset, lossless)
-    with shown(quiet) as progress:
+    with show_progress(quiet) as progress:
         summary = agetool.age(
             sources,
             output,
@@ -162,7 +179,7 @@ def run(
     tally = Tally()
     for file in summary.files:
         tally.add(file)
-        for line in described(file, quiet, is_one_of_many=len(summary.files) > MOST_LISTED):
+        for line in summary_lines(file, quiet, is_one_of_many=len(summary.files) > MAX_LISTED):
             print(line, file=sys.stderr)
     for note in summary.notes:
         print(note, file=sys.stderr)

@@ -9,15 +9,15 @@ from agetool.cli import options
 
 
 def run(as_json: options.Json = False) -> None:
-    """Show what will run where, and how to mend an install that does not work."""
+    """Check the install, show what runs on the CPU or GPU, and say how to fix any problem."""
     from agetool.install.doctor import doctor
 
-    checkup = doctor()
-    width = max(map(len, checkup.facts))
-    lines = [f"{name:<{width}}  {fact}" for name, fact in checkup.facts.items()]
-    lines += [f"\nProblem: {problem}" for problem in checkup.problems] or [
+    diagnosis = doctor()
+    width = max(map(len, diagnosis.facts))
+    lines = [f"{name:<{width}}  {fact}" for name, fact in diagnosis.facts.items()]
+    lines += [f"\nProblem: {problem}" for problem in diagnosis.problems] or [
         "\nNo problem was found."
     ]
-    print(json.dumps(asdict(checkup), indent=2) if as_json else "\n".join(lines))
-    if checkup.problems:
+    print(json.dumps(asdict(diagnosis), indent=2) if as_json else "\n".join(lines))
+    if diagnosis.problems:
         raise Exit(1)

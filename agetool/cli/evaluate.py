@@ -8,7 +8,7 @@ from typer import Option
 
 import agetool
 from agetool.cli import options
-from agetool.cli.progress_bars import shown
+from agetool.cli.progress_bars import show_progress
 
 
 def run(
@@ -20,11 +20,14 @@ def run(
     weights: options.Weights = None,
     judge: Annotated[
         str | None,
-        Option(metavar="NAME|PATH", help="The estimator that reads ages: plain, dssae or a file."),
+        Option(
+            metavar="NAME|PATH",
+            help="The age estimator that scores results: plain, dssae or a file.",
+        ),
     ] = None,
     faces: Annotated[int, Option(help="The most faces to score.")] = 80,
     raw: Annotated[
-        bool, Option("--raw", help="Score the paper's network by the pictures that it makes.")
+        bool, Option("--raw", help="Score the raw output of a model with the CAAE paper's design.")
     ] = False,
     labels: options.Labels = None,
     people: options.People = False,
@@ -33,11 +36,11 @@ def run(
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Score weights on faces that they were not trained on.
+    """Score an ageing model on faces that it was not trained on.
 
     Example: agetool evaluate photos --weights mine -o scores
     """
-    with shown(quiet) as progress:
+    with show_progress(quiet) as progress:
         report = agetool.evaluate(
             data,
             output,

@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 from agetool.cli import options
-from agetool.cli.progress_bars import shown
+from agetool.cli.progress_bars import show_progress
 from agetool.errors import AgetoolError
 from agetool.install.fetch import TERMS, URL, fetch_pack
 from agetool.networks import weight_files
 
-app = typer.Typer(help="See the models in use, or fetch InsightFace's.", no_args_is_help=True)
+app = typer.Typer(help="See the models in use, or download InsightFace's.", no_args_is_help=True)
 
 
 @app.command("list")
@@ -36,14 +36,18 @@ def list_models(
 
 @app.command()
 def fetch(
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Accept the terms unasked.")] = False,
-    url: Annotated[str, typer.Option(help="The pack, or a mirror of it.")] = URL,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Accept the terms without being asked.")
+    ] = False,
+    url: Annotated[
+        str, typer.Option(help="The address of InsightFace's zip file, or of a mirror.")
+    ] = URL,
 ) -> None:
-    """Download InsightFace's pack, and use its detector and recognition model from then on."""
+    """Download InsightFace's face detector and recognition model, and use them from then on."""
     typer.echo(TERMS, err=True)
     if not yes:
         typer.confirm("Accept these terms and download?", abort=True, err=True)
-    with shown(quiet=False) as progress:
+    with show_progress(quiet=False) as progress:
         paths = fetch_pack(url, progress)
     for path in paths:
         typer.echo(f"Installed {path}. Delete it to go back to the built-in one.", err=True)

@@ -1,4 +1,4 @@
-"""The options that several commands share, and reading them as people type them."""
+"""The options that several commands share, and their parsers."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,8 @@ from typer import Argument, Option
 from agetool.errors import AgetoolError
 
 SourceAge = Annotated[
-    float | None, Option("--from", metavar="AGE", help="The faces' age now. Estimated otherwise.")
+    float | None,
+    Option("--from", metavar="AGE", help="The age in the source. By default, it is estimated."),
 ]
 Sex = Annotated[
     str, Option(metavar="NAME", help="auto, female or male: whose pattern of ageing to follow.")
@@ -18,29 +19,41 @@ Race = Annotated[
     str,
     Option(
         metavar="NAME",
-        help="auto, african, asian-latino, european-mena or indian: likewise.",
+        help="auto, african, asian-latino, european-mena or indian: "
+        "whose pattern of ageing to follow.",
     ),
 ]
-Strength = Annotated[float, Option(metavar="0..2", help="Scales the edit.")]
+Strength = Annotated[
+    float, Option(metavar="0..2", help="How strong the edit is. 0 is none, and 1 is normal.")
+]
 Hair = Annotated[
     str,
     Option(
         metavar="auto|keep|0..1",
-        help="Follow the age, leave hair alone, or end with this share of grey.",
+        help="auto greys hair to suit the age, keep leaves it, and a number is the share of grey.",
     ),
 ]
-Seed = Annotated[int, Option(help="Another number gives other wrinkles.")]
+Seed = Annotated[int, Option(help="A different number gives a different pattern of wrinkles.")]
 Weights = Annotated[
     str | None,
-    Option(metavar="open|PATH", help="open, or a file or a folder from `agetool train`."),
+    Option(
+        metavar="open|PATH",
+        help="Other models to use: the set named open, or a file or folder from `agetool train`.",
+    ),
 ]
 Estimator = Annotated[
     str | None,
-    Option(metavar="NAME|PATH", help="What reads age, sex and race: plain, dssae or a file."),
+    Option(
+        metavar="NAME|PATH",
+        help="The model that estimates age, sex and race: plain, dssae or a file.",
+    ),
 ]
-Detector = Annotated[str | None, Option(metavar="PATH", help="An SCRFD model, or built-in.")]
+Detector = Annotated[
+    str | None, Option(metavar="PATH", help="The face detector: built-in, or an SCRFD model file.")
+]
 Recogniser = Annotated[
-    str | None, Option(metavar="PATH", help="A recognition model of InsightFace's, or built-in.")
+    str | None,
+    Option(metavar="PATH", help="The face recognition model: built-in, or an InsightFace file."),
 ]
 Colorspace = Annotated[
     str | None,
@@ -52,7 +65,10 @@ WorkDir = Annotated[
 ]
 Faces = Annotated[
     Path,
-    Argument(metavar="DATA", help="A folder of photos or of packs, or a CSV that lists photos."),
+    Argument(
+        metavar="DATA",
+        help="A folder of photos or of packs (.npz data sets), or a CSV that lists photos.",
+    ),
 ]
 Labels = Annotated[
     Path | None, Option(metavar="FILE", help="A CSV of the photos' ages. By default, any in DATA.")
@@ -61,7 +77,9 @@ People = Annotated[
     bool, Option("--people", help="Each folder at the top of DATA holds one person.")
 ]
 Json = Annotated[bool, Option("--json", help="Print the summary as JSON on standard output.")]
-Device = Annotated[str, Option(metavar="auto|cpu|cuda", help="Where the networks run.")]
+Device = Annotated[
+    str, Option(metavar="auto|cpu|cuda", help="Run on the CPU or on an NVIDIA GPU (cuda).")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress and no summary.")]
 
@@ -77,6 +95,7 @@ def traits(sex: str, race: str, hair: str) -> dict[str, Any]:
 
 
 def numbers_in(text: str | None, option: str) -> list[float | None]:
+    """Parse a list such as 40,60. An option that was not given is [None]."""
     try:
         return [None] if text is None else [float(word) for word in re.split(r"\s*[,;]\s*", text)]
     except ValueError as error:

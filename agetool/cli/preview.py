@@ -13,12 +13,13 @@ from agetool.cli.summary_text import counted
 
 def run(
     source: Annotated[Path, Argument(metavar="INPUT", readable=False, help="A photo or a clip.")],
-    output: Annotated[Path, Option("--output", "-o", readable=False, help="The sheet to write.")],
+    output: Annotated[Path, Option("--output", "-o", readable=False, help="The picture to write.")],
     ages: Annotated[
-        str | None, Option(metavar="LIST", help="By default, ten groups from 0-5 to 70+.")
+        str | None,
+        Option(metavar="LIST", help="The ages to show. By default, ten groups from 0-5 to 70+."),
     ] = None,
     at: Annotated[
-        str, Option(metavar="TIME", help="The moment of a clip: seconds, or H:MM:SS.")
+        str, Option(metavar="TIME", help="The time in a clip: seconds, or H:MM:SS.")
     ] = "0",
     source_age: options.SourceAge = None,
     sex: options.Sex = "auto",
@@ -34,7 +35,7 @@ def run(
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Show each face at several ages, as a sheet of tight crops.
+    """Show each face at several ages, in a grid of close crops.
 
     Example: agetool preview photo.jpg --ages 10,30,50,70 -o sheet.png
     """

@@ -18,7 +18,7 @@ class _Speed(bars.ProgressColumn):
 
 
 @contextmanager
-def shown(quiet: bool) -> Iterator[Progress]:
+def show_progress(quiet: bool) -> Iterator[Progress]:
     """Yield a callback that draws a bar for each stage, from the first time that it is called."""
     columns = (
         bars.TextColumn("{task.description}"),

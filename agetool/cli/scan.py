@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 import agetool
 from agetool.cli import options
-from agetool.cli.progress_bars import shown
-from agetool.cli.summary_text import MOST_LISTED, counted
+from agetool.cli.progress_bars import show_progress
+from agetool.cli.summary_text import MAX_LISTED, counted
 
 
 def run(
@@ -38,14 +38,16 @@ def run(
     quiet: options.Quiet = False,
     as_json: options.Json = False,
 ) -> None:
-    """Find the people, and write a cast sheet to edit, a contact sheet and the analysis.
+    """Find the people, and write a cast sheet in which to give them ages.
+
+    Beside it go a contact sheet of their faces, and the analysis that `age` reuses.
 
     Example: agetool scan edit.mov -o cast.toml
     """
     models = agetool.Models(
         weights, detector, device.lower(), recogniser=recogniser, estimator=estimator
     )
-    with shown(quiet) as progress:
+    with show_progress(quiet) as progress:
         found = agetool.scan(
             source,
             output,
@@ -59,7 +61,7 @@ def run(
     if as_json:
         print(json.dumps(asdict(found), default=str))
     lines = [f"{output}: {counted(len(found.people), 'person')} in {counted(found.shots, 'shot')}."]
-    for person in sorted(found.people, key=lambda person: -person.screen_time)[:MOST_LISTED]:
+    for person in sorted(found.people, key=lambda person: -person.screen_time)[:MAX_LISTED]:
         check = f"; check {', '.join(person.doubts)}" if person.doubts else ""
         lines.append(
             f"  {person.name}: about {person.estimated_age:.0f}, {person.screen_time:g} s in "
@@ -77,7 +79,7 @@ def save(
     output: Annotated[Path, Option("--output", "-o", readable=False, help="A .person file.")],
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Save a person's references and look, so that other files give them the same wrinkles.
+    """Save a person, to find them in other files and give them the same wrinkles there.
 
     Example: agetool save cast.toml person-1 -o lead.person
     """

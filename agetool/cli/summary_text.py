@@ -6,15 +6,18 @@ from itertools import groupby
 
 from agetool.pipeline.summary import FileSummary, Person
 
-MOST_LISTED = 12
-MOST_RANGES = 30  # of each kind
+MAX_LISTED = 12  # people or files that are described one by one
+MAX_RANGES = 30  # frame ranges listed, of each kind
 
 
 def counted(number: int, thing: str) -> str:
+    """Return "1 file", "2 files" or "2 people"."""
     return f"{number} {thing if number == 1 else 'people' if thing == 'person' else thing + 's'}"
 
 
 class Tally:
+    """Counts files by outcome. Its `str` is the line that sums up a run."""
+
     def __init__(self) -> None:
         self._outcomes, self._before, self._doubtful, self.failed = Counter[str](), 0, 0, 0
 
@@ -31,8 +34,8 @@ class Tally:
         return f"{counted(self._outcomes.total(), 'file')}: {counts}.{rest}"
 
 
-def described(file: FileSummary, quiet: bool, is_one_of_many: bool) -> Iterator[str]:
-    """Whatever differs from what was asked for is said even when quiet."""
+def summary_lines(file: FileSummary, quiet: bool, is_one_of_many: bool) -> Iterator[str]:
+    """Yield the lines to print. Whatever differs from the request is included even if quiet."""
     if file.outcome == "to do":
         yield f"Would write {file.output} from {file.input}: {file.asked}."
     elif file.error:
@@ -67,8 +70,8 @@ def _people(file: FileSummary, quiet: bool) -> Iterator[str]:
             is_edited, is_floored = any(f.edited for f in faces), any(f.floored for f in faces)
             if (
                 is_floored
-                or (not edited and number <= MOST_LISTED and faces[0].note)
-                or (is_edited and not quiet and (edited <= MOST_LISTED or number <= MOST_LISTED))
+                or (not edited and number <= MAX_LISTED and faces[0].note)
+                or (is_edited and not quiet and (edited <= MAX_LISTED or number <= MAX_LISTED))
             ):
                 yield f"  {name}: {_outcome(faces)}"
 
@@ -93,8 +96,8 @@ def _ranges(file: FileSummary, kinds: tuple[str, ...] | None) -> Iterator[str]:
             continue
         ranges = list(group)
         yield f"{kind.capitalize()} in {file.input}:"
-        for each in ranges[:MOST_RANGES]:
+        for each in ranges[:MAX_RANGES]:
             times = f"{each.start} to {each.end}" if file.frames > 1 else ""
             yield "  " + "  ".join(filter(None, (times, each.name, each.reason)))
-        if len(ranges) > MOST_RANGES:
-            yield f"  and {len(ranges) - MOST_RANGES} more, which --json lists."
+        if len(ranges) > MAX_RANGES:
+            yield f"  and {len(ranges) - MAX_RANGES} more, which --json lists."

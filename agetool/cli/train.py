@@ -9,9 +9,12 @@ from typer import Argument, Option
 
 import agetool
 from agetool.cli import options
-from agetool.cli.progress_bars import shown
+from agetool.cli.progress_bars import show_progress
 
-MODELS = "caae, detector, dssae, embedding, estimator, matcher, mesh, orientation or parser."
+MODELS = (
+    "caae (the ageing model), detector, "
+    "dssae, embedding, estimator, matcher, mesh, orientation or parser."
+)
 
 
 def run(
@@ -21,18 +24,25 @@ def run(
         Path, Option("--output", "-o", help="The folder for weights and checkpoints.")
     ],
     init: Annotated[
-        bool, Option("--init", help="Fine-tune the shipped CAAE, or the one from --weights.")
+        bool,
+        Option("--init", help="Fine-tune the built-in ageing model, or the one from --weights."),
     ] = False,
     labels: options.Labels = None,
     people: options.People = False,
     recipe: Annotated[
-        str | None, Option(metavar="NAME|FILE", help="By default, the shipped weights' own.")
+        str | None,
+        Option(
+            metavar="NAME|FILE",
+            help="The training settings. By default, those of the built-in model.",
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change the recipe: network.by_race=false."),
+        Option(
+            "--set", metavar="KEY=VALUE", help="Change one setting, as in network.by_race=false."
+        ),
     ] = None,
-    steps: Annotated[int | None, Option(min=0, help="Take this many gradient steps.")] = None,
+    steps: Annotated[int | None, Option(min=0, help="Train for this many steps.")] = None,
     minutes: Annotated[
         float | None, Option(help="Finish in about this long, once the faces are found.")
     ] = None,
@@ -45,17 +55,17 @@ def run(
     overwrite: options.Overwrite = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Train a model on your own photos. Run it again to carry on after a stop.
+    """Train a model on your own photos. Run it again to resume after a stop.
 
     Example: agetool train caae photos -o mine
     """
-    quiet = quiet or os.environ.get("RANK", "0") != "0"  # of torchrun's processes, one speaks
+    quiet = quiet or os.environ.get("RANK", "0") != "0"  # under torchrun, only rank 0 prints
 
     def say(text: str) -> None:
         if not quiet:
             print(text, file=sys.stderr)
 
-    with shown(quiet) as progress:
+    with show_progress(quiet) as progress:
         trained = agetool.train(
             model.lower(),
             data,

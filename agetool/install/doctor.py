@@ -1,4 +1,7 @@
-"""Finding out what will run where, and why. It imports nothing that it has not first tried."""
+"""Checking an install, and reporting which device each step will run on.
+
+Libraries are imported only after a guarded attempt, so that this works on a broken install.
+"""
 
 import platform
 import re
@@ -15,35 +18,44 @@ LIBRARIES = {
     "av": "PyAV",
     "insightface": "InsightFace",
 }
-RUNTIME = re.compile(r"onnxruntime([-_](gpu|directml|openvino|rocm|migraphx|qnn|cann|training))?")
+ONNX_RUNTIME_PACKAGE = re.compile(
+    r"onnxruntime([-_](gpu|directml|openvino|rocm|migraphx|qnn|cann|training))?"
+)
 
 
 @dataclass
 class Diagnosis:
+    """What `agetool doctor` prints: facts by label, and problems with their remedies."""
+
     facts: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
 
 
 def doctor() -> Diagnosis:
-    checkup = Diagnosis({"Python": f"{platform.python_version()}, on {platform.platform()}"})
-    installed = {own.name.lower(): own.version for own in metadata.distributions() if own.name}
-    if len(runtimes := sorted(filter(RUNTIME.fullmatch, installed))) > 1:
-        checkup.problems.append(
+    diagnosis = Diagnosis({"Python": f"{platform.python_version()}, on {platform.platform()}"})
+    installed = {
+        package.name.lower(): package.version
+        for package in metadata.distributions()
+        if package.name
+    }
+    if len(runtimes := sorted(filter(ONNX_RUNTIME_PACKAGE.fullmatch, installed))) > 1:
+        diagnosis.problems.append(
             f"{' and '.join(runtimes)} are installed together. They share their files, so the last "
             f"one installed wins, or neither works. {devices.ONNX_REMEDY}"
         )
-    checkup.facts["torch"] = installed.get("torch", "missing")
+    diagnosis.facts["torch"] = installed.get("torch", "missing")
     for module, name in LIBRARIES.items():
         try:
-            checkup.facts[name] = import_module(module).__version__
+            diagnosis.facts[name] = import_module(module).__version__
         except (ImportError, OSError, AttributeError) as error:
-            checkup.problems.append(explained(error, name))
-            return checkup
-    _place_the_work(checkup)
-    return checkup
+            diagnosis.problems.append(explain_import_error(error, name))
+            return diagnosis
+    _add_devices(diagnosis)
+    return diagnosis
 
 
-def explained(error: Exception, name: str = "A library") -> str:
+def explain_import_error(error: Exception, name: str = "A library") -> str:
+    """Return the cause and remedy of a failed import, as one line."""
     if is_lack_of_memory(error):
         return "Memory ran out while agetool was starting. Close other programs."
     if missing := re.search(r"lib(GL|glib|gthread|xcb)[\w.-]*", str(error)):
@@ -55,25 +67,26 @@ def explained(error: Exception, name: str = "A library") -> str:
     return f"{name} cannot load ({' '.join(str(error).split())}). {remedy}"
 
 
-def _place_the_work(checkup: Diagnosis) -> None:
+def _add_devices(diagnosis: Diagnosis) -> None:
+    """Add the hardware, and the device that each step will use."""
     from agetool.networks.runtime import onnx_fault
     from agetool.pipeline.pools import cores, free_memory
 
-    checkup.facts["Processor"] = f"{cores()} cores, and {free_memory() / 1e9:.1f} GB free"
-    gpu, large, small = "none: no NVIDIA driver was found", "cpu", "cpu"
+    diagnosis.facts["Processor"] = f"{cores()} cores, and {free_memory() / 1e9:.1f} GB free"
+    gpu, torch_device, onnx_device = "none: no NVIDIA driver was found", "cpu", "cpu"
     if devices.has_driver():
         gpu = "an NVIDIA driver is installed"
         if not (fault := devices.torch_fault()):
-            gpu, large = import_module("torch").cuda.get_device_name(), "cuda"
-            small = "cpu" if (fault := onnx_fault()) else "cuda"
+            gpu, torch_device = import_module("torch").cuda.get_device_name(), "cuda"
+            onnx_device = "cpu" if (fault := onnx_fault()) else "cuda"
         if fault:
-            checkup.problems.append(f"CUDA is present, but {fault}")
-    checkup.facts |= {
+            diagnosis.problems.append(f"CUDA is present, but {fault}")
+    diagnosis.facts |= {
         "GPU": gpu,
-        "Detection, mesh, parser and recognition": small,
-        "CAAE and training": large,
+        "Detection, mesh, parser and recognition": onnx_device,
+        "CAAE and training": torch_device,
         "Decoding": "cpu",
-        "Encoding H.264 and HEVC": "NVENC" if large == "cuda" and _has_nvenc() else "cpu",
+        "Encoding H.264 and HEVC": "NVENC" if torch_device == "cuda" and _has_nvenc() else "cpu",
     }
 
 

@@ -18,12 +18,13 @@ TERMS = (
     "InsightFace's pretrained models are for non-commercial research only. "
     "See https://github.com/deepinsight/insightface#license"
 )
-LARGEST = 2**30  # bytes; InsightFace's largest pack is about a third of this
-MEMBERS = {"detector": ("det_*.onnx",), "embedding": ("w600k_*.onnx", "glintr*.onnx")}
+MAX_BYTES = 2**30  # bytes; InsightFace's largest pack is about a third of this
+# The file names of each model in a pack.
+MEMBER_PATTERNS = {"detector": ("det_*.onnx",), "embedding": ("w600k_*.onnx", "glintr*.onnx")}
 
 
 def fetch_pack(url: str = URL, progress: Progress = silent) -> list[Path]:
-    """Download a pack, and install its models once they are seen to load."""
+    """Download a zip of models, install them if they load, and return their paths."""
     from agetool.faces.arcface import ArcFace
     from agetool.faces.detect import Detector
 
@@ -33,7 +34,7 @@ def fetch_pack(url: str = URL, progress: Progress = silent) -> list[Path]:
         try:
             with urllib.request.urlopen(url, timeout=60) as response:
                 total = int(response.headers.get("Content-Length", 0)) or None
-                while archive.tell() < LARGEST and (chunk := response.read(2**18)):
+                while archive.tell() < MAX_BYTES and (chunk := response.read(2**18)):
                     archive.write(chunk)
                     progress("Downloading", archive.tell(), total)
         except (OSError, ValueError, HTTPException) as error:
@@ -43,7 +44,7 @@ def fetch_pack(url: str = URL, progress: Progress = silent) -> list[Path]:
             ) from error
         try:
             with zipfile.ZipFile(archive) as pack:
-                members = {model: _members(pack, model) for model in MEMBERS}
+                members = {model: _members(pack, model) for model in MEMBER_PATTERNS}
                 if members["embedding"]:
                     drafts["embedding"] = stack.enter_context(staged(fetched("embedding")))
                 for model, draft in drafts.items():
@@ -61,5 +62,6 @@ def _members(pack: zipfile.ZipFile, model: str) -> list[zipfile.ZipInfo]:
     return [
         entry
         for entry in pack.infolist()
-        if any(map(Path(entry.filename).match, MEMBERS[model])) and entry.file_size < LARGEST
+        if any(map(Path(entry.filename).match, MEMBER_PATTERNS[model]))
+        and entry.file_size < MAX_BYTES
     ]

@@ -1,4 +1,4 @@
-"""Ageing one piece of footage, or an archive."""
+"""`age`, the entry point: checks the request, then runs a photo, video or archive job."""
 
 import os
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import Paths, as_paths, targets_for
 from agetool.pipeline.pools import pool_for
-from agetool.pipeline.request import MOST_AGES, Request, Target
+from agetool.pipeline.request import MAX_AGES, Request, Target
 from agetool.pipeline.selection import Reference
 from agetool.pipeline.summary import FileSummary, Summary
 from agetool.progress import Progress, silent
@@ -74,7 +74,7 @@ def age(
         _path(work_dir),
         unchanged.lower(),
     )
-    sources, output, page = as_paths(source), Path(output), _path(report)
+    sources, output, report_path = as_paths(source), Path(output), _path(report)
     changes = _changes(change, request, bool(table))
     if not sources or not (jobs in (None, "auto") or (isinstance(jobs, int) and jobs > 0)):
         raise AgetoolError(
@@ -82,26 +82,26 @@ def age(
         )
     is_many = len(sources) > 1 or os.path.isdir(sources[0]) or is_pattern(sources[0])  # noqa: PTH112
     with explaining_limits(sources[0]), ExitStack() as stack:
-        if is_many or table or page:
-            _check_archive(request, page, overwrite)
-            ages = AgeTable(Path(table)) if table else None
-            archive = ArchiveRequest(sources, output, changes, ages, overwrite, dry_run, page)
+        if is_many or table or report_path:
+            _check_archive(request, report_path, overwrite)
+            age_table = AgeTable(Path(table)) if table else None
+            archive = ArchiveRequest(
+                sources, output, changes, age_table, overwrite, dry_run, report_path
+            )
             job_settings = _job_settings(request, models, stack)
             files, notes = age_archive(archive, job_settings, jobs, ray, progress)
         else:
             targets = targets_for(sources[0], output, changes, request, overwrite)
             job_settings = _job_settings(request, models, stack)
-            files, notes = (
-                _age_one(sources[0], targets, job_settings, jobs, ray, dry_run, progress),
-                [],
-            )
+            files = _age_one(sources[0], targets, job_settings, jobs, ray, dry_run, progress)
+            notes = []
     models = job_settings.models
-    if models.has_own_estimator and any(_met_floor(file) for file in files):
+    if models.has_own_estimator and any(_used_age_floor(file) for file in files):
         notes.append("The floor of 18 went by the built-in estimator, which is non-commercial.")
     return Summary(files, models.device, models.detector_name, [*notes, *models.notes])
 
 
-def _met_floor(file: FileSummary) -> bool:
+def _used_age_floor(file: FileSummary) -> bool:
     return any(face.floored or face.target_age < face.source_age for face in file.people)
 
 
@@ -112,6 +112,7 @@ def _path(given: str | Path | None) -> Path | None:
 def _changes(
     given: Change | Sequence[Change] | None, request: Request, has_table: bool
 ) -> list[Change]:
+    """Return the distinct changes. A sheet or a table alone gets one that does nothing."""
     changes = list(dict.fromkeys([given] if isinstance(given, Change) else given or ()))
     if request.cast and changes:
         raise AgetoolError(
@@ -119,10 +120,9 @@ def _changes(
         )
     if not (changes or request.cast or has_table):
         raise AgetoolError("Give one of --to AGE and --by YEARS, or a sheet with --cast.")
-    if len(changes) > MOST_AGES or len({(change.to, change.by) for change in changes}) < len(
-        changes
-    ):
-        raise AgetoolError(f"One run writes up to {MOST_AGES} ages, each once. Give fewer.")
+    distinct_ages = {(change.to, change.by) for change in changes}
+    if len(changes) > MAX_AGES or len(distinct_ages) < len(changes):
+        raise AgetoolError(f"One run writes up to {MAX_AGES} ages, each once. Give fewer.")
     if len(changes) > 1 and request.auxiliaries:
         raise AgetoolError("--matte and --compare are for one age. Give one.")
     return changes or [Change(by=0)]
@@ -145,18 +145,19 @@ def _job_settings(request: Request, models: Models | None, stack: ExitStack) -> 
         if not any(role.change for role in sheet.roles):
             raise AgetoolError(f"{sheet.path} gives nobody an age. Give someone `to = 70`, say.")
     models = models or Models()
-    wanted, unwanted = (
+    references, excluded = (
         [Reference.read(p, models) for p in ps] for ps in (request.match, request.exclude)
     )
-    return JobSettings(request, models, sheet, wanted, unwanted)
+    return JobSettings(request, models, sheet, references, excluded)
 
 
 def _asked(target: Target, job_settings: JobSettings) -> str:
+    """Describe the ages that a dry run would apply."""
     if not job_settings.sheet:
         return target.change.in_words
     return ", ".join(
-        f"{role.name} to {' to '.join(f'{age:g}' for _, age in role.ages)}"
-        if role.ages
+        f"{role.name} to {' to '.join(f'{age:g}' for _, age in role.age_table)}"
+        if role.age_table
         else f"{role.name} {role.change.in_words}"
         for role in job_settings.sheet.roles
         if role.change

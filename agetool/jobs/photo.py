@@ -13,12 +13,15 @@ from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.person_plan import PersonPlan
 from agetool.pipeline.request import Target
 from agetool.pipeline.summary import FileSummary
-from agetool.pipeline.unchanged import pass_on
+from agetool.pipeline.unchanged import copy_or_link
 from agetool.tracking.store import TrackStore
 
 
 class PhotoJob:
-    """A photo that has been analysed, and waits for its edits."""
+    """A photo that has been analysed and planned, and is rendered by `finish`.
+
+    The two steps are separate so that an archive can batch the edits of several photos.
+    """
 
     def __init__(self, photo: Photo, targets: Sequence[Target], job_settings: JobSettings) -> None:
         self._photo, self._request = photo, job_settings.request
@@ -34,37 +37,39 @@ class PhotoJob:
             if job_settings.sheet
             else analyse_photo(photo, job_settings.models)
         )
-        self._takes = [
+        self._file_jobs = [
             (target, FileJob(photo, analysis, job_settings, target.change, TrackStore()))
             for target in targets
         ]
 
     @property
     def person_plans(self) -> list[PersonPlan]:
-        return [person_plan for _, file_job in self._takes for person_plan in file_job.person_plans]
+        return [
+            person_plan for _, file_job in self._file_jobs for person_plan in file_job.person_plans
+        ]
 
     def finish(self, edit_cache: EditCache) -> list[FileSummary]:
-        """`edit_cache` holds these costumes, and may hold other photos' too."""
-        return [self._write(*take, edit_cache) for take in self._takes]
+        """Write each target. `edit_cache` must cover `person_plans`, and may cover other photos."""
+        return [self._write(target, file_job, edit_cache) for target, file_job in self._file_jobs]
 
     def _write(self, target: Target, file_job: FileJob, edit_cache: EditCache) -> FileSummary:
         photo, output, notes = self._photo.fresh(), target.output, list[str]()
         file_job.begin(edit_cache)
-        drawn, *_ = [file_job.render(*numbered) for numbered in enumerate(photo.pages)]
+        pictures, *_ = [file_job.render(*numbered) for numbered in enumerate(photo.pages)]
         is_copy = not file_job.frames_edited and photo.format_for(output) == photo.format
         is_skipped = not file_job.frames_edited and self._request.unchanged == "skip"
         with ExitStack() as stack:
             if is_copy and not is_skipped:
-                notes = pass_on(
+                notes = copy_or_link(
                     photo.path, stack.enter_context(staged(output)), self._request.unchanged
                 )
             elif not is_skipped:
                 notes = photo.save(stack.enter_context(staged(output)))
             for kind, path in self._request.auxiliaries.items():
                 draft = stack.enter_context(staged(path))
-                if kind == "matte":  # stored as the photo is, so that the two line up
-                    matte = (drawn[kind] >> 8).astype("u1")
+                if kind == "matte":  # given the photo's orientation tag, so that they line up
+                    matte = (pictures[kind] >> 8).astype("u1")
                     save_sheet(matte, draft, False, photo.pages[0].orientation)
                 else:
-                    save_sheet(drawn[kind], draft)
+                    save_sheet(pictures[kind], draft)
         return file_job.summary(None if is_skipped else output, notes)

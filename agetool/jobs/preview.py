@@ -1,4 +1,4 @@
-"""A ladder of ages for each person in a photo, or in a moment of a clip."""
+"""A grid of each person at several ages, from a photo or one frame of a clip."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,10 +17,10 @@ from agetool.networks.specs import AGE_GROUPS
 from agetool.pipeline.analyse import analyse_pictures, open_footage
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import check_input, check_suffix, inputs_of
-from agetool.pipeline.request import MOST_AGES
+from agetool.pipeline.request import MAX_AGES
 from agetool.tracking.track import views_of
 
-MOST_PEOPLE = 40
+MAX_PEOPLE = 40  # rows in the grid
 
 
 @with_limits_explained
@@ -40,10 +40,10 @@ def preview(
     `at` is in seconds from a clip's start. Of `change`, everything but the target age is used.
     """
     source, output = Path(source), Path(output)
-    rungs = AGE_GROUPS if ages is None else {f"{age:g}": age for age in ages}
-    if not 1 <= len(rungs) <= MOST_AGES:
-        raise AgetoolError(f"--ages takes from 1 to {MOST_AGES} ages, such as 10,30,50,70.")
-    changes = [replace(change or Change(by=0), to=age, by=None) for age in rungs.values()]
+    ages_by_label = AGE_GROUPS if ages is None else {f"{age:g}": age for age in ages}
+    if not 1 <= len(ages_by_label) <= MAX_AGES:
+        raise AgetoolError(f"--ages takes from 1 to {MAX_AGES} ages, such as 10,30,50,70.")
+    changes = [replace(change or Change(by=0), to=age, by=None) for age in ages_by_label.values()]
     check_input(source)
     check_free([output], inputs_of(source), overwrite)
     check_suffix(output, as_photo=True)
@@ -54,13 +54,13 @@ def preview(
         raise AgetoolError(
             f"No face was found in {source}. Choose another picture, or another --at."
         )
-    if len(tracks) > MOST_PEOPLE:
-        raise AgetoolError(f"{source} has {len(tracks)} faces. Crop it to {MOST_PEOPLE} or fewer.")
+    if len(tracks) > MAX_PEOPLE:
+        raise AgetoolError(f"{source} has {len(tracks)} faces. Crop it to {MAX_PEOPLE} or fewer.")
     rows = []
     for number, track in enumerate(tracks, 1):
         attributes = estimate_person(models.estimator, views_of([track]))
         plans = [plan_without_floor(change, attributes) for change in changes]
-        labels = [f"Person {number}, about {plans[0].source_age:.0f}", *rungs]
+        labels = [f"Person {number}, about {plans[0].source_age:.0f}", *ages_by_label]
         tiles = models.ageing_model.age_series(picture, next(track.observations()).mesh, plans)
         rows.append(np.hstack([labelled(*pair) for pair in zip(tiles, labels, strict=True)]))
     with staged(output) as draft:

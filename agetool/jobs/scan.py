@@ -1,4 +1,4 @@
-"""Finding the people in footage, for a cast sheet; and saving one of them from it."""
+"""`scan`, which writes a cast sheet of the people in footage, and `save_person`."""
 
 import os
 import shutil
@@ -10,17 +10,17 @@ from pathlib import Path
 
 from agetool.cast import contact_sheet, sheet_writer
 from agetool.cast.role import Role
-from agetool.cast.saved_person import LOOK, SUFFIX, SavedPerson
+from agetool.cast.saved_person import LOOK_SETTINGS, SUFFIX, SavedPerson
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError, with_limits_explained
 from agetool.files import check_free
 from agetool.media.photos.photo import save_sheet
-from agetool.pipeline.analyse import analysed, open_footage
+from agetool.pipeline.analyse import cached_analysis, open_footage
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import Paths, as_paths, check_input, inputs_of
-from agetool.pipeline.selection import Reference, age_of, everyone, with_match
-from agetool.pipeline.summary import Member, Scan
-from agetool.pipeline.work_folder import delivered, working
+from agetool.pipeline.selection import Reference, age_of, roles_for_groups, split_off_match
+from agetool.pipeline.summary import Scan, ScannedPerson
+from agetool.pipeline.work_folder import delivered_outputs, open_work_folder
 from agetool.progress import Progress, silent
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.grouping import grouped
@@ -47,14 +47,14 @@ def scan(
     check_input(source)
     if sheet.suffix.lower() != ".toml":
         raise AgetoolError(f"Cannot write a cast sheet as {sheet}. End it in .toml.")
-    stored, first_page = sheet.with_suffix(".analysis"), sheet.with_suffix(".contacts.png")
-    guard = [*inputs_of(source), *as_paths(match)], overwrite, delivered(sheet, work_folder)
-    check_free([sheet, stored, first_page], *guard)
+    analysis_path, first_page = sheet.with_suffix(".analysis"), sheet.with_suffix(".contacts.png")
+    inputs, ours = [*inputs_of(source), *as_paths(match)], delivered_outputs(sheet, work_folder)
+    check_free([sheet, analysis_path, first_page], inputs, overwrite, ours)
     footage, models = open_footage(source, colorspace), models or Models()
     references = [Reference.read(path, models) for path in as_paths(match)]
-    with working(sheet, work_folder) as work:
-        with analysed(footage, work, models, progress) as (analysis, file):
-            roles, looks = _named(analysis, references, sheet, models)
+    with open_work_folder(sheet, work_folder) as work:
+        with cached_analysis(footage, work, models, progress) as (analysis, file):
+            roles, looks = _named_roles(analysis, references, sheet, models)
             ages = [age_of(role.tracks, models) for role in roles]
             folder, drafts = work.drafts(sheet), {}
             pages = contact_sheet.contact_pages(list(zip(roles, ages, strict=True)), analysis)
@@ -62,44 +62,61 @@ def scan(
                 path = sheet.with_suffix(f".contacts-{number}.png") if number > 1 else first_page
                 drafts[path] = folder / f"{number}.png"
                 save_sheet(page, drafts[path], altered=False)
-            check_free(list(drafts), *guard)
-            facts = {"source": source.name, "analysis": stored.name, "colorspace": colorspace}
+            check_free(list(drafts), inputs, overwrite, ours)
+            header = {
+                "source": source.name,
+                "analysis": analysis_path.name,
+                "colorspace": colorspace,
+            }
             people = [
                 (role, age, looks.get(role.name)) for role, age in zip(roles, ages, strict=True)
             ]
             text = sheet_writer.sheet_text(
-                facts | {"fingerprint": analysis.fingerprint}, people, analysis
+                header | {"fingerprint": analysis.fingerprint}, people, analysis
             )
-            members = [_member(role, age, analysis) for role, age, _ in people]
-            result = Scan(sheet, list(drafts), stored, len(analysis.cuts), members, footage.notes)
-        work.check_space(0, [(stored, file.stat().st_size)])
-        drafts[stored], drafts[sheet] = shutil.copyfile(file, folder / "analysis"), folder / "sheet"
+            scanned_people = [_scanned_person(role, age, analysis) for role, age, _ in people]
+            result = Scan(
+                sheet,
+                list(drafts),
+                analysis_path,
+                len(analysis.cuts),
+                scanned_people,
+                footage.notes,
+            )
+        work.check_space(0, [(analysis_path, file.stat().st_size)])
+        drafts[analysis_path], drafts[sheet] = (
+            shutil.copyfile(file, folder / "analysis"),
+            folder / "sheet",
+        )
         drafts[sheet].write_text(text, "utf-8")
         work.deliver(drafts)
     return result
 
 
-def _named(
+def _named_roles(
     analysis: Analysis, references: Sequence[Reference], sheet: Path, models: Models
 ) -> tuple[list[Role], dict[str, str]]:
-    """Return the roles, and the path from the sheet to each one's saved look."""
+    """Return the roles, matches named after their references, and `.person` paths by name.
+
+    The paths are relative to the sheet.
+    """
     groups = grouped(analysis.tracks, models.face_models.recognise.thresholds)
-    roles, named, looks = everyone(groups, models), list[Role](), {}
+    roles, named, looks = roles_for_groups(groups, models), list[Role](), {}
     for reference in references:
-        lead, roles = with_match(roles, groups, [reference], models)
-        if lead:
+        matched, roles = split_off_match(roles, groups, [reference], models)
+        if matched:
             taken = {role.name for role in (*named, *roles)}
-            names = (f"{lead.name}-{n}" if n > 1 else lead.name for n in count(1))
-            named.append(replace(lead, name=next(name for name in names if name not in taken)))
-            if lead.saved:
+            names = (f"{matched.name}-{n}" if n > 1 else matched.name for n in count(1))
+            named.append(replace(matched, name=next(name for name in names if name not in taken)))
+            if matched.saved:
                 looks[named[-1].name] = Path(
                     os.path.relpath(reference.path, sheet.parent)
                 ).as_posix()
     return [*named, *roles], looks
 
 
-def _member(role: Role, age: float, analysis: Analysis) -> Member:
-    return Member(
+def _scanned_person(role: Role, age: float, analysis: Analysis) -> ScannedPerson:
+    return ScannedPerson(
         role.name,
         round(age, 1),
         sheet_writer.screen_time(role, analysis),
@@ -112,7 +129,7 @@ def _member(role: Role, age: float, analysis: Analysis) -> Member:
 def save_person(
     sheet: str | Path, name: str, output: str | Path, *, overwrite: bool = False
 ) -> None:
-    """Save a person's references and look, for `match` and for the `look` of other sheets."""
+    """Save a person's face crops and look, for `match` and for the `look` of other sheets."""
     sheet, output = Path(sheet), Path(output)
     if output.suffix.lower() != SUFFIX:
         raise AgetoolError(f"Cannot save a person as {output}. End it in {SUFFIX}.")
@@ -122,6 +139,6 @@ def save_person(
         role = cast.role_of(name)
         if not role.tracks and not role.saved:
             raise AgetoolError(f"{role.name} has no tracks in {sheet}. Choose someone who has.")
-        change = role.saved.applied(cast.look_of(role)) if role.saved else cast.look_of(role)
+        change = role.saved.fill_defaults(cast.look_of(role)) if role.saved else cast.look_of(role)
         views = role.saved.views if role.saved else views_of(role.tracks)
-    SavedPerson(views, {key: getattr(change, key) for key in LOOK}).write(output)
+    SavedPerson(views, {key: getattr(change, key) for key in LOOK_SETTINGS}).write(output)

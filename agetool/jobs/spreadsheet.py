@@ -1,4 +1,4 @@
-"""Spreadsheets with a row for each file, as people save them."""
+"""Reading a CSV with a row for each file, in any common separator, encoding and spelling."""
 
 import csv
 import io
@@ -14,11 +14,13 @@ from charset_normalizer import from_bytes
 
 from agetool.errors import AgetoolError
 
-LARGEST = 2**26  # bytes; about a million rows
+MAX_BYTES = 2**26  # bytes; about a million rows
 FILE_HEADINGS = ("file", "filename", "path", "filepath", "photo", "image", "input")
 BLANKS = ("", "-", "?", "n/a", "na", "nan", "#n/a", "none", "null", "unknown", "auto")
-NAMED = 8  # mistakes
-WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how .xlsx and .ods start, and .xls
+MAX_LISTED = 8  # mistakes or unread columns that one message lists
+TYPO_SIMILARITY = 0.8  # difflib's ratio, 0 to 1, over which a heading counts as misspelt
+LONG_WORD = 6  # letters from which that ratio is used
+WORKBOOK_SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how .xlsx and .ods start, and .xls
 
 
 class NoHeadingsError(AgetoolError):
@@ -27,33 +29,41 @@ class NoHeadingsError(AgetoolError):
 
 @dataclass(frozen=True)
 class TableRow[Value]:
+    """A row's line number, from 1, the file name in it, and its other cells as parsed."""
+
     line: int
     name: str
     value: Value
 
 
 def _key(name: str) -> tuple[str, ...]:
-    """Windows and macOS ignore case, macOS takes accents apart, and not every space is plain."""
+    """Split a path for comparison, ignoring case, Unicode normal form and the kind of slash."""
     return PurePosixPath(unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")).parts
 
 
 def plain(cell: str) -> str:
+    """Normalise a cell: lower case, ASCII hyphens, and no leading apostrophe."""
     text = unicodedata.normalize("NFKC", cell).lower().strip().lstrip("'")
     return re.sub("[\N{MINUS SIGN}\N{HYPHEN}-\N{EM DASH}]", "-", text)
 
 
-def _word(heading: str) -> str:
+def _heading_word(heading: str) -> str:
     return re.sub(r"\(.*\)|[^a-z]", "", heading.lower())
 
 
-def _is_slip(typed: str, word: str) -> bool:
-    """Short words are near too many others, so only their letters out of order count."""
-    if len(word) < 6:
+def _is_typo(typed: str, word: str) -> bool:
+    """Say whether `typed` misspells `word`. A short word counts only with its letters reordered."""
+    if len(word) < LONG_WORD:
         return len(word) > 2 and sorted(typed) == sorted(word)
-    return abs(len(typed) - len(word)) < 2 and SequenceMatcher(None, typed, word).ratio() > 0.8
+    return (
+        abs(len(typed) - len(word)) < 2
+        and SequenceMatcher(None, typed, word).ratio() > TYPO_SIMILARITY
+    )
 
 
 class FileTable[Value]:
+    """A CSV whose rows are looked up by file. Loading it raises `AgetoolError` for any bad row."""
+
     def __init__(
         self,
         path: Path,
@@ -61,14 +71,14 @@ class FileTable[Value]:
         parse: Callable[[dict[str, str]], Value],
         what: str,
     ) -> None:
-        """`headings` gives the column that each word means, and `what` names their contents.
+        """`headings` maps each accepted heading to its column. `what` names the values in errors.
 
-        `parse` takes a row's cells that are not blank, and raises ValueError to refuse them.
+        `parse` takes a row's non-blank cells by column, and raises ValueError to refuse them.
         """
         self.path, self._parse, self._what = path, parse, what
         self._headings = dict.fromkeys(FILE_HEADINGS, "file") | dict(headings)
         self.rows: dict[tuple[str, ...], TableRow[Value]] = {}
-        self._users: dict[int, Path] = {}
+        self._matched: dict[int, Path] = {}  # the file that each line has matched
         self._mistakes: list[str] = []
         self.notes: list[str] = []
         for row in self._read():
@@ -78,18 +88,20 @@ class FileTable[Value]:
                     "Keep one."
                 )
         if self._mistakes:
-            more = f" And {len(self._mistakes) - NAMED} more." * (len(self._mistakes) > NAMED)
-            raise AgetoolError(f"{path}, {' Also '.join(self._mistakes[:NAMED])}{more}")
+            more = f" And {len(self._mistakes) - MAX_LISTED} more." * (
+                len(self._mistakes) > MAX_LISTED
+            )
+            raise AgetoolError(f"{path}, {' Also '.join(self._mistakes[:MAX_LISTED])}{more}")
         if not self.rows:
             raise AgetoolError(f"{path} lists no files under its headings. Add a row for each.")
 
     def row_for(self, source: Path) -> TableRow[Value] | None:
-        """A row names a file by the end of its path, and the longest that fits wins."""
+        """Return the row that matches the longest tail of the path, with or without its suffix."""
         parts = _key(source.absolute().as_posix())
         names = [parts[n:] for n in range(len(parts))]
         names += [(*name[:-1], PurePosixPath(name[-1]).stem) for name in names]
         row = next(filter(None, map(self.rows.get, names)), None)
-        if row and (other := self._users.setdefault(row.line, source)) != source:
+        if row and (other := self._matched.setdefault(row.line, source)) != source:
             raise AgetoolError(
                 f"{self.path}: {row.name}, on line {row.line}, could be {other} or {source}. "
                 "Give its folder too."
@@ -97,18 +109,19 @@ class FileTable[Value]:
         return row
 
     def unused(self) -> list[TableRow[Value]]:
-        return [row for row in self.rows.values() if row.line not in self._users]
+        """Return the rows that `row_for` has never returned."""
+        return [row for row in self.rows.values() if row.line not in self._matched]
 
     def _text(self) -> str:
         try:
-            if self.path.stat().st_size > LARGEST:
+            if self.path.stat().st_size > MAX_BYTES:
                 raise AgetoolError(f"{self.path} is over 64 MB. Split it, and the run.")
             data = self.path.read_bytes()
         except OSError as error:
             raise AgetoolError(
                 f"Cannot read {self.path}: {error.strerror}. Check the path."
             ) from error
-        if data.startswith(WORKBOOKS):
+        if data.startswith(WORKBOOK_SIGNATURES):
             raise AgetoolError(f"{self.path} is a workbook. Save it as CSV.")
         return str(
             from_bytes(data, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or ""
@@ -141,7 +154,7 @@ class FileTable[Value]:
 
     def _columns(self, cells: list[str]) -> list[str | None]:
         """Return each column's meaning, if these are the headings."""
-        columns = [self._headings.get(_word(cell)) for cell in cells]
+        columns = [self._headings.get(_heading_word(cell)) for cell in cells]
         known = [column for column in columns if column]
         if "file" not in known or len(set(known)) < 2:
             return []
@@ -163,13 +176,15 @@ class FileTable[Value]:
         ]
         missing = [word for word, column in self._headings.items() if column not in columns]
         for cell, word in product(unread, missing):
-            if _is_slip(_word(cell), word):
+            if _is_typo(_heading_word(cell), word):
                 raise AgetoolError(
                     f"{self.path} has a column {cell!r}, which is not understood. Call it {word} "
                     "if that was meant. If not, give it another name."
                 )
         if unread:
-            names = ", ".join(map(repr, unread[:NAMED])) + " and more" * (len(unread) > NAMED)
+            names = ", ".join(map(repr, unread[:MAX_LISTED])) + " and more" * (
+                len(unread) > MAX_LISTED
+            )
             self.notes.append(f"These columns of {self.path} were not read: {names}.")
 
     def _row(

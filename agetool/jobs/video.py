@@ -1,4 +1,4 @@
-"""Ageing a clip or a sequence: a pass to follow the faces, and one to render for each age."""
+"""Ageing a clip or a sequence: one pass to track the faces, and one to render each age."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -11,7 +11,12 @@ from agetool.media.footage import Footage
 from agetool.media.outputs import ClipOutput
 from agetool.media.video.clip import Clip
 from agetool.media.video.codecs import Encoding
-from agetool.pipeline.analyse import BYTES_A_FRAME, analysed, conditions_of, shows_face
+from agetool.pipeline.analyse import (
+    ANALYSIS_BYTES_PER_FRAME,
+    cached_analysis,
+    footage_key,
+    shows_face,
+)
 from agetool.pipeline.file_job import FileJob
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.pools import WorkerPool, cores, pool_for
@@ -19,14 +24,14 @@ from agetool.pipeline.request import Target
 from agetool.pipeline.segments import (
     Outputs,
     RenderTask,
-    folder_of,
     prepared_outputs,
     render_here,
     render_on,
+    segment_folder,
 )
 from agetool.pipeline.summary import FileSummary
-from agetool.pipeline.unchanged import pass_on
-from agetool.pipeline.work_folder import WorkFolder, working
+from agetool.pipeline.unchanged import copy_or_link
+from agetool.pipeline.work_folder import WorkFolder, open_work_folder
 from agetool.progress import Progress
 from agetool.tracking.store import TrackStore
 
@@ -40,40 +45,42 @@ def age_video(
     keeps_date: bool = False,
     jobs: int | str | None = None,
 ) -> list[FileSummary]:
-    """The acts are shared out over `pool`, or else over `jobs` processes if that would pay."""
-    request, conditions, summaries = job_settings.request, conditions_of(footage), []
-    with working(targets[0].output, request.work_dir) as work, ExitStack() as stack:
-        has_gpu = (
-            bool(job_settings.models.gpu) and not pool
-        )  # not every node of a cluster may encode
-        every = [
+    """Write each target, resuming any stopped run.
+
+    Segments are rendered on `pool` if it is given, or else on `jobs` processes if that would be
+    faster than this one. `keeps_date` gives an edited output its source's modification time.
+    """
+    request, source_key, summaries = job_settings.request, footage_key(footage), []
+    with open_work_folder(targets[0].output, request.work_dir) as work, ExitStack() as stack:
+        # A cluster encodes on CPUs, since not every node may have a GPU encoder.
+        has_gpu = bool(job_settings.models.gpu) and not pool
+        all_outputs = [
             prepared_outputs(footage, t.output, job_settings, work.scratch / str(n), has_gpu)
             for n, t in enumerate(targets)
         ]
         if job_settings.sheet:
-            analysis, file = job_settings.sheet.analysis, Path()
+            analysis, analysis_path = job_settings.sheet.analysis, Path()
         else:
             if work.is_new and not (request.start or request.end):
                 frames = footage.expected_frames
-                _check_space(work, every, frames, frames, BYTES_A_FRAME)
-            analysis, file = stack.enter_context(
-                analysed(footage, work, job_settings.models, progress)
+                _check_space(work, all_outputs, frames, frames, ANALYSIS_BYTES_PER_FRAME)
+            analysis, analysis_path = stack.enter_context(
+                cached_analysis(footage, work, job_settings.models, progress)
             )
-        finisher = _Finisher(
-            work, job_settings, file, pool, jobs, progress, drafts := dict[Path, Path]()
-        )
-        for number, (target, outputs) in enumerate(zip(targets, every, strict=True)):
+        drafts: dict[Path, Path] = {}
+        writer = _TargetWriter(work, job_settings, analysis_path, pool, jobs, progress, drafts)
+        for number, (target, outputs) in enumerate(zip(targets, all_outputs, strict=True)):
             placed = stack.enter_context(closing(TrackStore(work.scratch / f"placed-{number}.db")))
             file_job = FileJob(footage, analysis, job_settings, target.change, placed)
-            kept = work.kept(
+            segment_cache = work.cache_folder(
                 f"render{number}",
-                conditions,
+                source_key,
                 target.output.suffix,
                 target.change,
-                job_settings.conditions,
+                job_settings.cache_key,
                 [o.way for o in outputs.values()],
             )
-            summaries.append(finisher.finish(file_job, target, outputs, kept))
+            summaries.append(writer.write(file_job, target, outputs, segment_cache))
             if keeps_date and file_job.frames_edited:
                 copy_date(footage.path, drafts[target.output])
         stack.close()
@@ -82,76 +89,85 @@ def age_video(
 
 
 @dataclass(frozen=True)
-class _Finisher:
+class _TargetWriter:
+    """Renders and joins the drafts of each target, or copies a source that needs no edit."""
+
     work: WorkFolder
     job_settings: JobSettings
     analysis: Path
     pool: WorkerPool | None
     jobs: int | str | None
     progress: Progress
-    drafts: dict[Path, Path]  # by the name that each is to have
+    drafts: dict[Path, Path]  # by final path
 
-    def finish(
-        self, file_job: FileJob, target: Target, outputs: Outputs, kept: Path
+    def write(
+        self, file_job: FileJob, target: Target, outputs: Outputs, segment_cache: Path
     ) -> FileSummary:
-        way, notes = self.job_settings.request.unchanged, outputs["output"].notes
-        is_skipped = not file_job.frames_edited and way == "skip"
+        mode, notes = self.job_settings.request.unchanged, outputs["output"].notes
+        is_skipped = not file_job.frames_edited and mode == "skip"
         output = target.output
-        if is_skipped or self._could_copy(file_job, target.plain or output):
-            output = target.plain or output
+        if is_skipped or self._could_copy(file_job, target.unedited_output or output):
+            output = target.unedited_output or output
             outputs, notes = {kind: o for kind, o in outputs.items() if kind != "output"}, []
             if not is_skipped:
                 self.drafts[output] = draft = self.work.drafts(target.output) / "copy"
-                notes = pass_on(file_job.footage.path, draft, way)
+                notes = copy_or_link(file_job.footage.path, draft, mode)
         if outputs:
             file_job.begin()
             segments = file_job.compositor.segments(file_job.part)
-            if left := [segment for segment in segments if not folder_of(segment, kept).exists()]:
-                self._render(file_job, target, outputs, kept, left)
+            if remaining := [
+                segment
+                for segment in segments
+                if not segment_folder(segment, segment_cache).exists()
+            ]:
+                self._render(file_job, target, outputs, segment_cache, remaining)
             if file_job.frames_edited and isinstance(clip := outputs.get("output"), ClipOutput):
                 clip.leave_out_unedited_streams(
                     partial(shows_face, models=self.job_settings.models)
                 )
-            self._join(file_job, outputs, [folder_of(segment, kept) for segment in segments])
+            self._join(
+                file_job, outputs, [segment_folder(segment, segment_cache) for segment in segments]
+            )
         return file_job.summary(None if is_skipped else output, notes)
 
     def _could_copy(self, file_job: FileJob, output: Path) -> bool:
         footage, is_whole = file_job.footage, len(file_job.part) == len(file_job.timeline)
-        is_alike = (
+        is_same_container = (
             isinstance(footage, Clip) and footage.path.suffix.lower() == output.suffix.lower()
         )
-        is_usual = self.job_settings.request.encoding == Encoding()
-        return not file_job.frames_edited and is_whole and is_alike and is_usual
+        is_default_encoding = self.job_settings.request.encoding == Encoding()
+        return not file_job.frames_edited and is_whole and is_same_container and is_default_encoding
 
     def _render(
         self,
         file_job: FileJob,
         target: Target,
         outputs: Outputs,
-        kept: Path,
+        segment_cache: Path,
         segments: list[range],
     ) -> None:
         _check_space(self.work, [outputs], sum(map(len, segments)), len(file_job.part))
         scratch = new_folder(self.work.scratch)
-        ways, source = {kind: o.way for kind, o in outputs.items()}, file_job.footage.path
+        encodings = {kind: output.way for kind, output in outputs.items()}
+        source = file_job.footage.path
         render_task = RenderTask(
-            source, target, self.job_settings, self.analysis, kept, scratch, ways
+            source, target, self.job_settings, self.analysis, segment_cache, scratch, encodings
         )
-        may_share = (
+        may_use_workers = (
             self.jobs not in (None, 1) and not self.job_settings.models.gpu and len(segments) > 1
         )
         if self.pool:
             render_on(self.pool, render_task, segments, file_job.part, self.progress)
-        elif may_share and file_job.compositor.would_idle(segments, cores()):
+        elif may_use_workers and file_job.compositor.would_idle(segments, cores()):
             with pool_for(self.jobs, None) as pool:
                 render_on(pool, render_task, segments, file_job.part, self.progress)
         else:
-            render_here(file_job, segments, outputs, kept, scratch, self.progress)
+            render_here(file_job, segments, outputs, segment_cache, scratch, self.progress)
 
     def _join(self, file_job: FileJob, outputs: Outputs, folders: list[Path]) -> None:
         self.progress("Joining", 0, len(outputs))
         for done, (kind, output) in enumerate(outputs.items(), 1):
-            segments, folder = [own / kind for own in folders], self.work.drafts(output.path)
+            segments, folder = [each / kind for each in folders], self.work.drafts(output.path)
             altered = bool(file_job.frames_edited) and kind != "matte"
             self.drafts.update(
                 output.join(segments, file_job.timeline, file_job.part, folder, altered)
@@ -160,12 +176,19 @@ class _Finisher:
 
 
 def _check_space(
-    work: WorkFolder, every: Sequence[Outputs], left: int, frames: int, more: float = 0
+    work: WorkFolder,
+    all_outputs: Sequence[Outputs],
+    remaining: int,
+    frames: int,
+    extra_bytes: float = 0,
 ) -> None:
-    """A clip needs its video's room twice, as segments and joined."""
-    outputs = [output for outputs in every for output in outputs.values()]
+    """Check for room to render `remaining` of `frames` frames, with `extra_bytes` bytes for each.
+
+    A clip needs room for its video twice: as segments, and joined.
+    """
+    outputs = [output for outputs in all_outputs for output in outputs.values()]
     work.check_space(
-        left * (more + sum(output.bytes_a_frame for output in outputs)),
+        remaining * (extra_bytes + sum(output.bytes_a_frame for output in outputs)),
         [
             (output.path, frames * (output.bytes_a_frame + output.other_bytes))
             for output in outputs

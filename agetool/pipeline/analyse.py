@@ -1,4 +1,4 @@
-"""Following the faces through any footage, from where a stopped run left off."""
+"""The analysis pass: tracking every face through footage, resumably, into a `TrackStore`."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -24,10 +24,12 @@ from agetool.tracking.splitting import split_by_identity
 from agetool.tracking.store import TrackStore
 from agetool.tracking.tracker import DETECT_EVERY, Tracker
 
-LONGEST_GAP = 1.5  # seconds
-SAVE_EVERY = 10  # seconds of work
-BYTES_A_FRAME = 10_000  # with one face
-FILE = "analysis.db"
+LONGEST_GAP = 1.5  # seconds for which a face may be lost before its track ends
+SAVE_EVERY = 10  # seconds of work between checkpoints
+ANALYSIS_BYTES_PER_FRAME = (
+    10_000  # the store's growth with one face in view, for the disk space check
+)
+ANALYSIS_FILE = "analysis.db"
 
 
 def open_footage(path: Path, colorspace: str | None) -> Clip | ImageSequence | Photo:
@@ -44,18 +46,18 @@ def _holds_photo(path: Path) -> bool:
 
 
 def longest_gap(footage: Footage) -> int:
-    """Return the frames for which a face may be hidden or turned away."""
+    """Return `LONGEST_GAP` in frames."""
     return max(round(LONGEST_GAP * footage.clock.rate), 1)
 
 
-def conditions_of(footage: Footage) -> tuple:
-    """Return all of the footage that work on it depends on."""
+def footage_key(footage: Footage) -> tuple:
+    """Return the footage's part of a cache key: its content, timing and colour transform."""
     grade = footage.frame_at(0).grade
     return footage.digest, footage.clock, grade and grade.fingerprint
 
 
 def analyse_pictures(pictures: Iterable[Picture], models: Models) -> Analysis:
-    """A photo is a clip with a shot of one frame for each of its pages."""
+    """Analyse unrelated pictures in memory, each as a shot of one frame."""
     store = TrackStore()
     tracker = Tracker(models.face_models, IN_PHOTOS, store, 0)
     for number, picture in enumerate(pictures):
@@ -65,41 +67,45 @@ def analyse_pictures(pictures: Iterable[Picture], models: Models) -> Analysis:
 
 
 def shows_face(rgb: np.ndarray, models: Models) -> bool:
+    """Say whether (height, width, 3) uint8 RGB holds a face, even one too small to edit."""
     analysis = analyse_pictures([Picture.of_rgb(rgb)], models)
     return bool(analysis.tracks) or analysis.has_tiny_faces
 
 
 def analyse_photo(photo: Photo, models: Models) -> Analysis:
-    """The faces in an animation are followed as a clip's are."""
+    """Analyse a photo in memory. An animation's faces are tracked as a clip's are."""
     if photo.clock == STILL:
         return analyse_pictures((page.picture() for page in photo.pages), models)
-    _finish(photo, store := TrackStore(), models, silent)
+    _analyse_into(photo, store := TrackStore(), models, silent)
     return Analysis(store)
 
 
 @contextmanager
-def analysed(
+def cached_analysis(
     footage: Footage, work: WorkFolder, models: Models, progress: Progress
 ) -> Iterator[tuple[Analysis, Path]]:
-    """Yield the analysis, and the file that holds it."""
-    path = work.kept("analysis", conditions_of(footage), models.digest) / FILE
+    """Run, resume or reuse the analysis in the work folder. Yield it with its database's path."""
+    path = work.cache_folder("analysis", footage_key(footage), models.digest) / ANALYSIS_FILE
     with closing(TrackStore(path)) as store:
         if not Analysis.is_finished(store):
-            work.check_space(footage.expected_frames * BYTES_A_FRAME - path.stat().st_size)
-            _finish(footage, store, models, progress)
+            work.check_space(
+                footage.expected_frames * ANALYSIS_BYTES_PER_FRAME - path.stat().st_size
+            )
+            _analyse_into(footage, store, models, progress)
         yield Analysis(store), path
 
 
-def _finish(footage: Footage, store: TrackStore, models: Models, progress: Progress) -> None:
-    tracks, thresholds = (
-        _follow(footage, store, models, progress).finish(),
-        models.face_models.recognise.thresholds,
-    )
+def _analyse_into(footage: Footage, store: TrackStore, models: Models, progress: Progress) -> None:
+    tracks = _run_tracker(footage, store, models, progress).finish()
+    thresholds = models.face_models.recognise.thresholds
     pieces = [piece for track in tracks for piece in split_by_identity(track, thresholds)]
     Analysis.finish(store, pieces, footage.digest, footage.clock)
 
 
-def _follow(footage: Footage, store: TrackStore, models: Models, progress: Progress) -> Tracker:
+def _run_tracker(
+    footage: Footage, store: TrackStore, models: Models, progress: Progress
+) -> Tracker:
+    """Feed every frame to a tracker, starting from the store's checkpoint if it has one."""
     is_paged = isinstance(footage, Photo) and footage.clock == STILL
     search, gap = (IN_PHOTOS, 0) if is_paged else (IN_CLIPS, longest_gap(footage))
     tracker = Tracker(models.face_models, search, store, gap)
@@ -109,13 +115,13 @@ def _follow(footage: Footage, store: TrackStore, models: Models, progress: Progr
     if saved:
         recent = islice(frames, min(done, DETECT_EVERY))
         tracker.restore(saved, [frame.picture().fields()[0] for frame in recent])
-    last, saved_at = int(stamps[-2]) if saved else 0, time.monotonic()
+    last_stamp, saved_at = int(stamps[-2]) if saved else 0, time.monotonic()
     for frame in frames:
-        follows_gap = is_paged or (footage.clock.is_numbered and frame.stamp != last + 1)
-        # Both fields together are combed wherever anything moves.
+        follows_gap = is_paged or (footage.clock.is_numbered and frame.stamp != last_stamp + 1)
+        # Track on the first field only, since an interlaced frame is combed where things move.
         is_cut = tracker.update(frame.picture().fields()[0], follows_gap)
         store.add_frame(done, frame.stamp, frame.duration, is_cut, frame.is_damaged)
-        done, last = done + 1, frame.stamp
+        done, last_stamp = done + 1, frame.stamp
         if time.monotonic() - saved_at > SAVE_EVERY:
             store.set_fact("tracker", tracker.saved())
             store.commit()

@@ -1,4 +1,4 @@
-"""Loading either kind of CAAE from its file."""
+"""Loading the ageing network, a conditional adversarial autoencoder (CAAE), from its file."""
 
 import json
 from pathlib import Path
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 
 def load_editor(path: Path, device: str | None = None) -> tuple[Editor | PaperEditor, Facts]:
+    """Return the network and its file's metadata, which says if it has the paper's architecture."""
     arrays, facts = read_tensors(path)
     try:
         if "paper" not in facts:

@@ -1,7 +1,8 @@
-"""Laying each person's edit on their frames.
+"""Compositing each person's edit onto their frames.
 
-Frames fall into acts, on a fixed grid. An act depends only on its own frames and a few before it,
-so it comes out the same whether a run reaches it, resumes at it, or renders nothing else.
+Frames are divided into segments on a fixed grid. A segment depends only on its own frames and
+`LEAD_IN` frames before it, so it comes out the same whether a run reaches it, resumes at it, or
+renders nothing else.
 """
 
 from collections import deque
@@ -23,24 +24,28 @@ from agetool.tracking.analysis import Analysis
 from agetool.tracking.smoothing import FlowPatch, slip_between
 from agetool.tracking.track import Track
 
-LEAD_IN = 8  # frames for which the next act's watcher learns the head before it takes over
-SEGMENT_SECONDS = 20  # of processor time, at the costs below
-PIXEL_COST, FACE_COST, WORKER_START = 2e-8, 0.012, 3
-SHORTEST_SEGMENT, LONGEST_SEGMENT = 12, 240
+LEAD_IN = 8  # frames before a segment over which its `HeadState` is warmed up
+SEGMENT_SECONDS = 20  # the CPU time to aim for in one segment, at the costs below
+PIXEL_COST = 2e-8  # CPU seconds to decode and encode one pixel
+FACE_COST = 0.012  # CPU seconds to render one face in one frame
+WORKER_START = 3  # seconds to start worker processes
+SHORTEST_SEGMENT, LONGEST_SEGMENT = 12, 240  # frames
 
 
 @dataclass
 class _ActiveFace:
+    """A track that is being edited in the current frame."""
+
     track: Track
     person_plan: PersonPlan
     observations: Iterator[Observation]
     state: HeadState
-    next_state: HeadState
-    renderer: tuple[float, Renderer] | None = None
+    next_state: HeadState  # replaces `state` at the start of the next segment
+    renderer: tuple[float, Renderer] | None = None  # with the plan index that it was made for
 
 
 def edited_face_counts(person_plans: Sequence[PersonPlan], frames: int) -> np.ndarray:
-    """Count the faces that are edited in each frame."""
+    """Return the number of edited faces in each frame, as (frames,) int16."""
     faces = np.zeros(frames, np.int16)
     for track in (track for person_plan in person_plans for track in person_plan.tracks):
         faces[track.first : track.end] += 1
@@ -48,6 +53,8 @@ def edited_face_counts(person_plans: Sequence[PersonPlan], frames: int) -> np.nd
 
 
 class Compositor:
+    """Renders the edits onto frames, in order. `pixels` is the number in one frame."""
+
     def __init__(
         self,
         person_plans: Sequence[PersonPlan],
@@ -62,67 +69,88 @@ class Compositor:
             (track, person_plan) for person_plan in person_plans for track in person_plan.tracks
         ]
         self._waiting = deque(sorted(starts, key=lambda start: start[0].first))
-        self._stores = {analysis.store, *(t.store for c in person_plans for t in c.role.tracks)}
+        self._stores = {analysis.store, *(t.store for p in person_plans for t in p.role.tracks)}
         self._active: list[_ActiveFace] = []
-        self._faces, self._codec_cost = (
-            edited_face_counts(person_plans, len(analysis.timeline)),
-            pixels * PIXEL_COST,
+        self._face_counts = edited_face_counts(person_plans, len(analysis.timeline))
+        self._codec_cost = pixels * PIXEL_COST
+        cost = self._codec_cost + int(self._face_counts.max()) * FACE_COST
+        self._segment_length = int(
+            np.clip(SEGMENT_SECONDS / cost, SHORTEST_SEGMENT, LONGEST_SEGMENT)
         )
-        cost = self._codec_cost + int(self._faces.max()) * FACE_COST
-        self._segment = int(np.clip(SEGMENT_SECONDS / cost, SHORTEST_SEGMENT, LONGEST_SEGMENT))
 
     def would_idle(self, segments: Sequence[range], cores: int) -> bool:
-        """Say whether the codecs, which use every core, would wait on rendering, which uses one."""
+        """Say whether worker processes would be faster than this one.
+
+        The codecs use every core but rendering uses one, so with many faces the codecs wait.
+        """
         rendering = FACE_COST * sum(
-            int(self._faces[segment.start : segment.stop].sum()) for segment in segments
+            int(self._face_counts[segment.start : segment.stop].sum()) for segment in segments
         )
         shared = (rendering + self._codec_cost * sum(map(len, segments))) / cores
         return rendering > shared + WORKER_START
 
     def segments(self, part: range) -> list[range]:
-        starts = range(part.start - part.start % self._segment, part.stop, self._segment)
-        return [range(max(at, part.start), min(at + self._segment, part.stop)) for at in starts]
+        """Split a range of frames at the segment grid."""
+        starts = range(
+            part.start - part.start % self._segment_length, part.stop, self._segment_length
+        )
+        return [
+            range(max(at, part.start), min(at + self._segment_length, part.stop)) for at in starts
+        ]
 
     def first_frame_needed(self, frame: int) -> int:
-        """Return the frame from which to `update_heads`, so as to `render` from this one."""
-        return max(frame - frame % self._segment - LEAD_IN, 0)
+        """Return the frame from which to call `advance`, in order to `render` from `frame`."""
+        return max(frame - frame % self._segment_length - LEAD_IN, 0)
 
-    def watch(
+    def advance(
         self, number: int, frame: Frame
     ) -> list[tuple[_ActiveFace, int, Observation, HeadCrop]]:
-        """Call this or `render` for each frame in turn. Every head is seen before any is edited."""
-        self._enter(number)
+        """Update each face's state from a frame, without editing it.
+
+        Call this or `render` for each frame in turn. Returns (face, field index, observation, head
+        crop) for each face in each field. All are cropped before any is edited.
+        """
+        self._update_active(number)
         if not self._active:
             return []
-        fields, seen = frame.picture().fields(), []
-        everyone = [face for store in self._stores for face in store.everyone_in(number)]
+        fields, visible = frame.picture().fields(), []
+        all_faces = [face for store in self._stores for face in store.everyone_in(number)]
         observations = []
         for active in self._active:
-            if number % self._segment == 0:
+            if number % self._segment_length == 0:
                 active.state, active.next_state = active.next_state, HeadState()
-            others = [place for path, place in everyone if path != active.track.path]
+            others = [place for path, place in all_faces if path != active.track.path]
             observations.append(replace(next(active.observations), others=others))
-        for row, field in enumerate(fields):
-            observations = [_moved_on(s, *fields) for s in observations] if row else observations
+        for field_index, field in enumerate(fields):
+            observations = (
+                [_in_second_field(s, *fields) for s in observations]
+                if field_index
+                else observations
+            )
             pairs = list(zip(self._active, observations, strict=True))
             states = [(active.state, observation) for active, observation in pairs]
-            if -number % self._segment in range(1, LEAD_IN + 1):
+            if -number % self._segment_length in range(1, LEAD_IN + 1):
                 states += [(active.next_state, observation) for active, observation in pairs]
             heads = update_heads(self._models.parser, field, states)
-            seen += [(a, row, s, head) for (a, s), head in zip(pairs, heads, strict=False)]
-        return seen
+            visible += [
+                (a, field_index, s, head) for (a, s), head in zip(pairs, heads, strict=False)
+            ]
+        return visible
 
     def render(self, number: int, frame: Frame, matte: Picture | None = None) -> None:
-        seen = self.watch(number, frame)
-        fields = frame.editable().fields() if seen else []
-        for active, row, observation, head in seen:
-            place = active.person_plan.place_at(number, self._seconds)
-            if not active.renderer or active.renderer[0] != place:
-                edit = self._edit_cache.edit(active.person_plan, place)
-                active.renderer = place, self._models.ageing_model.renderer(edit)
-            active.renderer[1].render(fields[row], observation, head, matte and matte.fields()[row])
+        """Edit the frame in place, and draw the edit's mask on `matte` if that is given."""
+        visible = self.advance(number, frame)
+        fields = frame.editable().fields() if visible else []
+        for active, field_index, observation, head in visible:
+            index = active.person_plan.plan_index_at(number, self._seconds)
+            if not active.renderer or active.renderer[0] != index:
+                edit = self._edit_cache.edit(active.person_plan, index)
+                active.renderer = index, self._models.ageing_model.renderer(edit)
+            active.renderer[1].render(
+                fields[field_index], observation, head, matte and matte.fields()[field_index]
+            )
 
-    def _enter(self, number: int) -> None:
+    def _update_active(self, number: int) -> None:
         self._active = [active for active in self._active if active.track.end > number]
         while self._waiting and self._waiting[0][0].first <= number:
             track, person_plan = self._waiting.popleft()
@@ -133,9 +161,9 @@ class Compositor:
                 self._active.append(active)
 
 
-def _moved_on(observation: Observation, first: Picture, second: Picture) -> Observation:
-    """Carry a mesh to the second field. It is measured, since both may show the same instant."""
-    slip, _ = slip_between(
+def _in_second_field(observation: Observation, first: Picture, second: Picture) -> Observation:
+    """Move a mesh to the second field by optical flow, as the fields may show the same instant."""
+    motion, _ = slip_between(
         FlowPatch.of(first, observation.mesh), FlowPatch.of(second, observation.mesh)
     )
-    return replace(observation, mesh=observation.mesh + np.pad(slip, ((0, 0), (0, 1))))
+    return replace(observation, mesh=observation.mesh + np.pad(motion, ((0, 0), (0, 1))))

@@ -8,37 +8,43 @@ from agetool.ageing.plan import Plan
 from agetool.pipeline.models import Models
 from agetool.pipeline.person_plan import PersonPlan
 
-BATCHES_HELD = 6
+BATCHES_HELD = 6  # more uses more memory; fewer recomputes edits more often
 
 
-def _made(orders: Sequence[tuple[PersonPlan, Plan]], models: Models, batch: int) -> list[Edit]:
-    own = orders[batch * models.batch_size : (batch + 1) * models.batch_size]
-    return models.ageing_model.edits([(person_plan.views, plan) for person_plan, plan in own])
+def _compute_batch(
+    entries: Sequence[tuple[PersonPlan, Plan]], models: Models, batch: int
+) -> list[Edit]:
+    members = entries[batch * models.batch_size : (batch + 1) * models.batch_size]
+    return models.ageing_model.edits([(person_plan.views, plan) for person_plan, plan in members])
 
 
 class EditCache:
-    """Batches are fixed beforehand: another batch could round differently, and so resume so."""
+    """Computes each person's edits when first needed, and keeps the most recent batches.
+
+    The batches are fixed beforehand. An edit could round differently in another batch, and a
+    resumed run would then differ from an uninterrupted one.
+    """
 
     def __init__(self, person_plans: Sequence[PersonPlan], models: Models) -> None:
-        worn = sorted(
-            (c for c in person_plans if c.tracks),
+        edited = sorted(
+            (person_plan for person_plan in person_plans if person_plan.tracks),
             key=lambda person_plan: person_plan.tracks[0].first,
         )
-        self._orders: list[tuple[PersonPlan, Plan]] = []
+        self._entries: list[tuple[PersonPlan, Plan]] = []
         self._starts: dict[int, int] = {}
-        for person_plan in worn:
-            self._starts[id(person_plan)] = len(self._orders)
-            self._orders += [(person_plan, plan) for plan in person_plan.plans.values()]
+        for person_plan in edited:
+            self._starts[id(person_plan)] = len(self._entries)
+            self._entries += [(person_plan, plan) for plan in person_plan.plans.values()]
         self._models = models
         # Not a method, whose cycle with `self` would hold every edit until a full collection.
-        self._batch = lru_cache(BATCHES_HELD)(partial(_made, self._orders, models))
+        self._batch = lru_cache(BATCHES_HELD)(partial(_compute_batch, self._entries, models))
 
-    def edit(self, person_plan: PersonPlan, place: float) -> Edit:
-        """`place` is from `PersonPlan.place_at`."""
+    def edit(self, person_plan: PersonPlan, plan_index: float) -> Edit:
+        """Return the edit at an index from `plan_index_at`, blending two if it is fractional."""
 
-        def made(number: int) -> Edit:
+        def edit_at(number: int) -> Edit:
             batch, row = divmod(self._starts[id(person_plan)] + number, self._models.batch_size)
             return self._batch(batch)[row]
 
-        lower, share = int(place), place % 1
-        return made(lower).toward(made(lower + 1), share) if share else made(lower)
+        lower, share = int(plan_index), plan_index % 1
+        return edit_at(lower).toward(edit_at(lower + 1), share) if share else edit_at(lower)

@@ -1,4 +1,4 @@
-"""One file's way from its analysis to its summary, whatever kind of footage it is."""
+"""The steps from one file's analysis to its summary, shared by photos, clips and sequences."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from agetool.media.auxiliary import as_shown
 from agetool.media.footage import Footage, Frame
 from agetool.pipeline.compositor import Compositor, edited_face_counts
 from agetool.pipeline.edit_cache import EditCache
-from agetool.pipeline.findings import people_in, ranges_in
+from agetool.pipeline.findings import people_summaries, ranges_to_check
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.person_plan import PersonPlan
 from agetool.pipeline.selection import chosen_roles, sheet_roles
@@ -18,10 +18,12 @@ from agetool.pipeline.summary import FileSummary, Outcome
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.store import TrackStore
 
-RECOGNISABLE = 28  # pixels; a smaller face that does not match says little
+MIN_RECOGNISABLE_SIZE = 28  # face size in pixels under which "no match" is reported as "too small"
 
 
 class FileJob:
+    """One change to one analysed file: selects the people, plans their edits, renders frames."""
+
     compositor: Compositor
 
     def __init__(
@@ -30,27 +32,25 @@ class FileJob:
         analysis: Analysis,
         job_settings: JobSettings,
         change: Change,
-        placed: TrackStore,
+        manual_store: TrackStore,
     ) -> None:
-        """`placed` takes the faces that a sheet places by hand."""
+        """`manual_store` receives the tracks of any faces that a cast sheet places manually."""
         self.footage, self._analysis, self._job_settings = footage, analysis, job_settings
         request, self.timeline = job_settings.request, analysis.timeline
-        self._auxiliaries, self.part = (
-            request.auxiliaries,
-            self.timeline.span(request.start, request.end),
-        )
+        self._auxiliaries = request.auxiliaries
+        self.part = self.timeline.span(request.start, request.end)  # the frames to write
         if job_settings.sheet:
-            roles = sheet_roles(job_settings.sheet, footage, placed, job_settings.models)
+            roles = sheet_roles(job_settings.sheet, footage, manual_store, job_settings.models)
         else:
-            whom = job_settings.references, job_settings.excluded, request.only
-            roles = chosen_roles(analysis, change, *whom, job_settings.models)
+            selection = job_settings.references, job_settings.excluded, request.only
+            roles = chosen_roles(analysis, change, *selection, job_settings.models)
         self.person_plans = [PersonPlan.of(role, job_settings.models) for role in roles]
         self._edit_cache = EditCache(self.person_plans, job_settings.models)
         faces = edited_face_counts(self.person_plans, len(self.timeline))
         self.frames_edited = int(np.count_nonzero(faces[self.part.start : self.part.stop]))
 
     def begin(self, edit_cache: EditCache | None = None) -> None:
-        """Set the stage, to render forward from any frame."""
+        """Start a new compositor, which can render forward from any frame."""
         pixels = float(np.prod(next(self.footage.frames()).picture().size))
         edit_cache = edit_cache or self._edit_cache
         self.compositor = Compositor(
@@ -58,25 +58,29 @@ class FileJob:
         )
 
     def render(self, number: int, frame: Frame) -> dict[str, np.ndarray]:
-        """Edit the frame, and return the drawings that were asked for."""
+        """Edit the frame in place, and return the auxiliary pictures that were asked for.
+
+        "matte" is (height, width) uint16. "compare" is uint8 RGB, with before and after side by
+        side.
+        """
         before = as_shown(frame.picture()) if "compare" in self._auxiliaries else None
         matte = frame.picture().blank() if "matte" in self._auxiliaries else None
         self.compositor.render(number, frame, matte)
-        drawn = {"matte": matte.planes[0].samples} if matte else {}
+        pictures = {"matte": matte.planes[0].samples} if matte else {}
         if before is not None:
-            drawn["compare"] = np.hstack([before, as_shown(frame.picture())])
-        return drawn
+            pictures["compare"] = np.hstack([before, as_shown(frame.picture())])
+        return pictures
 
     def summary(self, output: Path | None, notes: Sequence[str] = ()) -> FileSummary:
-        facts = self.person_plans, self._analysis, self.part
+        arguments = self.person_plans, self._analysis, self.part
         return FileSummary(
             self.footage.path,
             output,
-            people_in(*facts),
+            people_summaries(*arguments),
             len(self.part),
             self.frames_edited,
             [*self.footage.notes, *notes],
-            ranges=ranges_in(*facts),
+            ranges=ranges_to_check(*arguments),
             outcome=self._outcome(),
         )
 
@@ -90,5 +94,5 @@ class FileJob:
             person_plan.role.change for person_plan in self.person_plans
         ):
             return "left alone"
-        is_small = all(track.place_at(track.first).size < RECOGNISABLE for track in tracks)
+        is_small = all(track.place_at(track.first).size < MIN_RECOGNISABLE_SIZE for track in tracks)
         return "too small" if is_small else "no match"

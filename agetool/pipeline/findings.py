@@ -1,4 +1,4 @@
-"""Saying who was edited, and where an editor should look."""
+"""The details of a file's summary: who was edited, and which frames an editor should check."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,10 +10,13 @@ from agetool.pipeline.summary import Person, Range
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.track import Track
 
-FADED = 0.5  # of the edit's strength
+FADED_CONFIDENCE = 0.5  # tracking confidence, 0 to 1, under which frames are reported as faded
 
 
-def people_in(person_plans: Sequence[PersonPlan], analysis: Analysis, part: range) -> list[Person]:
+def people_summaries(
+    person_plans: Sequence[PersonPlan], analysis: Analysis, part: range
+) -> list[Person]:
+    """Return an entry for each track within `part`, by first frame and then from the left."""
     people = []
     for person_plan in person_plans:
         for track in (
@@ -35,17 +38,21 @@ def people_in(person_plans: Sequence[PersonPlan], analysis: Analysis, part: rang
                 bool(held_back),
                 person_plan.role.name,
                 track.name,
-                held_back or (_unchanged(person_plan) and f"left alone: {_unchanged(person_plan)}"),
+                held_back
+                or (_why_unchanged(person_plan) and f"left alone: {_why_unchanged(person_plan)}"),
             )
             people.append((track.first, track.place_at(track.first).x, person))
     return [person for *_, person in sorted(people, key=lambda entry: entry[:2])]
 
 
-def ranges_in(person_plans: Sequence[PersonPlan], analysis: Analysis, part: range) -> list[Range]:
+def ranges_to_check(
+    person_plans: Sequence[PersonPlan], analysis: Analysis, part: range
+) -> list[Range]:
+    """Return the damaged, skipped, doubtful and faded frames within `part`, in order."""
     timeline, damaged = analysis.timeline, np.zeros(len(analysis.timeline), bool)
     damaged[analysis.store.damaged()] = True
     found = [("damaged", "", frames, "could not be decoded whole") for frames in _runs(damaged, 0)]
-    found += [entry for person_plan in person_plans for entry in _noteworthy(person_plan)]
+    found += [entry for person_plan in person_plans for entry in _ranges_of(person_plan)]
     within = [
         (max(frames.start, part.start), min(frames.stop, part.stop), kind, name, reason)
         for kind, name, frames, reason in found
@@ -57,7 +64,8 @@ def ranges_in(person_plans: Sequence[PersonPlan], analysis: Analysis, part: rang
     ]
 
 
-def _noteworthy(person_plan: PersonPlan) -> Iterator[tuple[str, str, range, str]]:
+def _ranges_of(person_plan: PersonPlan) -> Iterator[tuple[str, str, range, str]]:
+    """Yield the kind, person's name, frames and reason of each range to report."""
     role = person_plan.role
     for track in role.tracks:
         held_back = MAY_BE_MINOR if track in person_plan.minors else person_plan.held_back
@@ -66,14 +74,14 @@ def _noteworthy(person_plan: PersonPlan) -> Iterator[tuple[str, str, range, str]
         elif track in role.doubts:
             yield "doubtful", role.name, track.frames, f"left alone: {role.doubts[track]}"
         elif not person_plan.tracks:
-            yield "skipped", role.name, track.frames, _unchanged(person_plan) or "not chosen"
+            yield "skipped", role.name, track.frames, _why_unchanged(person_plan) or "not chosen"
     for track in person_plan.tracks:
         yield from (
-            ("faded", role.name, frames, "hidden or turned away") for frames in _faint(track)
+            ("faded", role.name, frames, "hidden or turned away") for frames in _faded_ranges(track)
         )
 
 
-def _unchanged(person_plan: PersonPlan) -> str:
+def _why_unchanged(person_plan: PersonPlan) -> str:
     """Say why someone who was chosen needs no edit, if that is so."""
     plans = person_plan.plans.values()
     if not plans or any(plan.changes_age or plan.changes_anything for plan in plans):
@@ -81,10 +89,11 @@ def _unchanged(person_plan: PersonPlan) -> str:
     return f"already about {person_plan.source_age:.0f}, and no other age was asked for"
 
 
-def _faint(track: Track) -> list[range]:
-    return _runs(track.strength(track.frames)[0] < FADED, track.first)
+def _faded_ranges(track: Track) -> list[range]:
+    return _runs(track.strength(track.frames)[0] < FADED_CONFIDENCE, track.first)
 
 
 def _runs(flags: np.ndarray, first: int) -> list[range]:
+    """Return the runs of True as ranges of frames, where `flags[0]` is frame `first`."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)) + first
     return [range(*pair) for pair in edges.reshape(-1, 2).tolist()]

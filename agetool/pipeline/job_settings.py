@@ -1,4 +1,4 @@
-"""All that decides a job's result, with the files that it names read."""
+"""Everything that decides a job's result, and the cache keys made from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,41 +6,41 @@ from dataclasses import dataclass, replace
 from agetool.cast.sheet import CastSheet
 from agetool.files import file_digest
 from agetool.pipeline.models import Models
-from agetool.pipeline.request import Request, beyond_defaults
+from agetool.pipeline.request import Request, non_default_fields
 from agetool.pipeline.selection import Reference
 
 
 @dataclass(frozen=True)
 class JobSettings:
-    """A request, with the files that it names read."""
+    """A `Request`, with the models, cast sheet and reference files that it names loaded."""
 
     request: Request
     models: Models
     sheet: CastSheet | None
-    references: Sequence[Reference]
-    excluded: Sequence[Reference]
+    references: Sequence[Reference]  # from --match
+    excluded: Sequence[Reference]  # from --except
 
     @property
     def colorspace(self) -> str | None:
         return self.request.colorspace or (self.sheet.colorspace if self.sheet else None)
 
     @property
-    def settings(self) -> dict[str, object]:
-        """All that the user has chosen of the result, other than the change.
+    def choices(self) -> dict[str, object]:
+        """The user's choices that affect the result, except the `Change`. Files count by digest.
 
-        Defaults are left out, so that a release with more options gives the same settings.
+        Defaults are left out, so that a release with more options gives the same value.
         """
         request = replace(self.request, work_dir=None)
         files = {"match": request.match, "exclude": request.exclude}
         files["cast"] = self.sheet.files if self.sheet else ()
         return {
-            **beyond_defaults(request),
-            "encoding": beyond_defaults(request.encoding),
+            **non_default_fields(request),
+            "encoding": non_default_fields(request.encoding),
             **{name: sorted(str(file_digest(p)) for p in paths) for name, paths in files.items()},
             "models": self.models.choices,
         }
 
     @property
-    def conditions(self) -> tuple:
-        """And all else that could change a rendered frame by a level."""
-        return self.settings, self.models.digest
+    def cache_key(self) -> tuple:
+        """The choices, with anything about the models that could change a pixel."""
+        return self.choices, self.models.digest

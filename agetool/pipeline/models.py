@@ -18,6 +18,12 @@ from agetool.tracking.tracker import FaceModels
 
 
 class Models:
+    """Every network that a job needs, loaded on its device. Make one and pass it to each job.
+
+    `gpu` is the torch device of the ageing network, or None on a CPU. `device` describes where the
+    networks run, and `notes` holds warnings about the weights; both are for the user.
+    """
+
     def __init__(
         self,
         weights: str | Path | None = None,
@@ -27,28 +33,31 @@ class Models:
         recogniser: str | Path | None = None,
         estimator: str | Path | None = None,
     ) -> None:
-        """`weights` is `open`, or a file or a folder of stand-ins for the built-in models."""
+        """`weights` is `open`, or a file or folder of replacements for the built-in models."""
         if batch_size < 1:
             raise AgetoolError(f"--batch-size cannot be {batch_size}. Choose 1 or more.")
-        self.gpu, small = (gpu := gpu_for(device)), onnx_device(device, gpu)
+        self.gpu, small_device = (gpu := gpu_for(device)), onnx_device(device, gpu)
         mixed = "cuda for the CAAE, cpu for the rest"
-        self.device = mixed if gpu and small != gpu else small
+        self.device = mixed if gpu and small_device != gpu else small_device
         self.batch_size = batch_size
         self._arguments = weights, detector, device, batch_size, recogniser, estimator
         self._weights = Weights.of(weights)
         self._files = files = chosen_files(self._weights, detector, recogniser, estimator)
         self.notes = self._weights.notes(files)
-        self._small_device = small
+        self._small_device = small_device
         self.detector_name = origin_of("detector", files["detector"]) or str(files["detector"])
         mesh, orientation, self.estimator, self.parser = (
-            Network(model, files[model], small)
+            Network(model, files[model], small_device)
             for model in ("mesh", "orientation", "estimator", "parser")
         )
         self.ageing_model = AgeingModel(
             load_editor(files["caae"], gpu)[0], self.parser, self.estimator, batch_size
         )
         self.face_models = FaceModels(
-            Detector(files["detector"], small), mesh, orientation, self._recogniser(small)
+            Detector(files["detector"], small_device),
+            mesh,
+            orientation,
+            self._recogniser(small_device),
         )
 
     def _recogniser(self, device: str) -> Recogniser:
@@ -56,9 +65,9 @@ class Models:
         if path != self._weights["embedding"]:
             return InsightFaceRecogniser(ArcFace(path, device))
         network = Network("matcher", matcher, device)
-        # A matcher knows only the embedding that it was trained on.
-        fits = network.facts.get("embedding") == file_digest(path)
-        return BuiltInRecogniser(Network("embedding", path, device), network if fits else None)
+        # A matcher is valid only for the embedding network that it was trained with.
+        is_paired = network.facts.get("embedding") == file_digest(path)
+        return BuiltInRecogniser(Network("embedding", path, device), network if is_paired else None)
 
     @property
     def has_own_estimator(self) -> bool:
@@ -66,16 +75,16 @@ class Models:
 
     @cached_property
     def floor_estimator(self) -> Network:
-        """The floor of 18 goes by the built-in estimator, or another could be used to lift it."""
+        """The built-in estimator. The age floor always uses it, so that no other can bypass it."""
         if not self.has_own_estimator:
             return self.estimator
         return Network("estimator", built_in("estimator"), self._small_device)
 
     @cached_property
     def choices(self) -> dict[str, str | None]:
-        """The user's own models by their digests, and any other that is not the default by name.
+        """The models that are not the defaults: a user's own by digest, and others by file name.
 
-        An upgrade changes none of these.
+        Upgrading agetool changes none of these values.
         """
         return {
             model: path.name if origin_of(model, path) else file_digest(path)
@@ -90,7 +99,7 @@ class Models:
 
     @cached_property
     def finders_digest(self) -> str:
-        """Changes with what decides where faces are."""
+        """A digest of the models that locate faces: detector, mesh and orientation."""
         return " ".join(
             file_digest(self._files[m]) or "" for m in ("detector", "mesh", "orientation")
         )
@@ -101,10 +110,11 @@ class Models:
         return f"{self.weights_digest} {self.device} {self.batch_size}"
 
     def __getstate__(self) -> dict:
-        """A worker is sent only the choice of models, and calls `load`."""
+        """Pickle only the choice of models. The worker that receives it calls `load`."""
         return {"_arguments": self._arguments, "weights_digest": self.weights_digest}
 
     def load(self) -> None:
+        """Load the networks after unpickling, once for each process. Otherwise do nothing."""
         if "ageing_model" not in vars(self):
             if (loaded := _loaded(*self._arguments)).weights_digest != self.weights_digest:
                 raise AgetoolError("A worker has other models. Install the same ones everywhere.")

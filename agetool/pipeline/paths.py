@@ -12,7 +12,7 @@ from agetool.media.sequences.sequence import SequencePattern
 from agetool.media.video import mux
 from agetool.media.video.codecs import Encoding
 from agetool.pipeline.request import Request, Target
-from agetool.pipeline.work_folder import delivered
+from agetool.pipeline.work_folder import delivered_outputs
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -26,7 +26,7 @@ def is_photo(path: Path) -> bool:
 
 
 def inputs_of(path: Path) -> list[Path]:
-    """Return the files that a name stands for."""
+    """Return a sequence's files, or else the path itself."""
     try:
         return list(pattern.files().values()) if (pattern := SequencePattern.of(path)) else [path]
     except OSError as error:
@@ -34,6 +34,7 @@ def inputs_of(path: Path) -> list[Path]:
 
 
 def check_input(path: Path) -> None:
+    """Raise if a file is unreadable or empty, or if its suffix is of an unsupported kind."""
     if SequencePattern.of(path):
         return
     try:
@@ -52,7 +53,7 @@ def check_input(path: Path) -> None:
         raise UnsupportedFileError(
             f"{path} is a kind of photo that agetool cannot read. Save it as PNG."
         )
-    if path.suffix.lower() in (".dpx", ".exr"):  # FFmpeg would take it for a clip, and clip it
+    if path.suffix.lower() in (".dpx", ".exr"):  # FFmpeg would read it as video, clipping levels
         raise AgetoolError(
             f"{path} is read only as part of a sequence. Put #### in place of its number."
         )
@@ -82,7 +83,9 @@ def _check_pair(
     inputs = [*inputs_of(source), *request.match, *request.exclude, *filter(None, [request.cast])]
     files = [file for path in outputs for file in ([path] if is_photo(source) else inputs_of(path))]
     check_free(files, inputs, overwrite, ours)
-    if is_sequence and not (SequencePattern.of(output) and _kind(output) == _kind(source)):
+    if is_sequence and not (
+        SequencePattern.of(output) and _normal_suffix(output) == _normal_suffix(source)
+    ):
         raise AgetoolError(
             f"A sequence keeps its format, so it cannot be written as {output}. "
             f"Give -o a folder, or a pattern such as aged.####{source.suffix}."
@@ -96,12 +99,15 @@ def _check_pair(
             check_suffix(path, is_photo(source))
 
 
-def _kind(path: Path) -> str:
+def _normal_suffix(path: Path) -> str:
     return path.suffix.lower().replace(".tiff", ".tif")
 
 
-def name_for(source: Path, lossless: bool) -> str:
-    """Keep the name, and add to it where it must change, so that two never become one."""
+def output_name_for(source: Path, lossless: bool) -> str:
+    """Return a source's name in an output folder.
+
+    Where the container must change, .mkv is appended, so that a.mpg and a.vob do not collide.
+    """
     suffix = source.suffix.lower()
     is_clip = suffix not in {*photo.FORMATS, *photo.UNSUPPORTED} and not SequencePattern.of(source)
     fits = suffix == ".mkv" if lossless else suffix in mux.FORMATS
@@ -109,7 +115,7 @@ def name_for(source: Path, lossless: bool) -> str:
 
 
 def label_of(change: Change) -> str:
-    """Tell one of several ages from the rest, in a name."""
+    """Return the label, such as "70" or "by+20", that sets one of several outputs apart."""
     return f"{change.to:g}" if change.to is not None else f"by{change.by:+g}"
 
 
@@ -119,13 +125,13 @@ def targets_for(
     """Name the outputs of one piece of footage. Each of several ages adds its own to the name."""
     check_input(source)
     if os.path.isdir(output) or (SequencePattern.of(source) and not output.suffix):  # noqa: PTH112 - Path's own raises where it may not look
-        output /= name_for(source, request.encoding.lossless)
+        output /= output_name_for(source, request.encoding.lossless)
     targets = [Target(output, change) for change in changes]
     if len(changes) > 1 and SequencePattern.of(source):  # the number has to stay last in a name
         targets = [Target(output.parent / label_of(c) / output.name, c) for c in changes]
     elif len(changes) > 1:
         targets = [Target(output.with_stem(f"{output.stem}-{label_of(c)}"), c) for c in changes]
-    ours = delivered(targets[0].output, request.work_dir)
+    ours = delivered_outputs(targets[0].output, request.work_dir)
     for target in targets:
         _check_pair(source, target.output, request, overwrite, ours)
     return targets

@@ -1,4 +1,4 @@
-"""Deciding each person's edit, and making it when it is first needed."""
+"""Resolving what was asked for a person into ages, edit plans and the tracks to edit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,41 +14,45 @@ from agetool.pipeline.models import Models
 from agetool.tracking.grouping import grouped
 from agetool.tracking.track import VIEWS, Track, joined_tracks, views_of
 
-KNOT = 10  # years between the edits that an ageing face is mixed from
-LIKELY_MINOR = 0.5  # one track is a noisier witness than a whole person
+KNOT_SPACING = 10  # most years between the edits that are blended when age changes during a shot
+# A single track is skipped at this probability of being under 18. It is laxer than the test of a
+# whole person, because an estimate from one track is noisier.
+TRACK_MINOR_PROBABILITY = 0.5
+VIEWS_PER_TRACK = 3  # for that estimate
 
 
 @dataclass(frozen=True)
 class PersonPlan:
-    """A role, with its ages settled."""
+    """A `Role` with its source age estimated and the age floor applied."""
 
     role: Role
     source_age: float
-    plans: dict[float, Plan]  # by the age asked for, rising; none for someone who is left alone
-    tracks: Sequence[Track] = ()  # what is edited
-    minors: Sequence[Track] = ()  # what is not, for the floor's sake
+    plans: dict[float, Plan]  # by target age, ascending; empty if no change was asked for
+    tracks: Sequence[Track] = ()  # the tracks to edit
+    minors: Sequence[Track] = ()  # the tracks skipped because they may show a minor
 
     @classmethod
     def of(cls, role: Role, models: Models) -> PersonPlan:
         attributes, change = estimate_person(models.estimator, views_of(role.tracks)), role.change
         if not change:
             return cls(role, attributes.age, {})
-        guard = _guard(role.tracks, models) if models.has_own_estimator else attributes
-        if role.saved:  # the floor still goes by the face in this footage
-            known, change = (
-                estimate_person(models.estimator, role.saved.views),
-                role.saved.applied(change),
-            )
-            attributes = Attributes(attributes.years, known.sex, known.race)
+        floor_estimate = (
+            _estimate_for_floor(role.tracks, models) if models.has_own_estimator else attributes
+        )
+        if role.saved:  # the floor still uses the estimate from this footage
+            saved_attributes = estimate_person(models.estimator, role.saved.views)
+            change = role.saved.fill_defaults(change)
+            attributes = Attributes(attributes.years, saved_attributes.sex, saved_attributes.race)
             if change.source_age is None:
-                change = replace(change, source_age=known.age)
-        plan = plan_for(change, attributes, guard)
+                change = replace(change, source_age=saved_attributes.age)
+        plan = plan_for(change, attributes, floor_estimate)
         plans = {plan.target_age: plan}
         if ages := [age for _, age in role.ages]:
-            knots = {*ages, plan.source_age, *range(0, round(max(ages)), KNOT)}
+            knots = {*ages, plan.source_age, *range(0, round(max(ages)), KNOT_SPACING)}
             knots = {age for age in knots if min(ages) <= age <= max(ages)}
             plans = {
-                age: plan_for(replace(change, to=age), attributes, guard) for age in sorted(knots)
+                age: plan_for(replace(change, to=age), attributes, floor_estimate)
+                for age in sorted(knots)
             }
         if not any(plan.changes_anything for plan in plans.values()):
             return cls(role, plan.source_age, plans)
@@ -62,15 +66,19 @@ class PersonPlan:
 
     @property
     def views(self) -> Sequence[View]:
+        """The face crops from which the edit is computed."""
         return self.role.saved.views if self.role.saved else views_of(self.role.tracks)
 
     @property
     def held_back(self) -> str:
-        """How the floor held back the youngest age that was asked for, if it did."""
+        """How the age floor limited the youngest target, in words; empty if it did not."""
         return next((plan.held_back for plan in self.plans.values() if plan.held_back), "")
 
-    def place_at(self, frame: int, seconds: np.ndarray) -> float:
-        """Return where this frame's age lies among the plans: 1.5 is halfway from the second on."""
+    def plan_index_at(self, frame: int, seconds: np.ndarray) -> float:
+        """Return a frame's fractional index in `plans`: 1.5 is midway from the second to the third.
+
+        `seconds` holds each frame's time.
+        """
         if not self.role.ages:
             return 0
         frames, ages = zip(*self.role.ages, strict=True)
@@ -78,18 +86,24 @@ class PersonPlan:
         return float(np.interp(age, list(self.plans), range(len(self.plans))))
 
     def age_at(self, frame: int, seconds: np.ndarray) -> float:
+        """Return the target age at a frame."""
         targets = [plan.target_age for plan in self.plans.values()] or [self.source_age]
-        return float(np.interp(self.place_at(frame, seconds), range(len(targets)), targets))
+        return float(np.interp(self.plan_index_at(frame, seconds), range(len(targets)), targets))
 
 
-def _guard(tracks: Sequence[Track], models: Models, views: int = VIEWS) -> Attributes:
+def _estimate_for_floor(tracks: Sequence[Track], models: Models, views: int = VIEWS) -> Attributes:
     return estimate_person(models.floor_estimator, views_of(tracks, views))
 
 
 def _minors_among(tracks: Sequence[Track], models: Models) -> list[Track]:
-    """A child whom recognition or a cast sheet joins to an adult must not share their edit."""
-    minors = {t for t in tracks if _guard([t], models, 3).chance_under(ADULT) >= LIKELY_MINOR}
+    """Return tracks that may show a child whom recognition or a cast sheet joined to an adult."""
+    minors = {
+        t
+        for t in tracks
+        if _estimate_for_floor([t], models, VIEWS_PER_TRACK).chance_under(ADULT)
+        >= TRACK_MINOR_PROBABILITY
+    }
     if len(people := grouped(tracks, models.face_models.recognise.thresholds)) > 1:
-        for person in (p for p in people if may_be_minor(_guard(p.tracks, models))):
+        for person in (p for p in people if may_be_minor(_estimate_for_floor(p.tracks, models))):
             minors.update(person.tracks)
     return [track for track in tracks if track in minors]

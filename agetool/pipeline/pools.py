@@ -1,4 +1,4 @@
-"""Running tasks in other processes, here or on a Ray cluster, and outliving their crashes."""
+"""Running tasks in worker processes or on a Ray cluster, with retries after crashes and hangs."""
 
 import faulthandler
 import logging
@@ -18,13 +18,15 @@ import psutil
 from agetool.errors import AgetoolError
 from agetool.pipeline import process
 
-WORKER_BYTES = 1.5e9  # the models, and a batch of ordinary photos
+WORKER_BYTES = 1.5e9  # memory for one worker: the models, and a batch of ordinary photos
 PATIENCE = 120.0  # seconds without progress, after which a worker is taken to hang
 
 
 class WorkerPool(Protocol):
-    slots: int
-    losses: tuple[type[Exception], ...]  # what a task raises when its worker has died
+    """Somewhere to run tasks. `results` is the usual way to use one."""
+
+    slots: int  # tasks that can run at once
+    crash_errors: tuple[type[Exception], ...]  # what a task raises when its worker has died
 
     def submit(self, function: Callable, *arguments: Any) -> Future: ...
 
@@ -36,6 +38,7 @@ def cores() -> int:
 
 
 def free_memory() -> float:
+    """Return the bytes of memory available."""
     limit = float("inf")
     with suppress(OSError, ValueError):  # a container's limit, which psutil does not see
         limit = int(Path("/sys/fs/cgroup/memory.max").read_text())
@@ -45,7 +48,7 @@ def free_memory() -> float:
 class InlinePool:
     """Runs each task at once, in this process."""
 
-    slots, losses = 1, tuple[type[Exception], ...]()
+    slots, crash_errors = 1, tuple[type[Exception], ...]()
 
     def submit(self, function: Callable, *arguments: Any) -> Future:
         future: Future = Future()
@@ -57,45 +60,53 @@ class InlinePool:
 
 
 class ProcessPool:
-    """Each slot has an executor of its own, since one crash ends all of an executor's tasks."""
+    """Runs tasks in local processes: `jobs` of them, or as many as cores and memory allow.
 
-    losses: tuple[type[Exception], ...] = (BrokenExecutor,)
+    Each has an executor of its own, since one crash fails all of an executor's tasks.
+    """
+
+    crash_errors: tuple[type[Exception], ...] = (BrokenExecutor,)
 
     def __init__(self, jobs: int | None) -> None:
         self.slots = jobs or max(min(cores(), int(free_memory() / WORKER_BYTES)), 1)
         self._context = multiprocessing.get_context("spawn")
-        self._lifeline = self._context.Pipe(duplex=False)
-        self._last: dict[ProcessPoolExecutor, Future] = {}
+        # Nothing is sent on this pipe. Workers exit when it closes, even if this process is killed.
+        self._parent_pipe = self._context.Pipe(duplex=False)
+        self._last_task: dict[ProcessPoolExecutor, Future] = {}
 
     def submit(self, function: Callable, *arguments: Any) -> Future:
-        for executor in [executor for executor, last in self._last.items() if last.done()]:
+        for executor in [executor for executor, last in self._last_task.items() if last.done()]:
             try:
-                self._last[executor] = executor.submit(_watched, function, *arguments)
-                return self._last[executor]
+                self._last_task[executor] = executor.submit(
+                    _run_with_watchdog, function, *arguments
+                )
+                return self._last_task[executor]
             except BrokenExecutor:
-                del self._last[executor]
-        executor = ProcessPoolExecutor(1, self._context, _start_worker, self._lifeline[:1])
-        self._last[executor] = executor.submit(_watched, function, *arguments)
-        return self._last[executor]
+                del self._last_task[executor]
+        executor = ProcessPoolExecutor(1, self._context, _start_worker, self._parent_pipe[:1])
+        self._last_task[executor] = executor.submit(_run_with_watchdog, function, *arguments)
+        return self._last_task[executor]
 
     def close(self) -> None:
-        self._lifeline[1].close()
-        for executor in self._last:
+        self._parent_pipe[1].close()
+        for executor in self._last_task:
             executor.shutdown()
 
 
 class RayPool:
+    """Runs tasks on a Ray cluster, with a slot for each CPU and the GPUs shared evenly."""
+
     def __init__(self, address: str | None) -> None:
-        """Without an address, this is a task's way to the cluster that it runs on."""
+        """With no address, a task that is already on a cluster submits to that cluster."""
         try:
             import ray
         except ImportError as error:
             raise AgetoolError(
                 '--ray needs Ray. Install agetool with its extra: ".[ray]".'
             ) from error
-        self._ray, self._is_own = ray, not ray.is_initialized()
+        self._ray, self._owns_connection = ray, not ray.is_initialized()
         try:
-            if self._is_own:
+            if self._owns_connection:
                 ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise AgetoolError(
@@ -103,13 +114,13 @@ class RayPool:
             ) from error
         resources = ray.cluster_resources()
         self.slots = max(int(resources.get("CPU", 1)), 1)
-        self.losses: tuple[type[Exception], ...] = (
+        self.crash_errors: tuple[type[Exception], ...] = (
             ray.exceptions.WorkerCrashedError,
             ray.exceptions.NodeDiedError,
             ray.exceptions.OutOfMemoryError,
         )
-        share = min(int(100 * resources.get("GPU", 0) / self.slots) / 100, 1)
-        self._task = ray.remote(max_retries=0, num_gpus=share)(_on_cluster)
+        gpu_share = min(int(100 * resources.get("GPU", 0) / self.slots) / 100, 1)
+        self._task = ray.remote(max_retries=0, num_gpus=gpu_share)(_on_cluster)
         self._running: dict[Future, Any] = {}
 
     def submit(self, function: Callable, *arguments: Any) -> Future:
@@ -123,19 +134,19 @@ class RayPool:
     def close(self) -> None:
         for task in (task for future, task in self._running.items() if not future.done()):
             self._ray.cancel(task, force=True)
-        if self._is_own:
+        if self._owns_connection:
             self._ray.shutdown()
 
 
-def _start_worker(lifeline: Any) -> None:
-    def follow_parent() -> None:
+def _start_worker(parent_pipe: Any) -> None:
+    def exit_with_parent() -> None:
         with suppress(EOFError, OSError):
-            lifeline.recv()
+            parent_pipe.recv()
         os._exit(0)
 
     process.tune(is_worker=True)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=follow_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 def _on_cluster(folder: Path, function: Callable, *arguments: Any) -> Any:
@@ -143,12 +154,13 @@ def _on_cluster(folder: Path, function: Callable, *arguments: Any) -> Any:
     with suppress(OSError):  # relative paths then mean what they meant to the user
         os.chdir(folder)
     try:
-        return _watched(function, *arguments)
+        return _run_with_watchdog(function, *arguments)
     except AgetoolError as error:  # Ray would wrap its message in a traceback
         return error
 
 
-def _watched(function: Callable, *arguments: Any) -> Any:
+def _run_with_watchdog(function: Callable, *arguments: Any) -> Any:
+    """Run a task, during which `heartbeat` arms the watchdog."""
     global _watchdog_log
     with Path(os.devnull).open("w") as _watchdog_log:
         try:
@@ -162,9 +174,10 @@ _watchdog_log: Any = None
 
 
 def heartbeat(more_seconds: float = 0) -> None:
-    """Say that a task is getting on. A worker that does not for too long is ended.
+    """Restart the watchdog, which ends a worker after `PATIENCE` plus `more_seconds` of silence.
 
-    faulthandler's timer fires even while a decoder holds the interpreter's lock.
+    It uses faulthandler's timer, which fires even while a decoder holds the interpreter's lock.
+    Outside a worker this does nothing.
     """
     if _watchdog_log:
         faulthandler.dump_traceback_later(PATIENCE + more_seconds, exit=True, file=_watchdog_log)
@@ -172,6 +185,7 @@ def heartbeat(more_seconds: float = 0) -> None:
 
 @contextmanager
 def pool_for(jobs: int | str | None, ray: str | None) -> Iterator[WorkerPool]:
+    """Yield a Ray pool if there is an address, else processes if `jobs` is set, else run inline."""
     pool: WorkerPool = InlinePool()
     if ray:
         pool = RayPool(ray)
@@ -190,30 +204,31 @@ def results[Item](
     *shared: Any,
     most: int | None = None,
 ) -> Iterator[tuple[Sequence[Item], Any]]:
-    """Yield each group with its result, or with None for an item that kills every worker it meets.
+    """Run `function(group, *shared)` on each group, and yield (group, result) as each finishes.
 
-    A group whose worker dies is tried again whole, and then an item at a time.
+    A group whose worker dies is retried whole, and then an item at a time. An item that still kills
+    its worker yields None. At most `most` tasks run at once.
     """
-    waiting, again = iter(groups), deque[tuple[Sequence[Item], int]]()
+    waiting, retries = iter(groups), deque[tuple[Sequence[Item], int]]()
     running: dict[Future, tuple[Sequence[Item], int]] = {}
     while True:
         while len(running) < min(pool.slots, most or pool.slots):
-            group, deaths = again.popleft() if again else (next(waiting, ()), 0)
+            group, crashes = retries.popleft() if retries else (next(waiting, ()), 0)
             if not group:
                 break
-            running[pool.submit(function, group, *shared)] = group, deaths
+            running[pool.submit(function, group, *shared)] = group, crashes
         if not running:
             return
         # On Windows, Ctrl-C cannot end a wait that has no limit.
         for future in wait(running, 0.5, FIRST_COMPLETED).done:
-            group, deaths = running.pop(future)
+            group, crashes = running.pop(future)
             try:
                 result = future.result()
-            except pool.losses:
-                if not deaths:
-                    again.append((group, 1))
+            except pool.crash_errors:
+                if not crashes:
+                    retries.append((group, 1))
                 elif len(group) > 1:
-                    again.extend(([item], 1) for item in group)
+                    retries.extend(([item], 1) for item in group)
                 else:
                     yield group, None
                 continue

@@ -1,4 +1,4 @@
-"""Settings of the whole process, which a library must leave alone but a command should tune."""
+"""Process-wide settings, which the command line and workers apply but the library never does."""
 
 import ctypes
 import os
@@ -10,13 +10,16 @@ TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # glibc's mallopt parameters
 
 
 def use_utf8_names() -> None:
-    """Under an ASCII locale no accented file name can be spelt, so start again in UTF-8 mode."""
+    """Restart in UTF-8 mode under an ASCII locale, which cannot encode accented file names."""
     if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
 
 
 def tune(is_worker: bool = False) -> None:
-    """A command calls this before NumPy and OpenCV are imported. A worker keeps to one core."""
+    """Set thread counts, signals and the allocator. A worker is limited to one thread.
+
+    The command line must call this before NumPy and OpenCV are imported.
+    """
     # Their idle threads spin, and take the cores that the codecs need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")

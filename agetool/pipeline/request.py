@@ -9,12 +9,12 @@ from agetool.cast.change import Change
 from agetool.errors import AgetoolError
 from agetool.media.timeline import Moment
 from agetool.media.video.codecs import Encoding
-from agetool.pipeline.unchanged import WAYS
+from agetool.pipeline.unchanged import UNCHANGED_MODES
 
-MOST_AGES = 30  # from one run
+MAX_AGES = 30  # target ages in one run
 
 
-def beyond_defaults(options: Any) -> dict[str, object]:
+def non_default_fields(options: Any) -> dict[str, object]:
     """Return the fields of a dataclass that are not at their defaults."""
     values = ((field, getattr(options, field.name)) for field in fields(options))
     return {field.name: value for field, value in values if value != field.default}
@@ -22,14 +22,17 @@ def beyond_defaults(options: Any) -> dict[str, object]:
 
 @dataclass(frozen=True)
 class Target:
+    """One output to write, and the change that it shows."""
+
     output: Path
     change: Change
-    plain: Path | None = None  # where a clip goes unedited, if editing would change its container
+    # Where to copy a clip that needs no edit, since `output` may name another container.
+    unedited_output: Path | None = None
 
 
 @dataclass(frozen=True)
 class Request:
-    """What holds for every file and every age."""
+    """The options of `age` that apply to every file and every target age."""
 
     encoding: Encoding
     cast: Path | None = None
@@ -49,12 +52,15 @@ class Request:
             raise AgetoolError("--cast, --match and --only each say whom to edit. Give one.")
         if self.cast and self.exclude:
             raise AgetoolError("A cast sheet says whom to leave alone. Leave out --except.")
-        if self.unchanged not in WAYS:
-            raise AgetoolError(f"--unchanged cannot be {self.unchanged}. Choose {', '.join(WAYS)}.")
+        if self.unchanged not in UNCHANGED_MODES:
+            raise AgetoolError(
+                f"--unchanged cannot be {self.unchanged}. Choose {', '.join(UNCHANGED_MODES)}."
+            )
         if self.only not in (None, "largest"):
             raise AgetoolError(f"--only cannot be {self.only}. Choose largest, or use --match.")
 
     @property
     def auxiliaries(self) -> dict[str, Path]:
+        """The paths of the extra outputs that were asked for, by kind: "matte" or "compare"."""
         named = {"matte": self.matte, "compare": self.compare}
         return {kind: path for kind, path in named.items() if path}

@@ -1,4 +1,4 @@
-"""Rendering a film's acts, each into a folder of its own: in this process, or over a cluster."""
+"""Rendering a video's segments, each into its own folder, in this process or on a worker pool."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -22,12 +22,16 @@ from agetool.pipeline.file_job import FileJob
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.pools import WorkerPool, heartbeat, results
 from agetool.pipeline.request import Target
-from agetool.pipeline.work_folder import keep
+from agetool.pipeline.work_folder import commit_to_cache
 from agetool.progress import Progress
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.store import TrackStore
 
-Outputs = dict[str, ClipOutput | SequenceOutput]
+Outputs = dict[str, ClipOutput | SequenceOutput]  # by kind: "output", "matte" or "compare"
+
+# Rendered frames that may wait for the writer. An encoder takes a burst of frames at the start of
+# a segment, and a sequence's frames are too large to queue as many.
+CLIP_QUEUE, SEQUENCE_QUEUE = 12, 4
 
 
 def prepared_outputs(
@@ -38,6 +42,7 @@ def prepared_outputs(
     has_gpu: bool = False,
     only_video: bool = False,
 ) -> Outputs:
+    """Set up a writer for the result, and for each auxiliary output that was asked for."""
     outputs: Outputs = {}
     picture = next(footage.frames()).picture()
     if isinstance(footage, Clip):
@@ -59,46 +64,45 @@ def prepared_outputs(
     return outputs
 
 
-def folder_of(segment: range, kept: Path) -> Path:
-    """It appears only when all of the act is written."""
-    return kept / str(segment.start)
+def segment_folder(segment: range, cache_folder: Path) -> Path:
+    """Return a segment's folder, which exists only once the whole segment is written."""
+    return cache_folder / str(segment.start)
 
 
 def render_here(
     file_job: FileJob,
     segments: Sequence[range],
     outputs: Outputs,
-    kept: Path,
+    cache_folder: Path,
     scratch: Path,
     progress: Progress,
 ) -> None:
-    """Decode once, from the first of these acts to the last."""
-    # An encoder takes a burst of frames when it starts an act. Stills are too large to queue.
-    depth = 12 if isinstance(file_job.footage, Clip) else 4
+    """Render segments in this process, decoding once from the first to the last."""
+    depth = CLIP_QUEUE if isinstance(file_job.footage, Clip) else SEQUENCE_QUEUE
     with closing(prefetched(_rendered(file_job, segments, progress), depth)) as rendered:
         for segment in segments:
             draft = new_folder(scratch)
             with ExitStack() as stack:
-                puts = {k: stack.enter_context(o.segment(draft / k)) for k, o in outputs.items()}
-                for number, frame, drawn in islice(rendered, len(segment)):
-                    for kind, put in puts.items():
-                        put(
+                writers = {k: stack.enter_context(o.segment(draft / k)) for k, o in outputs.items()}
+                for number, frame, pictures in islice(rendered, len(segment)):
+                    for kind, write in writers.items():
+                        write(
                             number,
-                            AuxiliaryFrame(drawn[kind], frame.stamp) if kind in drawn else frame,
+                            AuxiliaryFrame(pictures[kind], frame.stamp)
+                            if kind in pictures
+                            else frame,
                         )
-            keep(draft, folder_of(segment, kept))
+            commit_to_cache(draft, segment_folder(segment, cache_folder))
 
 
 def _rendered(
     file_job: FileJob, segments: Sequence[range], progress: Progress
 ) -> Iterator[tuple[int, Frame, dict[str, np.ndarray]]]:
+    """Yield each frame's number, the edited frame and its auxiliary pictures."""
     footage, part, stamps = file_job.footage, file_job.part, file_job.timeline.stamps
-    first_frame_needed, wanted = (
-        file_job.compositor.first_frame_needed(segments[0].start),
-        iter(segments),
-    )
-    frames, segment = footage.frames(first_frame_needed, stamps), next(wanted)
-    for number in range(first_frame_needed, segments[-1].stop):
+    first, wanted = file_job.compositor.first_frame_needed(segments[0].start), iter(segments)
+    frames, segment = footage.frames(first, stamps), next(wanted)
+    for number in range(first, segments[-1].stop):
         if not (frame := next(frames, None)) or frame.stamp != stamps[number]:
             raise AgetoolError(
                 f"{footage.path} no longer reads as it did, at frame {number}. "
@@ -106,7 +110,7 @@ def _rendered(
             )
         segment = next(wanted) if number == segment.stop else segment
         if number < segment.start:
-            file_job.compositor.watch(number, frame)
+            file_job.compositor.advance(number, frame)
         else:
             yield number, frame, file_job.render(number, frame)
             progress("Rendering", number + 1 - part.start, len(part))
@@ -114,24 +118,22 @@ def _rendered(
 
 @dataclass(frozen=True)
 class RenderTask:
-    """What a worker needs to render any act. Its paths are on storage that all workers share."""
+    """What a worker needs to render any segment. Its paths are on storage that workers share."""
 
     source: Path
     target: Target
     job_settings: JobSettings
     analysis: Path
-    kept: Path  # named for all that decides the frames
+    cache_folder: Path  # for finished segments; its name hashes everything that affects them
     scratch: Path
-    ways: dict[str, object]  # how each output is encoded
+    encodings: dict[str, object]  # each output's encoder settings, which a worker must reproduce
 
     def __hash__(self) -> int:
-        return hash(self.kept)
+        return hash(self.cache_folder)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, RenderTask) and (other.kept, other.scratch) == (
-            self.kept,
-            self.scratch,
-        )
+        folders = self.cache_folder, self.scratch
+        return isinstance(other, RenderTask) and (other.cache_folder, other.scratch) == folders
 
 
 def render_on(
@@ -141,6 +143,7 @@ def render_on(
     part: range,
     progress: Progress,
 ) -> None:
+    """Render segments on a pool, one to a task. `part` is all the frames, for progress."""
     done = len(part) - sum(map(len, segments))
     for (segment,), is_rendered in results(
         pool, _render_segment, ([segment] for segment in segments), render_task
@@ -156,11 +159,10 @@ def render_on(
 
 @lru_cache(1)
 def _set_up(render_task: RenderTask) -> tuple[FileJob, Outputs]:
+    """Open the job in a worker, once for all the segments that it is given."""
     render_task.job_settings.models.load()
-    footage, job_settings = (
-        open_footage(render_task.source, render_task.job_settings.colorspace),
-        render_task.job_settings,
-    )
+    job_settings = render_task.job_settings
+    footage = open_footage(render_task.source, job_settings.colorspace)
     analysis = (
         job_settings.sheet.analysis if job_settings.sheet else Analysis.load(render_task.analysis)
     )
@@ -171,12 +173,13 @@ def _set_up(render_task: RenderTask) -> tuple[FileJob, Outputs]:
         new_folder(render_task.scratch),
         only_video=True,
     )
-    if any(outputs[kind].way != way for kind, way in render_task.ways.items()):
+    if any(
+        outputs[kind].way != encoding_used for kind, encoding_used in render_task.encodings.items()
+    ):
         raise AgetoolError("A worker has other encoders. Install the same PyAV everywhere.")
-    outputs = {kind: outputs[kind] for kind in render_task.ways}
-    return FileJob(
-        footage, analysis, job_settings, render_task.target.change, TrackStore()
-    ), outputs
+    outputs = {kind: outputs[kind] for kind in render_task.encodings}
+    file_job = FileJob(footage, analysis, job_settings, render_task.target.change, TrackStore())
+    return file_job, outputs
 
 
 def _render_segment(segments: Sequence[range], render_task: RenderTask) -> bool:
@@ -185,6 +188,11 @@ def _render_segment(segments: Sequence[range], render_task: RenderTask) -> bool:
     file_job, outputs = _set_up(render_task)
     file_job.begin()
     render_here(
-        file_job, segments, outputs, render_task.kept, render_task.scratch, lambda *_: heartbeat()
+        file_job,
+        segments,
+        outputs,
+        render_task.cache_folder,
+        render_task.scratch,
+        lambda *_: heartbeat(),
     )
     return True

@@ -1,4 +1,4 @@
-"""Settling who is to be aged: everyone, the largest, a match, or a sheet's people."""
+"""Choosing who is aged: everyone, the largest, a match to a reference, or a sheet's people."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from agetool.cast.change import Change
-from agetool.cast.role import Role, name_of
+from agetool.cast.role import Role, default_name
 from agetool.cast.saved_person import SUFFIX, SavedPerson
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError
@@ -24,12 +24,16 @@ from agetool.tracking.manual import track_from_placement
 from agetool.tracking.store import TrackStore
 from agetool.tracking.track import Track, views_of
 
-CLEARLY_LARGER = 1.5  # in area; of the face that a reference photo is taken to be of
-NEARLY_AS_LARGE = 0.85
+# A reference photo is refused unless its largest face has this many times the next one's area.
+REFERENCE_AREA_RATIO = 1.5
+# With `--only largest`, anyone with over this share of the main person's area is flagged.
+RUNNER_UP_AREA_RATIO = 0.85
 
 
 @dataclass(frozen=True)
 class Reference:
+    """A person given to `--match` or `--except`, as a photo or a `.person` file."""
+
     path: Path
     identity: MeanEmbedding
     saved: SavedPerson | None = None
@@ -38,10 +42,10 @@ class Reference:
     def read(cls, path: Path, models: Models) -> Reference:
         if path.suffix.lower() == SUFFIX:
             saved = SavedPerson.read(path)
-            seen = (
+            embedded = (
                 models.face_models.recognise(Picture.of_rgb(v.head), v.mesh) for v in saved.views
             )
-            return cls(path, mean_embedding(MeanEmbedding.of(*each) for each in seen), saved)
+            return cls(path, mean_embedding(MeanEmbedding.of(*each) for each in embedded), saved)
         if path.suffix:
             check_input(path)
         if not is_photo(path):
@@ -53,7 +57,7 @@ class Reference:
         if not tracks:
             raise AgetoolError(f"No face was found in {path}. Give a clearer reference.")
         largest, *rest = sorted(tracks, key=Track.area, reverse=True)
-        if rest and largest.area() < CLEARLY_LARGER * rest[0].area():
+        if rest and largest.area() < REFERENCE_AREA_RATIO * rest[0].area():
             raise AgetoolError(f"{path} has {len(tracks)} faces. Crop it to the one to match.")
         return cls(path, largest.identity())
 
@@ -62,44 +66,47 @@ def age_of(tracks: Sequence[Track], models: Models) -> float:
     return estimate_person(models.estimator, views_of(tracks)).age
 
 
-def everyone(groups: Sequence[TrackGroup], models: Models) -> list[Role]:
-    """Return a role for each person, with nothing asked of it."""
-    seconds = second_matches(groups, models.face_models.recognise.thresholds)
+def roles_for_groups(groups: Sequence[TrackGroup], models: Models) -> list[Role]:
+    """Return a role with no change for each person, flagging tracks that also match another."""
+    runners_up = second_matches(groups, models.face_models.recognise.thresholds)
     return [
         Role(
-            name_of(number),
+            default_name(number),
             group.tracks,
-            doubts={t: f"also like {name_of(seconds[t])}" for t in group.tracks if t in seconds},
+            doubts={
+                t: f"also like {default_name(runners_up[t])}"
+                for t in group.tracks
+                if t in runners_up
+            },
         )
         for number, group in enumerate(groups)
     ]
 
 
-def with_match(
+def split_off_match(
     roles: Sequence[Role],
     groups: Sequence[TrackGroup],
     references: Sequence[Reference],
     models: Models,
 ) -> tuple[Role | None, list[Role]]:
-    """Return the person in the references, if they are there, and everyone else."""
-    identities, thresholds = (
-        [reference.identity for reference in references],
-        models.face_models.recognise.thresholds,
-    )
-    sure, doubts = matched(
+    """Return the role of the person in `references`, or None, and the other roles without them."""
+    identities = [reference.identity for reference in references]
+    thresholds = models.face_models.recognise.thresholds
+    matches, doubts = matched(
         groups, identities, thresholds, lambda group: age_of(group.tracks, models)
     )
-    sure = {track for role in roles for track in role.tracks if track in sure}  # and not yet taken
+    # An earlier reference may have taken some of these tracks out of `roles`.
+    matches = {track for role in roles for track in role.tracks if track in matches}
     others = [
         replace(role, tracks=rest, doubts=role.doubts | {t: doubts[t] for t in rest if t in doubts})
         for role in roles
-        if (rest := [track for track in role.tracks if track not in sure])
+        if (rest := [track for track in role.tracks if track not in matches])
     ]
-    if not sure:
+    if not matches:
         return None, others
     saved = next((reference.saved for reference in references if reference.saved), None)
-    tracks = sorted(sure, key=lambda track: (track.first, track.name))
-    doubts = {t: doubt for role in roles for t, doubt in role.doubts.items() if t in sure}
+    tracks = sorted(matches, key=lambda track: (track.first, track.name))
+    doubts = {t: doubt for role in roles for t, doubt in role.doubts.items() if t in matches}
     return Role(references[0].path.stem, tracks, saved=saved, doubts=doubts), others
 
 
@@ -111,54 +118,61 @@ def chosen_roles(
     only: str | None,
     models: Models,
 ) -> list[Role]:
+    """Return a role for each person in the analysis. Only those who are chosen have `change`."""
     groups = grouped(analysis.tracks, models.face_models.recognise.thresholds)
-    roles = [Role(name_of(number), group.tracks) for number, group in enumerate(groups)]
-    spared = _spared(groups, references, excluded, models)
-    aside = [
+    roles = [Role(default_name(number), group.tracks) for number, group in enumerate(groups)]
+    exclusions = _excluded_groups(groups, references, excluded, models)
+    excluded_roles = [
         replace(roles[n], doubts=dict.fromkeys(roles[n].tracks, why) if why else {})
-        for n, why in spared.items()
+        for n, why in exclusions.items()
     ]
-    roles = [role for number, role in enumerate(roles) if number not in spared]
-    groups = [group for number, group in enumerate(groups) if number not in spared]
-    if only and roles:  # the main person is their own reference, so that the same doubts apply
+    roles = [role for number, role in enumerate(roles) if number not in exclusions]
+    groups = [group for number, group in enumerate(groups) if number not in exclusions]
+    if only and roles:  # treat the main person as a reference, to flag doubtful tracks alike
         areas = [sum(track.area() for track in role.tracks) for role in roles]
         main = areas.index(max(areas))
         references = [Reference(Path(roles[main].name), groups[main].identity)]
         for number, role in enumerate(roles):
-            if number != main and areas[number] > NEARLY_AS_LARGE * areas[main]:
+            if number != main and areas[number] > RUNNER_UP_AREA_RATIO * areas[main]:
                 doubt = f"nearly as large as {roles[main].name}"
                 roles[number] = replace(role, doubts=dict.fromkeys(role.tracks, doubt))
     if not references:
-        return [*(replace(role, change=change) for role in roles), *aside]
-    lead, others = with_match(roles, groups, references, models)
-    return [*([replace(lead, change=change, doubts={})] if lead else []), *others, *aside]
+        return [*(replace(role, change=change) for role in roles), *excluded_roles]
+    match, others = split_off_match(roles, groups, references, models)
+    return [
+        *([replace(match, change=change, doubts={})] if match else []),
+        *others,
+        *excluded_roles,
+    ]
 
 
-def _spared(
+def _excluded_groups(
     groups: Sequence[TrackGroup],
     references: Sequence[Reference],
     excluded: Sequence[Reference],
     models: Models,
 ) -> dict[int, str]:
-    """Return the numbers of those who may be someone to leave alone, each with any doubt of it."""
-    thresholds, spared = models.face_models.recognise.thresholds, {}
+    """Return the indices of groups that may match `excluded`, each with a reason if unsure."""
+    thresholds, exclusions = models.face_models.recognise.thresholds, {}
     for number, group in enumerate(groups if excluded else ()):
-        wanted, unwanted = (
+        match_scores, exclude_scores = (
             scores(group.identity, [r.identity for r in each]) for each in (references, excluded)
         )
-        best, rival = unwanted.max(), wanted.max(initial=-1)
-        if best >= thresholds.doubt and best > rival - RIVAL:
-            is_sure = best >= max(thresholds.same, rival + RIVAL) or bool(
-                references and rival < thresholds.doubt
+        best_excluded, best_match = exclude_scores.max(), match_scores.max(initial=-1)
+        if best_excluded >= thresholds.doubt and best_excluded > best_match - RIVAL:
+            is_sure = best_excluded >= max(thresholds.same, best_match + RIVAL) or bool(
+                references and best_match < thresholds.doubt
             )
-            spared[number] = "" if is_sure else f"like {excluded[int(unwanted.argmax())].path.name}"
-    return spared
+            exclusions[number] = (
+                "" if is_sure else f"like {excluded[int(exclude_scores.argmax())].path.name}"
+            )
+    return exclusions
 
 
 def sheet_roles(
     sheet: CastSheet, footage: Footage, store: TrackStore, models: Models
 ) -> list[Role]:
-    """Follow the faces that were placed by hand, into `store`."""
+    """Return a sheet's roles, after tracking its manually placed faces into `store`."""
     analysis = sheet.analysis
     if footage.digest != analysis.digest:
         raise AgetoolError(
@@ -173,11 +187,10 @@ def sheet_roles(
         pictures = zip(face.frames, (frame.picture().fields()[0] for frame in frames), strict=True)
         gap = longest_gap(footage)
         known = analysis.store, store
-        if not (
-            tracklet := track_from_placement(
-                face.place, pictures, -number, store, known, models.face_models, gap
-            )
-        ):
+        tracklet = track_from_placement(
+            face.place, pictures, -number, store, known, models.face_models, gap
+        )
+        if not tracklet:
             raise AgetoolError(
                 f"{face.where} shows no face that is not in a track already. "
                 "Check x, y, size and roll, or take it out."

@@ -1,4 +1,4 @@
-"""What a job did."""
+"""The summaries that jobs return, which `--json` prints and an archive's manifest stores."""
 
 import json
 import tempfile
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-MOST_DAMAGE = 30  # ranges of frames that a listing names
+MAX_DAMAGED_RANGES = 30  # ranges of damaged frames that a listing names
 Outcome = Literal[
     "edited", "no face", "no match", "too small", "left alone", "unsupported", "failed", "to do"
 ]
@@ -17,7 +17,7 @@ Outcome = Literal[
 
 @dataclass(frozen=True)
 class Person:
-    """One face through one shot. Frames count from 0."""
+    """One person's face through one track. Frames count from 0, and ages are in years."""
 
     first_frame: int
     last_frame: int
@@ -32,7 +32,7 @@ class Person:
 
 @dataclass(frozen=True)
 class Range:
-    """Frames that an editor should know of."""
+    """Frames that an editor should check, and why. Frames count from 0."""
 
     kind: str  # skipped, faded, doubtful or damaged
     name: str
@@ -45,6 +45,8 @@ class Range:
 
 @dataclass(frozen=True)
 class FileSummary:
+    """The outcome of one input at one target age. docs/python.md describes the fields."""
+
     input: Path
     output: Path | None  # None where it failed, or was skipped
     people: list[Person] = field(default_factory=list)
@@ -54,7 +56,7 @@ class FileSummary:
     error: str | None = None
     ranges: list[Range] = field(default_factory=list)
     outcome: Outcome = "failed"
-    done_before: bool = False  # by an earlier run, whose result still stands
+    done_before: bool = False  # by an earlier run, whose result was kept
     asked: str = ""  # in a dry run: the ages that it would be given
 
     @classmethod
@@ -96,8 +98,8 @@ class FileSummary:
             for each in self.ranges
             if each.kind == "damaged"
         ]
-        more = " and more" * (len(damage) > MOST_DAMAGE)
-        damaged = f"Damaged frames, counted from 0: {', '.join(damage[:MOST_DAMAGE])}{more}."
+        more = " and more" * (len(damage) > MAX_DAMAGED_RANGES)
+        damaged = f"Damaged frames, counted from 0: {', '.join(damage[:MAX_DAMAGED_RANGES])}{more}."
         return [
             *filter(None, [self.error]),
             *self.notes,
@@ -107,10 +109,10 @@ class FileSummary:
 
 
 class FileSummaries(Sequence[FileSummary]):
-    """An archive's summaries wait in a temporary file, so that memory does not grow with it."""
+    """A read-only list of summaries in a temporary file, so that a large archive fits in memory."""
 
     def __init__(self, summaries: Iterable[tuple[str, bool]]) -> None:
-        """Takes each as JSON, with whether it was done before."""
+        """Each item is a summary's JSON, and whether an earlier run made it."""
         self._file, self._starts = tempfile.TemporaryFile(), array("q")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         for text, done_before in summaries:
@@ -130,6 +132,8 @@ class FileSummaries(Sequence[FileSummary]):
 
 @dataclass(frozen=True)
 class Summary:
+    """What `age` returns: each file's outcome, and the device and detector that were used."""
+
     files: Sequence[FileSummary]
     device: str
     detector: str
@@ -137,22 +141,24 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Member:
-    """One person of a scan."""
+class ScannedPerson:
+    """One person whom a scan found."""
 
     name: str
     estimated_age: float
     screen_time: float  # seconds
     shots: list[int]
     tracks: list[str]
-    doubts: dict[str, str]  # by track
+    doubts: dict[str, str]  # why a track may be someone else's, by its name
 
 
 @dataclass(frozen=True)
 class Scan:
+    """What `scan` returns: the files that it wrote, the number of shots and the people."""
+
     sheet: Path
     contact_sheets: list[Path]
     analysis: Path
     shots: int
-    people: list[Member]
+    people: list[ScannedPerson]
     notes: list[str]

@@ -1,4 +1,4 @@
-"""Handing on a file in which nothing is edited."""
+"""Copying or linking a file in which nothing is edited."""
 
 import os
 import shutil
@@ -6,13 +6,13 @@ from pathlib import Path
 
 from agetool.files import copy_date
 
-WAYS = ("copy", "link", "skip")
+UNCHANGED_MODES = ("copy", "link", "skip")
 
 
-def pass_on(source: Path, draft: Path, way: str) -> list[str]:
-    """Return a note if it could not be done in the way that was asked."""
+def copy_or_link(source: Path, draft: Path, mode: str) -> list[str]:
+    """Hard-link `source` as `draft` if `mode` is "link", or copy it. Return notes for the user."""
     notes = []
-    if way == "link":
+    if mode == "link":
         try:
             os.link(source.resolve(), draft)
             return []

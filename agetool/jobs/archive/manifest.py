@@ -1,4 +1,8 @@
-"""What an output folder holds, and what this run has yet to do. Both are in SQLite, not memory."""
+"""An archive's manifest: what its output folder holds, and what this run has yet to do.
+
+Both are in SQLite, so that memory does not grow with the archive. An output's `place` is its path
+relative to the output folder.
+"""
 
 import csv
 import json
@@ -17,8 +21,9 @@ from agetool.files import read_only_uri, staged
 from agetool.pipeline.summary import FileSummary
 
 MANIFEST_VERSION = 2
-FOLDER, FILE, LISTING = ".agetool", "manifest.db", "agetool-manifest.csv"
+MANIFEST_FOLDER, DATABASE, LISTING = ".agetool", "manifest.db", "agetool-manifest.csv"
 COMMIT_EVERY = 2  # seconds
+# Where a spreadsheet could read a formula: at a cell's start, or after another separator.
 FORMULA = re.compile(r"(?:^|[;\t\n\r]) *(?=[=+@-])")
 UPGRADES = (  # from each version to the next; a new file has version 0
     """CREATE TABLE files (
@@ -29,6 +34,8 @@ UPGRADES = (  # from each version to the next; a new file has version 0
     ALTER TABLE files ADD COLUMN sidecars;
     UPDATE files SET settings = NULL;""",
 )
+# This run's outputs. `claim` is the place, case-folded if the disk ignores case. `task` is JSON, or
+# 0 where an earlier result is kept. `summary` is NULL until the outcome is known.
 PLAN = (
     "CREATE TEMP TABLE plan (number INTEGER PRIMARY KEY, claim BLOB UNIQUE, source, task, summary)"
 )
@@ -36,25 +43,25 @@ PLAN = (
 
 @dataclass(frozen=True)
 class Entry:
-    """One output. Without a summary, it was begun and may or may not be in place."""
+    """The stored row of one output. With no summary, it was started and may or may not exist."""
 
-    source: bytes
-    source_mark: str
-    digest: str | None
+    source: bytes  # the absolute path
+    source_mark: str  # from `stat_signature`, as is `output_mark`
+    digest: str | None  # of the source's content
     settings: str | None  # a digest of what the user chose; None where that is not known
     output_mark: str | None = None
-    summary: str | None = None
+    summary: str | None = None  # a `FileSummary` as JSON
     weights: str | None = None  # a digest of every model, the built-in ones too
-    sidecars: str | None = None  # changes when they do
+    sidecars: str | None = None  # a digest of their names, sizes and times
 
-    def stands(self, is_there: bool) -> bool:
+    def is_complete(self, is_there: bool) -> bool:
         """Say whether it was done, and its output is still there. A skipped file has none."""
         is_done = bool(self.summary) and not json.loads(self.summary or "")["error"]
         return is_done and (is_there or not self.output_mark)
 
 
-def mark_of(path: Path) -> str | None:
-    """Return what changes when a file does. The last part changes with its permissions, too."""
+def stat_signature(path: Path) -> str | None:
+    """Return a file's size, mtime and ctime as text, or None if it cannot be found."""
     try:
         status = path.stat()
     except OSError:
@@ -66,74 +73,77 @@ def as_json(summary: FileSummary) -> str:
     return json.dumps(asdict(summary), default=str)
 
 
-def damaged(output: Path) -> AgetoolError:
+def damaged_manifest(output: Path) -> AgetoolError:
     return AgetoolError(
-        f"{output / FOLDER / FILE} is damaged. Delete it, and run with --overwrite."
+        f"{output / MANIFEST_FOLDER / DATABASE} is damaged. Delete it, and run with --overwrite."
     )
 
 
 class Manifest:
+    """The database: a stored `Entry` for each output, and a temporary plan of this run."""
+
     def __init__(self, output: Path, dry_run: bool) -> None:
         """A dry run works on a copy."""
-        self._output, path = output, output / FOLDER / FILE
-        self._base, self._committed = sqlite3.connect("" if dry_run else path), time.monotonic()
+        self._output, path = output, output / MANIFEST_FOLDER / DATABASE
+        self._db, self._committed = sqlite3.connect("" if dry_run else path), time.monotonic()
         try:
             if dry_run and path.exists():
                 with closing(sqlite3.connect(read_only_uri(path), uri=True)) as stored:
-                    stored.backup(self._base)
-            if (
-                version := self._base.execute("PRAGMA user_version").fetchone()[0]
-            ) > MANIFEST_VERSION:
+                    stored.backup(self._db)
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > MANIFEST_VERSION:
                 raise AgetoolError(f"{path} is from a newer agetool. Upgrade to use it.")
             upgrades = "".join(UPGRADES[max(version, 0) :])
-            self._base.executescript(
+            self._db.executescript(
                 f"BEGIN; {upgrades} PRAGMA user_version = {MANIFEST_VERSION}; {PLAN}; COMMIT;"
             )
         except sqlite3.OperationalError, AgetoolError:
-            self._base.close()
+            self._db.close()
             raise
         except (sqlite3.DatabaseError, UnicodeError) as error:
-            self._base.close()
-            raise damaged(output) from error
+            self._db.close()
+            raise damaged_manifest(output) from error
 
     def close(self) -> None:
-        self._base.commit()
-        self._base.close()
+        self._db.commit()
+        self._db.close()
 
     def commit(self, now: bool = True) -> None:
+        """Commit now, or else only if `COMMIT_EVERY` has passed."""
         if now or time.monotonic() - self._committed > COMMIT_EVERY:
-            self._base.commit()
+            self._db.commit()
             self._committed = time.monotonic()
 
     def entry(self, place: bytes) -> Entry | None:
         try:
-            row = self._base.execute("SELECT * FROM files WHERE place = ?", [place]).fetchone()
+            row = self._db.execute("SELECT * FROM files WHERE place = ?", [place]).fetchone()
             if not row:
                 return None
             entry = Entry(row[1], str(row[2]), *(text and str(text) for text in row[3:]))
             if entry.summary:
                 entry = replace(entry, summary=as_json(FileSummary.parsed(entry.summary)))
         except (sqlite3.DatabaseError, ValueError, TypeError, LookupError) as error:
-            raise damaged(self._output) from error
+            raise damaged_manifest(self._output) from error
         return entry
 
     def store(self, place: bytes, entry: Entry) -> None:
-        self._base.execute(f"REPLACE INTO files VALUES (?{', ?' * 8})", (place, *astuple(entry)))
+        self._db.execute(f"REPLACE INTO files VALUES (?{', ?' * 8})", (place, *astuple(entry)))
 
-    def claimant(self, claim: bytes) -> Path | None:
+    def planned_source(self, claim: bytes) -> Path | None:
         """Return the source that this run already writes to a place."""
-        row = self._base.execute("SELECT source FROM plan WHERE claim = ?", [claim]).fetchone()
+        row = self._db.execute("SELECT source FROM plan WHERE claim = ?", [claim]).fetchone()
         return row and Path(os.fsdecode(row[0]))
 
     def plan(
         self, claim: bytes | None, source: Path, task: Any = None, summary: str | None = None
     ) -> None:
+        """Add an output to this run's plan, with either a task to do or its summary."""
         row = claim, os.fsencode(source), json.dumps(task) if task else task, summary
-        self._base.execute("INSERT INTO plan VALUES (NULL, ?, ?, ?, ?)", row)
+        self._db.execute("INSERT INTO plan VALUES (NULL, ?, ?, ?, ?)", row)
 
     def count(self, waiting: bool = False) -> int:
         query = "SELECT count(*) FROM plan" + " WHERE summary IS NULL" * waiting
-        return self._base.execute(query).fetchone()[0]
+        return self._db.execute(query).fetchone()[0]
 
     def waiting(self) -> Iterator[tuple[int, Path, Any]]:
         """Yield each task's number, source and details. The plan may be written to meanwhile."""
@@ -141,19 +151,20 @@ class Manifest:
             "SELECT number, source, task FROM plan WHERE number > ? AND summary IS NULL LIMIT 500"
         )
         number = 0
-        while rows := self._base.execute(query, [number]).fetchall():
+        while rows := self._db.execute(query, [number]).fetchall():
             for number, source, task in rows:
                 yield number, Path(os.fsdecode(source)), json.loads(task)
 
-    def settle(self, number: int, summary: str) -> None:
-        self._base.execute("UPDATE plan SET summary = ? WHERE number = ?", (summary, number))
+    def set_summary(self, number: int, summary: str) -> None:
+        self._db.execute("UPDATE plan SET summary = ? WHERE number = ?", (summary, number))
 
     def summaries(self) -> Iterator[tuple[str, bool]]:
         """Yield each summary as JSON, and whether it is an earlier run's."""
-        return self._base.execute("SELECT summary, task IS 0 FROM plan ORDER BY number")
+        return self._db.execute("SELECT summary, task IS 0 FROM plan ORDER BY number")
 
 
 def write_listing(files: Iterator[FileSummary], output: Path) -> None:
+    """Write the CSV of every file's outcome into the output folder."""
     with (
         staged(output / LISTING) as draft,
         draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
@@ -168,5 +179,5 @@ def write_listing(files: Iterator[FileSummary], output: Path) -> None:
 
 
 def _as_text(value: object) -> str:
-    """A spreadsheet would run a cell that starts as a formula does, or may split it elsewhere."""
+    """Put an apostrophe before anything that a spreadsheet could run as a formula."""
     return FORMULA.sub(r"\g<0>'", str(value))

@@ -1,4 +1,4 @@
-"""Deciding what each file of an archive needs: nothing, work, or a refusal."""
+"""Deciding whether each file of an archive is already done, needs work, or must be refused."""
 
 import hashlib
 import json
@@ -11,20 +11,22 @@ from pathlib import Path
 
 from agetool.cast.change import Change
 from agetool.errors import AgetoolError
-from agetool.files import DRAFTS, file_digest
-from agetool.jobs.archive.manifest import FOLDER, Entry, Manifest, as_json, mark_of
-from agetool.jobs.archive.table import AgeTable, applied
+from agetool.files import DRAFT_PREFIX, file_digest
+from agetool.jobs.archive.manifest import MANIFEST_FOLDER, Entry, Manifest, as_json, stat_signature
+from agetool.jobs.archive.table import AgeTable, with_row_ages
 from agetool.jobs.archive.walk import InputFile, root_of, walk
 from agetool.pipeline.job_settings import JobSettings
-from agetool.pipeline.paths import label_of, name_for
-from agetool.pipeline.request import beyond_defaults
+from agetool.pipeline.paths import label_of, output_name_for
+from agetool.pipeline.request import non_default_fields
 from agetool.pipeline.summary import FileSummary
 
-MOST_KINDS = 12  # of file that a note names
+MAX_SUFFIXES = 12  # suffixes that the note on ignored files lists
 
 
 @dataclass(frozen=True)
 class ArchiveRequest:
+    """The arguments of `age` that concern an archive as a whole. `output` is a folder."""
+
     inputs: Sequence[Path]
     output: Path
     changes: Sequence[Change]
@@ -34,7 +36,7 @@ class ArchiveRequest:
     report: Path | None
 
     def check(self) -> None:
-        """Refuse what could lose an input."""
+        """Raise if the output folder could overwrite an input, or the table conflicts with --to."""
         output = self.output.resolve()
         if self.output.is_file():
             raise AgetoolError(f"{self.output} is a file, and needs to be a folder. Change -o.")
@@ -43,7 +45,7 @@ class ArchiveRequest:
                 raise AgetoolError(
                     f"{self.output} is the input, which is never overwritten. Change -o."
                 )
-            is_new = not (output / FOLDER).exists()
+            is_new = not (output / MANIFEST_FOLDER).exists()
             if (
                 output.is_relative_to(root)
                 and is_new
@@ -58,39 +60,43 @@ class ArchiveRequest:
 
 
 class Planner:
+    """Compares the inputs with the manifest and the output folder, and lists the work to do."""
+
     def __init__(
         self, archive: ArchiveRequest, job_settings: JobSettings, manifest: Manifest
     ) -> None:
         self._archive, self._manifest = archive, manifest
         self._lossless = job_settings.request.encoding.lossless
-        self._settings, self._weights = (
-            job_settings.settings,
-            job_settings.models.weights_digest[:16],
-        )
-        self._of_unknown_settings = self._of_other_weights = 0  # results that were kept
+        self._settings = job_settings.choices
+        self._weights = job_settings.models.weights_digest[:16]
+        self._kept_unknown = self._kept_other_weights = 0  # counts of kept results
         output = archive.output.resolve()
         roots = {root_of(path).resolve() for path in archive.inputs}
         named = {
             path.resolve() for path in (*job_settings.request.match, *job_settings.request.exclude)
         }
-        # Where the output is inside an input, it is never read. Anywhere else it must not land.
+        # No output may go to a reference file or under an input. An input that contains the output
+        # folder is exempt, since the walk skips that folder.
         self._forbidden = {root for root in roots if not output.is_relative_to(root)} | named
-        self._real: tuple[Path, Path, bool] = (Path(), Path(), False)
-        self._ignores_case = (archive.output / FOLDER.upper()).exists()
-        self._swept: set[Path] = set()
+        # The last output folder checked, its resolved path, and whether that is forbidden.
+        self._last_folder: tuple[Path, Path, bool] = (Path(), Path(), False)
+        self._ignores_case = (archive.output / MANIFEST_FOLDER.upper()).exists()
+        self._cleaned: set[Path] = set()
 
     def plan(self) -> list[str]:
         """Fill the manifest's plan, and return what the user should know of the whole run."""
-        archive, others = self._archive, Counter[str]()
-        for found in walk(archive.inputs, [archive.output], others):
+        archive, ignored = self._archive, Counter[str]()
+        for found in walk(archive.inputs, [archive.output], ignored):
             if found.problem:
                 self._refuse(found.source, found.problem)
                 continue
             row = archive.table and archive.table.row_for(found.source)
             for change in archive.changes:
                 folder = Path(label_of(change) if len(archive.changes) > 1 else "")
-                place = folder / found.place.with_name(name_for(found.source, self._lossless))
-                self._add(found, place, applied(row.value, change) if row else change)
+                place = folder / found.place.with_name(
+                    output_name_for(found.source, self._lossless)
+                )
+                self._add(found, place, with_row_ages(row.value, change) if row else change)
         if not self._manifest.count():
             raise AgetoolError(
                 f"{archive.inputs[0]} holds no clips or photos. Name a sequence as plate.####.exr."
@@ -102,124 +108,142 @@ class Planner:
                 Path(row.name),
                 f"{where} names {row.name}, which is not among the inputs. Check it.",
             )
-        return [*(archive.table.notes if archive.table else ()), *self._notes(others)]
+        return [*(archive.table.notes if archive.table else ()), *self._notes(ignored)]
 
-    def _notes(self, others: Counter[str]) -> Iterator[str]:
-        if others:
+    def _notes(self, ignored: Counter[str]) -> Iterator[str]:
+        if ignored:
             kinds = ", ".join(
                 f"{n} {suffix or 'without a suffix'}"
-                for suffix, n in others.most_common(MOST_KINDS)
+                for suffix, n in ignored.most_common(MAX_SUFFIXES)
             )
-            more = ", and more" * (len(others) > MOST_KINDS)
+            more = ", and more" * (len(ignored) > MAX_SUFFIXES)
             yield f"Files that are not named as photos or clips were passed over: {kinds}{more}."
-        if self._of_unknown_settings:
+        if self._kept_unknown:
             yield (
-                f"Results kept from an older agetool: {self._of_unknown_settings}. It did not "
+                f"Results kept from an older agetool: {self._kept_unknown}. It did not "
                 "record their settings, which may differ from these. --overwrite redoes them."
             )
-        if self._of_other_weights:
+        if self._kept_other_weights:
             yield (
-                f"Results kept from other built-in models: {self._of_other_weights}. "
+                f"Results kept from other built-in models: {self._kept_other_weights}. "
                 "--overwrite redoes them."
             )
 
     def _refuse(self, source: Path, problem: str) -> None:
         self._manifest.plan(None, source, summary=as_json(FileSummary.failure(source, problem)))
 
-    def _lands_on_input(self, output: Path) -> bool:
-        if output.parent != self._real[0]:
+    def _is_forbidden(self, output: Path) -> bool:
+        if output.parent != self._last_folder[0]:
             real = output.parent.resolve()
-            self._real = (
+            self._last_folder = (
                 output.parent,
                 real,
                 any(f in self._forbidden for f in (real, *real.parents)),
             )
-        return self._real[2] or self._real[1] / output.name in self._forbidden
+        return self._last_folder[2] or self._last_folder[1] / output.name in self._forbidden
 
     def _add(self, found: InputFile, place: Path, change: Change) -> None:
-        source, output, key = (
-            found.source,
-            self._archive.output / place,
-            os.fsencode(place.as_posix()),
-        )
+        """Plan one output: keep an earlier result, refuse it, or add a task."""
+        source, output = found.source, self._archive.output / place
+        key = os.fsencode(place.as_posix())
         claim = os.fsencode(place.as_posix().casefold()) if self._ignores_case else key
-        if other := self._manifest.claimant(claim):
-            if other.resolve() != source.resolve():  # one file that was named twice is no fault
+        if other := self._manifest.planned_source(claim):
+            if other.resolve() != source.resolve():  # one file may be named twice
                 self._refuse(
                     source,
                     f"{source} and {other} would share {output}. Rename one.",
                 )
             return
-        if self._lands_on_input(output):
+        if self._is_forbidden(output):
             self._refuse(source, f"{output} would overwrite or join the inputs. Put -o elsewhere.")
             return
-        sidecars = [(name, _content(mark_of(source.with_name(name)))) for name in found.sidecars]
-        marks = os.fsencode(source.absolute()), mark_of(source) or ""
-        settings = _digest(self._settings | beyond_defaults(change))
-        now = Entry(*marks, None, settings, weights=self._weights, sidecars=_digest(sidecars))
-        known = self._manifest.entry(key)
-        is_same = bool(known and self._is_same_source(known, now, source))
-        names = {output, output.with_name(source.name)}  # a clip keeps its own if it is not edited
-        if known and is_same and self._keeps(known, now, any(map(mark_of, names))):
-            if (known.source, known.source_mark) != marks:
-                self._manifest.store(key, replace(known, source=marks[0], source_mark=marks[1]))
-            self._manifest.plan(claim, source, 0, known.summary)
+        sidecars = [
+            (name, _size_and_mtime(stat_signature(source.with_name(name))))
+            for name in found.sidecars
+        ]
+        source_state = os.fsencode(source.absolute()), stat_signature(source) or ""
+        settings = _digest(self._settings | non_default_fields(change))
+        current = Entry(
+            *source_state, None, settings, weights=self._weights, sidecars=_digest(sidecars)
+        )
+        previous = self._manifest.entry(key)
+        is_same = bool(previous and self._is_same_source(previous, current, source))
+        names = {output, output.with_name(source.name)}  # an unedited clip keeps its name
+        if previous and is_same and self._keeps(previous, current, any(map(stat_signature, names))):
+            if (previous.source, previous.source_mark) != source_state:
+                self._manifest.store(
+                    key, replace(previous, source=source_state[0], source_mark=source_state[1])
+                )
+            self._manifest.plan(claim, source, 0, previous.summary)
             return
-        known = known if known and (is_same or known.source == now.source) else None
-        ours = [name for name in names if known and _is_ours(name, source, known)]
+        previous = previous if previous and (is_same or previous.source == current.source) else None
+        ours = [name for name in names if previous and _is_ours(name, source, previous)]
         for name in (name for name in names if os.path.lexists(name)):
-            if problem := self._obstacle(source, name, known if name in ours else None, now):
+            if problem := self._why_not_replaceable(
+                source, name, previous if name in ours else None, current
+            ):
                 self._refuse(source, problem)
                 return
-        if known and not known.summary:
-            self._sweep(output.parent)
+        if previous and not previous.summary:
+            self._delete_drafts(output.parent)
         task = {"place": place.as_posix(), "change": asdict(change), "sidecars": found.sidecars}
-        entry = [marks[1], now.settings, now.weights, now.sidecars]
+        entry = [source_state[1], current.settings, current.weights, current.sidecars]
         self._manifest.plan(claim, source, task | {"entry": entry, "old": [n.name for n in ours]})
 
-    def _keeps(self, known: Entry, now: Entry, is_there: bool) -> bool:
+    def _keeps(self, previous: Entry, current: Entry, is_there: bool) -> bool:
         """Say whether an earlier result of the same source is to be kept, and count it."""
-        if not known.stands(is_there):
+        if not previous.is_complete(is_there):
             return False
-        if known.settings is None:
+        if previous.settings is None:
             is_kept = is_there and not self._archive.overwrite
-            self._of_unknown_settings += is_kept
+            self._kept_unknown += is_kept
             return is_kept
-        if (known.settings, known.sidecars) != (now.settings, now.sidecars):
+        if (previous.settings, previous.sidecars) != (current.settings, current.sidecars):
             return False
-        if known.weights != now.weights:
-            self._of_other_weights += not self._archive.overwrite
+        if previous.weights != current.weights:
+            self._kept_other_weights += not self._archive.overwrite
             return not self._archive.overwrite
         return True
 
     @staticmethod
-    def _is_same_source(known: Entry, now: Entry, source: Path) -> bool:
-        """A file that was moved, copied or touched is read, to see if it is the same."""
-        if (known.source, known.source_mark) == (now.source, now.source_mark):
+    def _is_same_source(previous: Entry, current: Entry, source: Path) -> bool:
+        """Compare path, size and times, and then the content if the file was moved or touched."""
+        if (previous.source, previous.source_mark) == (current.source, current.source_mark):
             return True
-        is_as_long = known.source_mark.partition(" ")[0] == now.source_mark.partition(" ")[0]
-        return is_as_long and known.digest is not None and known.digest == file_digest(source)
+        is_same_size = (
+            previous.source_mark.partition(" ")[0] == current.source_mark.partition(" ")[0]
+        )
+        return (
+            is_same_size and previous.digest is not None and previous.digest == file_digest(source)
+        )
 
-    def _obstacle(self, source: Path, output: Path, maker: Entry | None, now: Entry) -> str | None:
-        """`maker` is the entry of the run that wrote `output`, if nobody has changed it since."""
+    def _why_not_replaceable(
+        self, source: Path, output: Path, written_by: Entry | None, current: Entry
+    ) -> str | None:
+        """Return why the existing `output` may not be replaced, or None if it may.
+
+        `written_by` is the entry of the run that wrote it, if nobody has changed it since.
+        """
         if output.is_dir():
             return f"{output} is a folder, where a file has to go. Move it."
         if source.resolve() == output.parent.resolve() / output.name:
             return f"{output} is the input, which is never overwritten. Change -o."
-        if self._archive.overwrite or (maker and maker.settings == now.settings):
+        if self._archive.overwrite or (written_by and written_by.settings == current.settings):
             return None
-        if maker and maker.settings is None and not maker.summary:  # a killed run's, half done
+        if (
+            written_by and written_by.settings is None and not written_by.summary
+        ):  # left by a killed run
             return None
-        if maker:
-            which = "other" if maker.settings else "unknown"
+        if written_by:
+            which = "other" if written_by.settings else "unknown"
             return f"{output} was made with {which} settings. Change -o, or pass --overwrite."
         return f"{output} exists, and is not as agetool left it. Move it, or pass --overwrite."
 
-    def _sweep(self, folder: Path) -> None:
+    def _delete_drafts(self, folder: Path) -> None:
         """Delete the drafts that a killed run left."""
-        if folder not in self._swept and not self._archive.dry_run:
-            self._swept.add(folder)
-            for draft in folder.glob(f"{DRAFTS}*"):
+        if folder not in self._cleaned and not self._archive.dry_run:
+            self._cleaned.add(folder)
+            for draft in folder.glob(f"{DRAFT_PREFIX}*"):
                 shutil.rmtree(draft, ignore_errors=True)
 
 
@@ -228,13 +252,18 @@ def _digest(value: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _is_ours(output: Path, source: Path, known: Entry) -> bool:
-    """Only what a run wrote, and nobody has changed since, is replaced unasked."""
-    if not (mark := mark_of(output)):
+def _is_ours(output: Path, source: Path, previous: Entry) -> bool:
+    """Say whether a run wrote `output` and nobody has changed it, so that it may be replaced."""
+    if not (signature := stat_signature(output)):
         return False
     is_link = source.exists() and output.samefile(source)
-    return is_link or not known.summary or _content(known.output_mark) == _content(mark)
+    return (
+        is_link
+        or not previous.summary
+        or _size_and_mtime(previous.output_mark) == _size_and_mtime(signature)
+    )
 
 
-def _content(mark: str | None) -> str | None:
-    return mark and mark.rpartition(" ")[0]
+def _size_and_mtime(signature: str | None) -> str | None:
+    """Drop the ctime from a signature, since a change of permissions alters it."""
+    return signature and signature.rpartition(" ")[0]

@@ -1,4 +1,4 @@
-"""A page of before and after. It loads a hundred files at a time, and needs no server."""
+"""The HTML report of before and after. It loads a page of files at a time, with no server."""
 
 import hashlib
 import json
@@ -17,20 +17,25 @@ from PIL import Image
 
 from agetool.errors import AgetoolError
 from agetool.files import staged
-from agetool.jobs.archive.manifest import mark_of
+from agetool.jobs.archive.manifest import stat_signature
 from agetool.pipeline.analyse import open_footage
 from agetool.pipeline.pools import WorkerPool, heartbeat, results
 from agetool.pipeline.summary import FileSummary
 from agetool.progress import Progress
 
-PAGE, SIDE = 100, 320  # files, and a thumbnail's pixels
-SIGN = '<meta name="generator" content="agetool">'
+PAGE_SIZE = 100  # files
+THUMBNAIL_SIDE = 320  # a thumbnail's longer side, in pixels
+THUMBNAILS_PER_TASK = 16
+MAX_LINES = 12  # of edits, and of doubts, under one file
+SLOWEST_READ = 1e5  # bytes a second, below which a worker counts as hung
+GENERATOR_TAG = '<meta name="generator" content="agetool">'
 
 
 def check_report(report: Path, overwrite: bool) -> None:
+    """Raise unless the report may be written. One that agetool wrote may always be replaced."""
     if report.suffix.lower() not in (".html", ".htm"):
         raise AgetoolError(f"--report cannot be {report}. End it in .html.")
-    is_ours = report.is_file() and SIGN.encode() in report.read_bytes()[:400]
+    is_ours = report.is_file() and GENERATOR_TAG.encode() in report.read_bytes()[:400]
     if os.path.lexists(report) and not (is_ours or overwrite):
         raise AgetoolError(f"{report} exists. Choose another name, or pass --overwrite.")
 
@@ -38,13 +43,14 @@ def check_report(report: Path, overwrite: bool) -> None:
 def write_report(
     files: Sequence[FileSummary], report: Path, pool: WorkerPool, progress: Progress
 ) -> None:
+    """Write the page, and a folder beside it of thumbnails and rows. Thumbnails are reused."""
     folder, done = report.with_name(f"{report.stem}-files"), 0
     (folder / "pages").mkdir(parents=True, exist_ok=True)
-    lacking = (
-        each for each in files if not each.error and not (folder / _thumbnail(each)).exists()
+    missing = (
+        each for each in files if not each.error and not (folder / _thumbnail_name(each)).exists()
     )
     for group, _ in results(
-        pool, draw_thumbnails, iter(lambda: list(islice(lacking, 16)), []), folder
+        pool, draw_thumbnails, iter(lambda: list(islice(missing, THUMBNAILS_PER_TASK)), []), folder
     ):
         done += len(group)
         progress("Report", done, None)
@@ -56,17 +62,18 @@ def write_report(
         for name in _filters(each):
             counts[name] += 1
             rows.setdefault(name, []).append(row)
-            if counts[name] % PAGE == 0:
+            if counts[name] % PAGE_SIZE == 0:
                 _write_page(folder, name, counts[name], rows.pop(name))
     for name, rest in rows.items():
         _write_page(folder, name, counts[name], rest)
-    facts = {"folder": quote(os.fsencode(folder.name)), "counts": counts, "size": PAGE}
+    facts = {"folder": quote(os.fsencode(folder.name)), "counts": counts, "size": PAGE_SIZE}
     template = Path(__file__).with_name("report.html").read_text("utf-8")
     with staged(report) as draft:
         draft.write_text(template.replace("FACTS", json.dumps(facts)), "utf-8")
 
 
 def _filters(file: FileSummary) -> Iterator[str]:
+    """Yield the names of the report's filters that list this file."""
     yield from ("all", file.outcome)
     if file.doubts:
         yield "doubtful"
@@ -75,13 +82,14 @@ def _filters(file: FileSummary) -> Iterator[str]:
 
 
 def _write_page(folder: Path, name: str, count: int, rows: list[dict]) -> None:
-    """A script, since a page opened from a disk may not fetch data."""
-    path = folder / "pages" / f"{name.replace(' ', '-')}-{(count - 1) // PAGE + 1}.js"
+    """Write rows as a script, since a page opened from disk may not fetch JSON."""
+    path = folder / "pages" / f"{name.replace(' ', '-')}-{(count - 1) // PAGE_SIZE + 1}.js"
     path.write_text(f"show({json.dumps(rows)});\n")
 
 
-def _thumbnail(file: FileSummary) -> str:
-    marks = [(path.absolute(), mark_of(path)) for path in (file.input, file.output) if path]
+def _thumbnail_name(file: FileSummary) -> str:
+    """Return the thumbnail's relative path, which changes when either file does."""
+    marks = [(path.absolute(), stat_signature(path)) for path in (file.input, file.output) if path]
     name = hashlib.sha256(repr(marks).encode()).hexdigest()
     return f".pictures/{name[:2]}/{name[2:20]}.jpg"  # hidden, or a run could take them for inputs
 
@@ -102,36 +110,36 @@ def _row(file: FileSummary, report: Path) -> dict:
     return {
         "name": re.sub("[\ud800-\udfff]", "?", str(file.input)),
         "outcome": file.outcome,
-        "lines": [*list(edits)[:12], *list(doubts)[:12], *file.remarks],
+        "lines": [*list(edits)[:MAX_LINES], *list(doubts)[:MAX_LINES], *file.remarks],
         "before": _link(file.input, report),
         "after": file.output and _link(file.output, report),
-        "picture": None if file.error else _thumbnail(file),
+        "picture": None if file.error else _thumbnail_name(file),
     }
 
 
 def draw_thumbnails(files: Sequence[FileSummary], folder: Path) -> bool:
-    """A file that has since gone or broken is left without one."""
+    """Write each file's thumbnail, skipping any file that can no longer be read."""
     for file in files:
         with suppress(AgetoolError, OSError):
-            heartbeat(file.input.stat().st_size / 1e5)
+            heartbeat(file.input.stat().st_size / SLOWEST_READ)
             paths = (
                 [file.input, file.output] if file.frames_edited and file.output else [file.input]
             )
-            halves = [_small(path, file) for path in paths]
+            halves = [_thumbnail_pixels(path, file) for path in paths]
             halves[-1] = cv2.resize(halves[-1], halves[0].shape[1::-1])  # a clip may change size
-            with staged(folder / _thumbnail(file)) as draft:
+            with staged(folder / _thumbnail_name(file)) as draft:
                 Image.fromarray(np.hstack(halves)).save(draft, quality=85)
     return True
 
 
-def _small(path: Path, file: FileSummary) -> np.ndarray:
-    """Show a clip in the middle of its first edited face."""
+def _thumbnail_pixels(path: Path, file: FileSummary) -> np.ndarray:
+    """Return a thumbnail as uint8 RGB. A clip's is from the middle of its first edited track."""
     footage, face = open_footage(path, None), next((p for p in file.people if p.edited), None)
     frame = (face.first_frame + face.last_frame) // 2 if face else 0
     try:
         picture = footage.frame_at(float(frame / footage.clock.rate)).fields()[0]
     except AgetoolError:  # a variable frame rate
         picture = footage.frame_at(0).fields()[0]
-    zoom = max(picture.size) / SIDE
+    zoom = max(picture.size) / THUMBNAIL_SIDE
     width, height = (max(round(side / zoom), 1) for side in picture.size)
     return picture.rgb(np.diag([zoom, zoom, 1]), (width, height))

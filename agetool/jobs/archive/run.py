@@ -1,4 +1,4 @@
-"""Running an archive: plan, share out what is left, and record each outcome as it comes."""
+"""Running an archive: plan, distribute the remaining work, and store each outcome."""
 
 import os
 import sqlite3
@@ -12,12 +12,12 @@ from agetool.cast.change import Change
 from agetool.errors import AgetoolError, UnsupportedFileError
 from agetool.files import locked, unwritable
 from agetool.jobs.archive.manifest import (
-    FOLDER,
+    MANIFEST_FOLDER,
     Entry,
     Manifest,
     as_json,
-    damaged,
-    mark_of,
+    damaged_manifest,
+    stat_signature,
     write_listing,
 )
 from agetool.jobs.archive.plan import ArchiveRequest, Planner
@@ -39,9 +39,10 @@ from agetool.pipeline.request import Target
 from agetool.pipeline.summary import FileSummaries, FileSummary
 from agetool.progress import Progress, silent
 
-LARGEST_GROUP = 16
-GPU_WORKERS = 2  # each takes most of a gigabyte there, and some cards have few encoders
-BYTES_A_PIXEL = 30  # at the worst: 16 bits, with alpha
+LARGEST_GROUP = 16  # photos in one task
+TARGET_GROUPS = 16  # a small archive is split into about this many tasks, for workers to share
+GPU_WORKERS = 2  # each takes most of a gigabyte of GPU memory, and some cards have few encoders
+BYTES_PER_PIXEL = 30  # memory for a photo in the worst case: 16 bits, with alpha
 
 
 def age_archive(
@@ -53,7 +54,7 @@ def age_archive(
 ) -> tuple[Sequence[FileSummary], list[str]]:
     """Return each file's summary, and the notes on the whole run."""
     archive.check()
-    folder = archive.output / FOLDER
+    folder = archive.output / MANIFEST_FOLDER
     try:
         with ExitStack() as stack:
             if not archive.dry_run:
@@ -62,14 +63,8 @@ def age_archive(
             notes = Planner(archive, job_settings, manifest).plan()
             if archive.dry_run:
                 for number, source, task in manifest.waiting():
-                    manifest.settle(
-                        number,
-                        as_json(
-                            _foreseen(
-                                source, archive.output / task["place"], Change(**task["change"])
-                            )
-                        ),
-                    )
+                    output, change = archive.output / task["place"], Change(**task["change"])
+                    manifest.set_summary(number, as_json(_dry_run_summary(source, output, change)))
                 return FileSummaries(manifest.summaries()), notes
             jobs = GPU_WORKERS if jobs == "auto" and job_settings.models.gpu else jobs
             pool = stack.enter_context(pool_for(jobs, ray))
@@ -85,10 +80,10 @@ def age_archive(
     except (OSError, sqlite3.OperationalError) as error:
         raise unwritable(archive.output, error) from error
     except sqlite3.DatabaseError as error:
-        raise damaged(archive.output) from error
+        raise damaged_manifest(archive.output) from error
 
 
-def _foreseen(source: Path, output: Path, change: Change) -> FileSummary:
+def _dry_run_summary(source: Path, output: Path, change: Change) -> FileSummary:
     try:
         check_input(source)
     except AgetoolError as error:
@@ -97,6 +92,8 @@ def _foreseen(source: Path, output: Path, change: Change) -> FileSummary:
 
 
 class _Run:
+    """Runs a manifest's pending tasks on a pool, and stores their outcomes."""
+
     def __init__(
         self,
         archive: ArchiveRequest,
@@ -108,34 +105,39 @@ class _Run:
         self._output, self._job_settings, self._manifest = archive.output, job_settings, manifest
         self._pool, self._progress = pool, progress
         self._total, self._done = manifest.count(waiting=True), 0
-        # A film keeps its worker while it waits for its acts, so many films would leave them none.
-        films = {path for _, path, _ in manifest.waiting() if not is_photo(path)}
-        self._shares_segments = isinstance(pool, RayPool) and len(films) <= pool.slots // 2
+        # A video holds a worker while it waits for its segments, so segments are distributed only
+        # if the videos leave at least half of the workers free.
+        videos = {path for _, path, _ in manifest.waiting() if not is_photo(path)}
+        self._shares_segments = isinstance(pool, RayPool) and len(videos) <= pool.slots // 2
 
     def finish(self) -> None:
-        """Very large photos come last, and as few at a time as memory allows."""
-        large = self._share_out(self._groups(), is_alone=False)
+        """Run every task. Very large photos come last, as many at a time as memory allows."""
+        large = self._run_groups(self._groups(), is_alone=False)
         if large:
-            each = max(pixels for _, pixels in large) * BYTES_A_PIXEL + WORKER_BYTES
-            self._share_out(([job] for job, _ in large), True, max(int(free_memory() / each), 1))
+            each = max(pixels for _, pixels in large) * BYTES_PER_PIXEL + WORKER_BYTES
+            self._run_groups(([item] for item, _ in large), True, max(int(free_memory() / each), 1))
 
-    def _share_out(
+    def _run_groups(
         self, groups: Iterator[list[ArchiveItem]], is_alone: bool, most: int | None = None
     ) -> list[tuple[ArchiveItem, int]]:
-        inner = self._progress if isinstance(self._pool, InlinePool) else silent
-        shared, large = (self._job_settings, is_alone, self._shares_segments, inner), []
+        """Run the groups, and return the photos deferred as too large, with their pixel counts."""
+        item_progress = self._progress if isinstance(self._pool, InlinePool) else silent
+        shared, large = (self._job_settings, is_alone, self._shares_segments, item_progress), []
         for group, done in results(self._pool, age_group, groups, *shared, most=most):
-            for job, result in zip(group, done or [_lost(group[0])], strict=True):
+            for item, result in zip(group, done or [_crash_result(group[0])], strict=True):
                 if result.pixels:
-                    large.append((job, result.pixels))
+                    large.append((item, result.pixels))
                 else:
-                    self._store(job, result)
+                    self._store(item, result)
             self._manifest.commit(now=False)
         return large
 
     def _groups(self) -> Iterator[list[ArchiveItem]]:
-        """They do not depend on the number of workers, so neither do the CAAE's batches."""
-        size, group = min(self._total // 16 + 1, LARGEST_GROUP), list[ArchiveItem]()
+        """Yield each video alone, and photos in groups.
+
+        The groups do not depend on the number of workers, so neither do the CAAE's batches.
+        """
+        size, group = min(self._total // TARGET_GROUPS + 1, LARGEST_GROUP), list[ArchiveItem]()
         for source, rows in groupby(self._manifest.waiting(), key=lambda row: row[1]):
             tasks = [(number, task) for number, _, task in rows]
             outputs = [self._output / task["place"] for _, task in tasks]
@@ -143,50 +145,59 @@ class _Run:
                 Target(output, Change(**task["change"]), output.with_name(source.name))
                 for output, (_, task) in zip(outputs, tasks, strict=True)
             ]
-            job = ArchiveItem(source, targets, tasks[0][1]["sidecars"], tasks)
+            item = ArchiveItem(source, targets, tasks[0][1]["sidecars"], tasks)
             if source.suffix.lower() not in photo.FORMATS:
-                yield self._begun([job])
-            elif len(group := [*group, job]) == size:
-                yield self._begun(group)
+                yield self._mark_started([item])
+            elif len(group := [*group, item]) == size:
+                yield self._mark_started(group)
                 group = []
         if group:
-            yield self._begun(group)
+            yield self._mark_started(group)
 
-    def _begun(self, group: list[ArchiveItem]) -> list[ArchiveItem]:
-        """Claim the outputs first, so that the next run knows them if this one is killed."""
-        for job in group:
-            for _, task in job.rows:
-                self._manifest.store(os.fsencode(task["place"]), _entry(job, task))
+    def _mark_started(self, group: list[ArchiveItem]) -> list[ArchiveItem]:
+        """Store the outputs as started, so that the next run knows them if this one is killed."""
+        for item in group:
+            for _, task in item.rows:
+                self._manifest.store(os.fsencode(task["place"]), _entry(item, task))
         self._manifest.commit()
         self._progress("Files", self._done, self._total)
         return group
 
-    def _store(self, job: ArchiveItem, result: ItemResult) -> None:
+    def _store(self, item: ArchiveItem, result: ItemResult) -> None:
         for (number, task), target, summary in zip(
-            job.rows, job.targets, result.summaries, strict=True
+            item.rows, item.targets, result.summaries, strict=True
         ):
             text = as_json(summary)
-            self._manifest.settle(number, text)
+            self._manifest.set_summary(number, text)
             old = [target.output.with_name(name) for name in task["old"]]
             for path in (path for path in old if path != summary.output and not summary.error):
-                path.unlink(missing_ok=True)  # it would pass for this run's result
-            standing = summary.output or next(iter(old), None)
-            mark = mark_of(standing) if standing else None
-            entry = replace(_entry(job, task), digest=result.digest, output_mark=mark, summary=text)
+                path.unlink(missing_ok=True)  # it could be mistaken for this run's result
+            existing = summary.output or next(iter(old), None)
+            signature = stat_signature(existing) if existing else None
+            entry = replace(
+                _entry(item, task), digest=result.digest, output_mark=signature, summary=text
+            )
             self._manifest.store(os.fsencode(task["place"]), entry)
             self._done += 1
         self._progress("Files", self._done, self._total)
 
 
-def _entry(job: ArchiveItem, task: dict) -> Entry:
-    mark, settings, weights, sidecars = task["entry"]
+def _entry(item: ArchiveItem, task: dict) -> Entry:
+    signature, settings, weights, sidecars = task["entry"]
     return Entry(
-        os.fsencode(job.source.absolute()), mark, None, settings, None, None, weights, sidecars
+        os.fsencode(item.source.absolute()),
+        signature,
+        None,
+        settings,
+        None,
+        None,
+        weights,
+        sidecars,
     )
 
 
-def _lost(job: ArchiveItem) -> ItemResult:
+def _crash_result(item: ArchiveItem) -> ItemResult:
     problem = (
-        f"{job.source} crashed or hung its worker twice. Check that it opens, and save it again."
+        f"{item.source} crashed or hung its worker twice. Check that it opens, and save it again."
     )
-    return ItemResult([FileSummary.failure(job.source, problem)] * len(job.targets))
+    return ItemResult([FileSummary.failure(item.source, problem)] * len(item.targets))

@@ -1,4 +1,4 @@
-"""Copying a file's sidecars beside its result."""
+"""Copying a file's sidecars, such as .xmp and .srt files, beside its result."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +9,10 @@ from agetool.pipeline.summary import FileSummary
 
 
 def with_sidecars(summary: FileSummary, names: Sequence[str]) -> FileSummary:
-    """An edited file's sidecars lose their thumbnails, and its XMP says that it was altered."""
+    """Copy the named sidecars, and return the summary with any notes on them.
+
+    An edited file's sidecars lose their thumbnails, and its XMP says that it was altered.
+    """
     notes = list(summary.notes)
     for name in names if summary.output else ():
         assert summary.output

@@ -1,4 +1,4 @@
-"""A spreadsheet that gives files their own ages."""
+"""The `--table` spreadsheet, which gives each file its own ages."""
 
 import re
 from dataclasses import replace
@@ -8,6 +8,7 @@ from agetool.cast.change import Change
 from agetool.jobs.spreadsheet import FileTable, plain
 from agetool.networks.specs import OLDEST
 
+# Each accepted heading, as lower-case letters only, and the column that it means.
 HEADINGS = {
     **dict.fromkeys(
         ("from", "fromage", "sourceage", "age", "currentage", "agenow", "agethen", "ageinphoto"),
@@ -31,7 +32,8 @@ def _ages(cells: dict[str, str]) -> dict[str, float]:
     return ages
 
 
-def applied(ages: dict[str, float], change: Change) -> Change:
+def with_row_ages(ages: dict[str, float], change: Change) -> Change:
+    """Return `change`, overridden by the ages in a row."""
     change = replace(change, source_age=ages.get("from", change.source_age))
     if "to" in ages or "by" in ages:
         return replace(change, to=ages.get("to"), by=ages.get("by"))
@@ -39,6 +41,8 @@ def applied(ages: dict[str, float], change: Change) -> Change:
 
 
 class AgeTable(FileTable[dict[str, float]]):
+    """A table whose rows hold years under "from", and under "to" or "by"."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path, HEADINGS, _ages, "ages")
         self.has_targets = any(row.value.keys() - {"from"} for row in self.rows.values())

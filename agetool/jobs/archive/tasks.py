@@ -20,12 +20,15 @@ from agetool.pipeline.request import Target
 from agetool.pipeline.summary import FileSummary
 from agetool.progress import Progress
 
-HELD_PIXELS = 50_000_000  # of photos that wait for a batch to fill
-SLOWEST = 2e6, 2e5  # the bytes and the pixels a second below which work counts as hung
+HELD_PIXELS = 50_000_000  # the most that photos may total while they wait for a batch to fill
+SLOWEST_BYTES, SLOWEST_PIXELS = 2e6, 2e5  # rates a second, below which a worker counts as hung
+QUEUE_SECONDS = 3600  # how long a video's segments may wait on a cluster behind other files
 
 
 @dataclass(frozen=True)
 class ArchiveItem:
+    """One input file, with every output that is to be made from it."""
+
     source: Path
     targets: Sequence[Target]
     sidecars: Sequence[str]
@@ -34,51 +37,54 @@ class ArchiveItem:
 
 @dataclass
 class ItemResult:
+    """What a worker returns for an `ArchiveItem`: a summary for each target."""
+
     summaries: Sequence[FileSummary] = ()
-    digest: str | None = None
-    pixels: int = 0  # of a photo that was too large to be done beside others
+    digest: str | None = None  # of the source's content
+    pixels: int = 0  # set only for a photo that was deferred, as too large to run beside others
 
 
 def age_group(
-    jobs: Sequence[ArchiveItem],
+    items: Sequence[ArchiveItem],
     job_settings: JobSettings,
     is_alone: bool,
     shares_segments: bool,
     progress: Progress,
 ) -> list[ItemResult]:
-    """No file's fault reaches another's."""
-    job_settings.models.load()
-    done, held, pixels = (
-        [ItemResult() for _ in jobs],
-        list[tuple[ArchiveItem, ItemResult, PhotoJob]](),
-        0,
-    )
-    for job, result in zip(jobs, done, strict=True):
-        with _blamed(job, result):
-            heartbeat()
-            check_input(job.source)
-            heartbeat(slack := job.source.stat().st_size / SLOWEST[0])
-            footage = open_footage(job.source, job_settings.colorspace)
-            if not isinstance(footage, Photo):
-                result.digest = file_digest(job.source)
+    """Age each item, batching the edits of photos. One file's error does not stop the others.
 
-                def told(stage: str, count: int, total: int | None, slack: float = slack) -> None:
-                    heartbeat(
-                        slack + 3600 * shares_segments
-                    )  # its acts may queue behind other files
+    Unless `is_alone`, a very large photo is deferred. With `shares_segments`, a video's segments
+    are rendered across the Ray cluster.
+    """
+    job_settings.models.load()
+    done = [ItemResult() for _ in items]
+    held, pixels = list[tuple[ArchiveItem, ItemResult, PhotoJob]](), 0
+    for item, result in zip(items, done, strict=True):
+        with _catching_failure(item, result):
+            heartbeat()
+            check_input(item.source)
+            heartbeat(slack := item.source.stat().st_size / SLOWEST_BYTES)
+            footage = open_footage(item.source, job_settings.colorspace)
+            if not isinstance(footage, Photo):
+                result.digest = file_digest(item.source)
+
+                def report_progress(
+                    stage: str, count: int, total: int | None, slack: float = slack
+                ) -> None:
+                    heartbeat(slack + QUEUE_SECONDS * shares_segments)
                     progress(stage, count, total)
 
                 pool = RayPool(None) if shares_segments else None
                 summaries = age_video(
-                    footage, job.targets, job_settings, told, pool, keeps_date=True
+                    footage, item.targets, job_settings, report_progress, pool, keeps_date=True
                 )
-                result.summaries = [with_sidecars(each, job.sidecars) for each in summaries]
+                result.summaries = [with_sidecars(s, item.sidecars) for s in summaries]
             elif footage.pixels > HELD_PIXELS and not is_alone:
                 result.pixels = footage.pixels
             else:
-                heartbeat(footage.pixels / SLOWEST[1])
+                heartbeat(footage.pixels / SLOWEST_PIXELS)
                 result.digest, pixels = footage.digest, pixels + footage.pixels
-                held.append((job, result, PhotoJob(footage, job.targets, job_settings)))
+                held.append((item, result, PhotoJob(footage, item.targets, job_settings)))
         person_plans = [
             person_plan for *_, photo_job in held for person_plan in photo_job.person_plans
         ]
@@ -86,27 +92,28 @@ def age_group(
             sum(bool(person_plan.tracks) for person_plan in person_plans)
             >= job_settings.models.batch_size
         )
-        if is_full or pixels > HELD_PIXELS or job is jobs[-1]:
+        if is_full or pixels > HELD_PIXELS or item is items[-1]:
             edit_cache = EditCache(person_plans, job_settings.models)
-            for each, its_result, photo_job in held:
-                with _blamed(each, its_result):
-                    heartbeat(pixels / SLOWEST[1] + len(person_plans))
-                    its_result.summaries = [
-                        with_sidecars(s, each.sidecars) for s in photo_job.finish(edit_cache)
+            for held_item, held_result, photo_job in held:
+                with _catching_failure(held_item, held_result):
+                    heartbeat(pixels / SLOWEST_PIXELS + len(person_plans))
+                    held_result.summaries = [
+                        with_sidecars(s, held_item.sidecars) for s in photo_job.finish(edit_cache)
                     ]
             held, pixels = [], 0
     return done
 
 
 @contextmanager
-def _blamed(job: ArchiveItem, result: ItemResult) -> Iterator[None]:
+def _catching_failure(item: ArchiveItem, result: ItemResult) -> Iterator[None]:
+    """Store any exception as the item's failure, and do not raise it."""
     try:
-        with explaining_limits(job.source):
+        with explaining_limits(item.source):
             yield
     except Exception as error:  # whatever it is, the other files carry on
         problem = str(error)
         if not isinstance(error, AgetoolError):
             cause = " ".join(f"{type(error).__name__}: {error}".split())
-            problem = f"{job.source} could not be done ({cause}). Save it again in a usual form."
-        failure = FileSummary.failure(job.source, problem, isinstance(error, UnsupportedFileError))
-        result.summaries = [failure] * len(job.targets)
+            problem = f"{item.source} could not be done ({cause}). Save it again in a usual form."
+        failure = FileSummary.failure(item.source, problem, isinstance(error, UnsupportedFileError))
+        result.summaries = [failure] * len(item.targets)

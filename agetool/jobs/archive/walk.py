@@ -1,4 +1,4 @@
-"""Finding the files that folders and patterns name, and each one's place in the mirror."""
+"""Finding the files that folders and patterns name, and each one's path under the output."""
 
 import glob
 import os
@@ -10,27 +10,30 @@ from itertools import takewhile
 from pathlib import Path
 
 from agetool.errors import AgetoolError
-from agetool.files import identity_of
-from agetool.jobs.archive.manifest import FOLDER, LISTING
+from agetool.files import file_id
+from agetool.jobs.archive.manifest import LISTING, MANIFEST_FOLDER
 from agetool.media.photos import photo
 from agetool.media.sequences.sequence import SequencePattern
 from agetool.media.video import clip
 
-MEDIA = {*photo.FORMATS, *photo.UNSUPPORTED, *clip.SUFFIXES}
-SIDECARS = (".aae", ".dop", ".json", ".pp3", ".srt", ".xmp")
-CLUTTER = ("@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information")
+MEDIA_SUFFIXES = {*photo.FORMATS, *photo.UNSUPPORTED, *clip.SUFFIXES}
+SIDECAR_SUFFIXES = (".aae", ".dop", ".json", ".pp3", ".srt", ".xmp")
+# Folders that operating systems and NAS devices create.
+SYSTEM_FOLDERS = ("@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Information")
 
 
 @dataclass(frozen=True)
 class InputFile:
+    """A file to age, or a path that cannot be used, with the reason in `problem`."""
+
     source: Path
-    place: Path  # under the output
+    place: Path  # relative to the output folder
     sidecars: Sequence[str] = ()  # names, in the same folder
     problem: str | None = None
 
 
 def is_pattern(path: Path) -> bool:
-    """A file that exists under this very name is no pattern."""
+    """Say whether a path is a glob pattern. One that exists under that very name is not."""
     return (
         bool(set(str(path)) & set("*?["))
         and not os.path.lexists(path)
@@ -39,7 +42,7 @@ def is_pattern(path: Path) -> bool:
 
 
 def root_of(path: Path) -> Path:
-    """Return the part of an input that is a real path."""
+    """Return the part of an input before its first wildcard."""
     if not is_pattern(path):
         return path
     return Path(*takewhile(lambda part: not set(part) & set("*?["), path.parts))
@@ -48,27 +51,27 @@ def root_of(path: Path) -> Path:
 def walk(
     inputs: Sequence[Path], avoid: Sequence[Path], others: Counter[str] | None = None
 ) -> Iterator[InputFile]:
-    """One folder's contents are mirrored, and each of several under its own name.
+    """Yield every photo and clip. With several inputs, each folder is placed under its own name.
 
-    `avoid` holds the folders that this run writes to. `others` is given a count of the files that
-    are passed over, by suffix.
+    `avoid` holds the folders that this run writes to. `others` receives a count of the ignored
+    files, by suffix.
     """
     others = Counter() if others is None else others
-    seen, siblings = {identity_of(path) for path in avoid if path.is_dir()}, _Siblings()
+    seen, finder = {file_id(path) for path in avoid if path.is_dir()}, _SidecarFinder()
     for given in inputs:
         if os.path.isdir(given):  # noqa: PTH112 - Path's own raises where it may not look
             place = Path(given.resolve().name if len(inputs) > 1 else "")
-            yield from _folder(given, place, seen, others)
+            yield from _walk_folder(given, place, seen, others)
         elif is_pattern(given):
-            yield from _matches(given, avoid, seen, siblings, others)
+            yield from _walk_pattern(given, avoid, seen, finder, others)
         elif SequencePattern.of(given):
             raise AgetoolError(f"{given} is a numbered sequence. Give it a run of its own.")
         else:
-            yield InputFile(given, Path(given.name), siblings.sidecars(given))
+            yield InputFile(given, Path(given.name), finder.sidecars(given))
 
 
-def _matches(
-    pattern: Path, avoid: Sequence[Path], seen: set, siblings: _Siblings, others: Counter[str]
+def _walk_pattern(
+    pattern: Path, avoid: Sequence[Path], seen: set, finder: _SidecarFinder, others: Counter[str]
 ) -> Iterator[InputFile]:
     root, written = root_of(pattern), [path.resolve() for path in avoid]
     names = sorted(glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True))  # noqa: PTH207
@@ -81,16 +84,16 @@ def _matches(
         if any(map(path.resolve().is_relative_to, written)):
             continue
         if path.is_dir():
-            yield from _folder(path, Path(name), seen, others)
-        elif identity_of(path.parent) in seen:
+            yield from _walk_folder(path, Path(name), seen, others)
+        elif file_id(path.parent) in seen:
             continue
-        elif path.suffix.lower() in MEDIA:
-            yield InputFile(path, Path(name), siblings.sidecars(path))
-        elif path.suffix.lower() not in SIDECARS:
+        elif path.suffix.lower() in MEDIA_SUFFIXES:
+            yield InputFile(path, Path(name), finder.sidecars(path))
+        elif path.suffix.lower() not in SIDECAR_SUFFIXES:
             others[path.suffix.lower()] += 1
 
 
-def _folder(
+def _walk_folder(
     top: Path, top_place: Path, seen: set[tuple[int, int]], others: Counter[str]
 ) -> Iterator[InputFile]:
     """Links are followed, but no folder is entered twice, so a loop ends."""
@@ -98,28 +101,30 @@ def _folder(
     while waiting:
         folder, place = waiting.pop()
         try:
-            if (identity := identity_of(folder)) in seen:
+            if (folder_id := file_id(folder)) in seen:
                 continue
-            seen.add(identity)
+            seen.add(folder_id)
             with os.scandir(folder) as entries:
-                kinds = {entry.name: _is_folder(entry) for entry in entries}
+                is_folder = {entry.name: _is_folder(entry) for entry in entries}
         except OSError as error:
             problem = f"Cannot read {folder}: {error.strerror}. Check its permissions."
             yield InputFile(folder, place, problem=problem)
             continue
-        if FOLDER in kinds and folder != top:  # another run's results
+        if MANIFEST_FOLDER in is_folder and folder != top:  # another run's results
             continue
-        names = sorted(name for name in kinds if not name.startswith(".") and name not in CLUTTER)
-        sidecars = _by_owner(names)
-        for name in (name for name in names if not kinds[name]):
-            if (suffix := _suffix(name)) in MEDIA:
+        names = sorted(
+            name for name in is_folder if not name.startswith(".") and name not in SYSTEM_FOLDERS
+        )
+        sidecars = _sidecars_by_stem(names)
+        for name in (name for name in names if not is_folder[name]):
+            if (suffix := _suffix(name)) in MEDIA_SUFFIXES:
                 yield InputFile(folder / name, place / name, _sidecars_of(name, sidecars))
             elif not suffix and (kind := _photo_format(folder / name)):
                 problem = f"{folder / name} is a {kind} photo without a suffix. Give it one."
                 yield InputFile(folder / name, place / name, problem=problem)
-            elif suffix not in SIDECARS and name != LISTING:
+            elif suffix not in SIDECAR_SUFFIXES and name != LISTING:
                 others[suffix] += 1
-        inner = [(folder / name, place / name) for name in names if kinds[name]]
+        inner = [(folder / name, place / name) for name in names if is_folder[name]]
         waiting += sorted(inner, key=lambda pair: (pair[0].is_symlink(), pair[0]), reverse=True)
 
 
@@ -140,9 +145,10 @@ def _suffix(name: str) -> str:
     return os.path.splitext(name)[1].lower()  # noqa: PTH122 - a Path for each file is slow
 
 
-def _by_owner(names: Sequence[str]) -> dict[str, list[str]]:
+def _sidecars_by_stem(names: Sequence[str]) -> dict[str, list[str]]:
+    """Group the sidecars among `names` by their lower-case name without its last suffix."""
     sidecars = defaultdict(list)
-    for name in (name for name in names if _suffix(name) in SIDECARS):
+    for name in (name for name in names if _suffix(name) in SIDECAR_SUFFIXES):
         sidecars[name.rpartition(".")[0].lower()].append(name)
     return sidecars
 
@@ -152,7 +158,7 @@ def _sidecars_of(name: str, sidecars: dict[str, list[str]]) -> list[str]:
     return [*sidecars.get(name.lower(), ()), *sidecars.get(name.rpartition(".")[0].lower(), ())]
 
 
-class _Siblings:
+class _SidecarFinder:
     """Remembers one folder's sidecars, since named files come a folder at a time."""
 
     def __init__(self) -> None:
@@ -161,5 +167,5 @@ class _Siblings:
     def sidecars(self, path: Path) -> list[str]:
         if not self._last or self._last[0] != path.parent:
             names = [match.name for match in path.parent.glob("*")]
-            self._last = path.parent, _by_owner(sorted(names))
+            self._last = path.parent, _sidecars_by_stem(sorted(names))
         return _sidecars_of(path.name, self._last[1])
