@@ -40,7 +40,7 @@ def balanced(
     crops = np.stack(
         [p.rgb(to_view, (ESTIMATOR.pixels, ESTIMATOR.pixels)) for p in (before, after)]
     )
-    was, now = (reading.age for reading in estimate_faces(estimator, crops))
+    was, now = (estimate.age for estimate in estimate_faces(estimator, crops))
     shown = max((now - was) * np.sign(wanted), 0)
     gain = float(np.clip((abs(wanted) + NOISE) / (shown + NOISE), LEAST, MOST))
     own_lines = np.maximum(edit.own_lines * gain, -1)

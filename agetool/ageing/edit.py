@@ -1,4 +1,4 @@
-"""Decoding each person's edit: the difference between their look at two ages."""
+"""Computing each person's edit: the difference between the CAAE's outputs for two ages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,38 +11,53 @@ from agetool.ageing.greying import Greying
 from agetool.ageing.layout import DETAIL_SIZE, FEATURES, TONE_SIZE, Layout
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import Skin
-from agetool.ageing.weathering import Weather
+from agetool.ageing.weathering import Weathering
 from agetool.faces.views import View
 from agetool.imaging.filters import positive
 from agetool.imaging.geometry import blur, ramp
 from agetool.networks.arrays import Array, library, to_device, to_numpy
 from agetool.networks.caae import Caae, Condition
 
-GROWN_UP = 25  # years; from here on a face ages, and before it a face grows
-BARE_DEPTH = 0.1  # young skin's own relief, in the unit of a look's depth
-DEEPENING = 0.35  # of lines that are already there, for each unit of depth gained
+GROWN_UP_AGE = 25  # years; from here on a face ages, and before it a face grows
+YOUNG_DEPTH = 0.1  # young skin's own relief, in the unit of `Look.depth`
+DEEPENING = 0.35  # the share of existing lines that is added for each unit of depth gained
+SEED_NOISE = 1.5  # the scale of the noise that a seed adds to the choice of lines
+# `Edit.headroom`. De-ageing gets less: it should lift a fold only to the level of the skin around.
+AGEING_HEADROOM, DEAGEING_HEADROOM = 1.28, 1.06
+# A change of depth is scaled by (EMPHASIS_PIVOT / (its size + EMPHASIS_OFFSET)) ** EMPHASIS_POWER.
+EMPHASIS_PIVOT, EMPHASIS_OFFSET, EMPHASIS_POWER = 0.93, 0.1, 0.62
+DEAGEING_EMPHASIS = 1, 1.4  # the least and the most of that factor in de-ageing
+# The most that de-ageing darkens, in log luma. Bare skin soon looks dirty; eyes, brows and lips can
+# take more.
+SKIN_DARKENING, EXTRA_FEATURE_DARKENING = 0.05, 0.25
+REMOVAL_GAIN = 1.7  # times `Caae.lined`; more removes lines fully over more of the face
 
 
 @dataclass(frozen=True)
 class Subject:
+    """What an editor is given of one person: their unwrapped skin, and their best view."""
+
     skin: Skin
-    view: View  # the clearest
+    view: View
 
 
 @dataclass(frozen=True)
 class Edit:
-    """Maps in the skin layout."""
+    """One person's change of age, as float32 maps in the skin layout. It holds for any pose.
+
+    The maps are at TONE_SIZE, unless a field says otherwise.
+    """
 
     tone: np.ndarray  # (height, width, 3) to add, as the CAAE defines tone
     lines: np.ndarray  # log luma to add, at DETAIL_SIZE
-    own_lines: np.ndarray  # the share of the face's own lines to add; -1 takes them away
+    own_lines: np.ndarray  # the share of the face's existing lines to add; -1 removes them
     shape: np.ndarray  # (468, 3) to add, in the head's own axes and in face sizes
     greying: Greying
     headroom: float  # the most that a pixel is brightened to, as a multiple of the skin around
 
     @staticmethod
     def headroom_for(plan: Plan) -> float:
-        return 1.28 if plan.target_age > plan.source_age else 1.06  # a fold is filled, not lit
+        return AGEING_HEADROOM if plan.target_age > plan.source_age else DEAGEING_HEADROOM
 
     def toward(self, other: Edit, share: float) -> Edit:
         """Mix in `share` of the same person's edit for another age."""
@@ -61,17 +76,19 @@ class Edit:
 
 
 def _emphasis(deepening: Array) -> Array:
-    """A face's own features hide a small change and not a large one: even that out."""
+    """Return a gain that is larger for a small change, which a face's own features would hide."""
     change = deepening.mean((1, 2, 3))[:, None, None, None]
-    emphasis = (0.93 / (abs(change) + 0.1)) ** 0.62
-    return library(change).where(change < 0, emphasis.clip(1, 1.4), emphasis)
+    emphasis = (EMPHASIS_PIVOT / (abs(change) + EMPHASIS_OFFSET)) ** EMPHASIS_POWER
+    return library(change).where(change < 0, emphasis.clip(*DEAGEING_EMPHASIS), emphasis)
 
 
 class Editor:
+    """Runs the CAAE at a person's source and target ages, and makes an `Edit` of the difference."""
+
     def __init__(self, arrays: dict[str, np.ndarray], device: str | None = None) -> None:
-        """With a torch `device`, the CAAE runs there."""
+        """`arrays` are the tensors of a CAAE's file. With a torch `device`, the CAAE runs there."""
         self.layout = Layout(arrays["layout_points"], arrays["layout_triangles"])
-        self._weather = Weather(arrays["grain"], arrays["lined"])
+        self._weathering = Weathering(arrays["grain"], arrays["lined"])
         self._lined, self._device = arrays["lined"], device
         self._features = ramp(blur(self.layout.area(TONE_SIZE, *FEATURES), 2), 0.02, 0.4)
         self.caae = Caae({name: to_device(array, device) for name, array in arrays.items()})
@@ -87,7 +104,7 @@ class Editor:
         return self.decode(self.encode(subjects, plans), plans)
 
     def encode(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> np.ndarray:
-        """Return each person's latent code, in one batch."""
+        """Return the (people, latent) codes, in one batch."""
         tone = self._tensor([subject.skin.tone.transpose(2, 0, 1) for subject in subjects])
         visible = self._tensor([subject.skin.visible for subject in subjects])[:, None]
         return to_numpy(self.caae.encode(tone, visible, self._source(plans)))
@@ -96,17 +113,23 @@ class Editor:
         """Return each person's edit, in one batch."""
         z, source = self._tensor(list(codes)), self._source(plans)
         ages = [source.age, self._tensor([plan.target_age for plan in plans])]
-        ages += [age.clip(GROWN_UP, np.inf) for age in ages]
-        before, after, grown, aged = (self.caae.generate(z, source.aged(age)) for age in ages)
-        extra = _emphasis(aged.depth - grown.depth) - 1
+        # Only the part of the change that is ageing is emphasised, and not growth.
+        ages += [age.clip(GROWN_UP_AGE, np.inf) for age in ages]
+        before, after, adult_before, adult_after = (
+            self.caae.generate(z, source.aged(age)) for age in ages
+        )
+        extra = _emphasis(adult_after.depth - adult_before.depth) - 1
         choices = self.caae.atom_keys.shape[1:]
-        luck = [np.random.default_rng(p.seed).gumbel(0, 1.5 * bool(p.seed), choices) for p in plans]
+        noise = [
+            np.random.default_rng(p.seed).gumbel(0, SEED_NOISE * bool(p.seed), choices)
+            for p in plans
+        ]
         batch = (
-            after.tone - before.tone + extra * (aged.tone - grown.tone),
+            after.tone - before.tone + extra * (adult_after.tone - adult_before.tone),
             after.shape - before.shape,
             before.depth[:, 0],
-            positive(after.depth + extra * (aged.depth - grown.depth))[:, 0],
-            self.caae.lines(z, source, self._tensor(luck))[:, 0],
+            positive(after.depth + extra * (adult_after.depth - adult_before.depth))[:, 0],
+            self.caae.lines(z, source, self._tensor(noise))[:, 0],
         )
         rows = zip(plans, codes, *map(to_numpy, batch), strict=True)
         return [self._finish(*row) for row in rows]
@@ -121,20 +144,21 @@ class Editor:
         depth_after: np.ndarray,
         pattern: np.ndarray,
     ) -> Edit:
+        """Make one person's `Edit` from their row of the CAAE's outputs."""
         tone, gained = cv2.merge(list(tone)), positive(depth_after - depth_before)
         lines = np.zeros(DETAIL_SIZE[::-1], np.float32)
         if plan.target_age > plan.source_age:
             rng = np.random.default_rng([plan.seed, *np.packbits(code > 0)])
-            lines = self._weather.lines(tone[..., 0], pattern, gained, rng)
+            lines = self._weathering.lines(tone[..., 0], pattern, gained, rng)
             own_lines = DEEPENING * gained * self._lined
         else:
-            # The face's own folds are taken out where they lie, which is not where the cohort's do.
+            # The cohort's folds do not line up with this face's, so they are blurred, and the
+            # face's own are removed through `own_lines`.
             tone = 0.5 * (tone + blur(tone, 2.5))
-            # Bare skin that is darkened much looks dirty. Lashes and lips can take it.
-            floor = 0.05 + 0.25 * self._features
-            tone[..., 0] = np.maximum(tone[..., 0], floor * np.tanh(tone[..., 0] / floor))
-            own_lines = (depth_after + BARE_DEPTH) / (depth_before + BARE_DEPTH) - 1
-            own_lines *= np.minimum(1.7 * self._lined, 1)
+            limit = SKIN_DARKENING + EXTRA_FEATURE_DARKENING * self._features
+            tone[..., 0] = np.maximum(tone[..., 0], limit * np.tanh(tone[..., 0] / limit))
+            own_lines = (depth_after + YOUNG_DEPTH) / (depth_before + YOUNG_DEPTH) - 1
+            own_lines *= np.minimum(REMOVAL_GAIN * self._lined, 1)
         strength = plan.strength
         return Edit(
             tone * strength,

@@ -14,27 +14,33 @@ from agetool.imaging.geometry import blur, ramp, scale_of, shift
 from agetool.imaging.windows import Patch, Window
 from agetool.networks.specs import HEAD, Part
 
-Box = tuple[slice, slice] | None  # rows and columns of a grid
+Box = tuple[slice, slice] | None  # rows and columns of a grid, or None if empty
 Area = tuple[tuple[slice, slice], np.ndarray]  # a box of the head crop, and an edit's strength
+OCCLUDER_RAMP = 0.04, 0.25  # the parser's probabilities at which an edit starts to go, and is gone
 
 
 @dataclass(frozen=True)
 class HeadCrop:
-    """The head crop, or a box cut from it."""
+    """One head's crop, parts and light, or a box cut from them.
 
-    ycc: np.ndarray  # (height, width, 3) float32
+    Indexing by a `Part` gives its grid of probabilities. `ycc` and `parts` are from the last frame
+    that was parsed, while `to_frame` and `mesh` are this frame's.
+    """
+
+    ycc: np.ndarray  # (height, width, 3) float32 YCbCr, of the box
     parts: Parts
     light: Light
-    to_frame: np.ndarray
-    mesh: np.ndarray  # in the whole head crop
-    pose: np.ndarray  # a recent mesh that is much like it, and is the same object while it is
+    to_frame: np.ndarray  # 3x3, from the box's cells to frame coordinates
+    mesh: np.ndarray  # (468, 3), in the whole head crop's coordinates
+    pose: np.ndarray  # a recent mesh near `mesh`; it stays one object, to serve as a cache key
     box: tuple[slice, slice] = (slice(0, HEAD.pixels), slice(0, HEAD.pixels))
-    memo: dict[tuple, Any] = field(default_factory=dict)
+    cache: dict[tuple, Any] = field(default_factory=dict)  # for `cached_per_parse`
 
     def within(self, box: tuple[slice, slice]) -> HeadCrop:
+        """Cut a box from the whole head crop."""
         to_frame = self.to_frame @ shift(box[1].start, box[0].start)
         return HeadCrop(
-            self.ycc[box], self.parts, self.light, to_frame, self.mesh, self.pose, box, self.memo
+            self.ycc[box], self.parts, self.light, to_frame, self.mesh, self.pose, box, self.cache
         )
 
     def __getitem__(self, parts: Part | tuple[Part, ...]) -> np.ndarray:
@@ -59,6 +65,7 @@ class HeadCrop:
         return (rows, columns) if width else None
 
     def patch_of(self, box: tuple[slice, slice]) -> Patch:
+        """Return a box's matrix to frame coordinates, and its size in cells."""
         rows, columns = box
         size = columns.stop - columns.start, rows.stop - rows.start
         return self.to_frame @ shift(columns.start, rows.start), size
@@ -69,29 +76,29 @@ class HeadCrop:
 
 
 def cached_per_parse[**Options, Result](
-    work: Callable[Concatenate[HeadCrop, Options], Result],
+    function: Callable[Concatenate[HeadCrop, Options], Result],
 ) -> Callable[Concatenate[HeadCrop, Options], Result]:
-    """Remember work on a head's grids, which stay the same while the head only moves."""
+    """Cache a function of a head's grids until the head is parsed again."""
 
-    @wraps(work)
-    def remembered(head: HeadCrop, /, *args: Options.args, **kwargs: Options.kwargs) -> Result:
+    @wraps(function)
+    def cached(head: HeadCrop, /, *args: Options.args, **kwargs: Options.kwargs) -> Result:
         key = (
-            work,
+            function,
             head.box[0].start,
             head.box[1].start,
             head.ycc.shape,
             args,
             tuple(kwargs.items()),
         )
-        if key not in head.memo:
-            head.memo[key] = work(head, *args, **kwargs)
-        return head.memo[key]
+        if key not in head.cache:
+            head.cache[key] = function(head, *args, **kwargs)
+        return head.cache[key]
 
-    return remembered
+    return cached
 
 
 @cached_per_parse
-def unhidden(head: HeadCrop, margin: int) -> np.ndarray:
-    """Return 0 on and around whatever may be in front of the head. `margin` is in cells."""
-    front = cv2.dilate(ramp(head[Part.OCCLUDER], 0.04, 0.25), np.ones((margin, margin)))
+def unoccluded(head: HeadCrop, margin: int) -> np.ndarray:
+    """Return a grid that is 0 within about `margin` / 2 cells of an occluder, and 1 elsewhere."""
+    front = cv2.dilate(ramp(head[Part.OCCLUDER], *OCCLUDER_RAMP), np.ones((margin, margin)))
     return ramp(blur(front, margin / 4), 0.8, 0.05)

@@ -1,4 +1,4 @@
-"""Watching heads from frame to frame: their parts, their pose and the light on them.
+"""Keeping each head's parts, pose and light up to date from frame to frame.
 
 Each of these is measured again only when it has changed enough to show.
 """
@@ -11,7 +11,7 @@ import numpy as np
 
 from agetool.ageing.head import HeadCrop
 from agetool.ageing.light import measure_light
-from agetool.ageing.uv_map import STRETCH
+from agetool.ageing.uv_map import MAX_STRETCH
 from agetool.faces.landmarks import Placement
 from agetool.faces.magnify import magnify_thumbnail
 from agetool.faces.observation import Observation
@@ -21,14 +21,18 @@ from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network
 from agetool.networks.specs import HEAD, Part
 
-LIGHT_FOLLOWS = 0.45  # of a change in the measured light, each time
-LIGHT_EVERY = 3  # parses, but for a sudden change
-NEIGHBOURLY = 2.2  # face sizes; a face further off is outside the head crop
-THUMBNAIL = (HEAD.pixels // 2, HEAD.pixels // 2)
-STILL = 9  # levels of 255; a smaller change moves no edge by much
-MOVED = 400, 120, 60, 30, 12  # changed outputs that call for a parse, by the frames since the last
-SHARP_CELL = 2.5  # pixels
-UNSETTLED = 0.06  # a gap between the light in use and the measured one that is worth closing
+LIGHT_RATE = 0.45  # the share of a change in the measured light that is followed each time
+LIGHT_EVERY = 3  # parses between measurements of the light, unless the head changes suddenly
+LIGHT_TOLERANCE = 0.06  # of `Light.gap_to`; with a larger gap, each frame is measured again
+NEIGHBOUR_DISTANCE = 2.2  # face sizes; a face further off is outside the head crop
+THUMBNAIL_SIZE = (HEAD.pixels // 2, HEAD.pixels // 2)
+PIXEL_CHANGE = 9  # levels of 255; a smaller change moves no edge by much
+# How many of the parser's output pixels must change for a new parse, by the frames since the last.
+CHANGED_PIXELS = 400, 120, 60, 30, 12
+SMALL_CELL = 2.5  # frame pixels; with smaller cells, up to twice as many pixels must change
+# A new parse's weight against the last masks is the first where the picture is still. The second is
+# added as the picture's change goes over MOTION_RAMP, in levels of 255.
+STILL_WEIGHT, MOTION_WEIGHT, MOTION_RAMP = 0.3, 0.7, (2, 20)
 
 
 class MaskSmoother:
@@ -38,68 +42,77 @@ class MaskSmoother:
         self._last: tuple[np.ndarray, Parts] | None = None
         self._waited, self.was_sudden = 0, False
 
-    def holds(self, thumbnail: np.ndarray, cell: float) -> bool:
-        """`thumbnail` is the grey head crop at half size, and `cell` a cell's width in pixels."""
-        self._seen = magnify_thumbnail(thumbnail)
+    def can_reuse(self, thumbnail: np.ndarray, cell: float) -> bool:
+        """Say whether the last masks will do for this frame. Call it once a frame, before `smooth`.
+
+        `thumbnail` is the uint8 grey head crop at half size, and `cell` a cell's width in frame
+        pixels.
+        """
+        self._thumbnail = magnify_thumbnail(thumbnail)
         if not self._last:
             return False
-        self._change = blur(cv2.absdiff(self._seen, self._last[0]).astype(np.float32), 1.2)
-        moved = int(np.count_nonzero((self._change > STILL) & self._last[1].near))
-        # Large movements are followed in each frame, and small ones later, the more so if tiny.
-        needed = MOVED[min(self._waited, len(MOVED) - 1)] * min(max(SHARP_CELL / cell, 1), 2)
-        self._waited, self.was_sudden = self._waited + 1, moved > 2 * MOVED[0]
+        self._change = blur(cv2.absdiff(self._thumbnail, self._last[0]).astype(np.float32), 1.2)
+        moved = int(np.count_nonzero((self._change > PIXEL_CHANGE) & self._last[1].head_mask))
+        # Large movements are followed in each frame, and small ones after a delay.
+        small_head_factor = min(max(SMALL_CELL / cell, 1), 2)
+        needed = CHANGED_PIXELS[min(self._waited, len(CHANGED_PIXELS) - 1)] * small_head_factor
+        self._waited, self.was_sudden = self._waited + 1, moved > 2 * CHANGED_PIXELS[0]
         return moved < needed
 
-    def steadied(self, parts: Parts) -> Parts:
+    def smooth(self, parts: Parts) -> Parts:
         """Hold the masks where the picture holds still, and follow at once where it moves."""
         if self._last:
-            fresh, last = 0.3 + 0.7 * ramp(self._change[..., None], 2, 20), self._last[1].chances
-            parts = Parts(last + fresh * (parts.chances - last))
-        self._last, self._waited = (self._seen, parts), 0
+            weight = STILL_WEIGHT + MOTION_WEIGHT * ramp(self._change[..., None], *MOTION_RAMP)
+            last = self._last[1].probabilities
+            parts = Parts(last + weight * (parts.probabilities - last))
+        self._last, self._waited = (self._thumbnail, parts), 0
         return parts
 
 
 class HeadState:
-    """All that rendering remembers from earlier frames is here."""
+    """All that rendering carries from one frame to the next for one head. See `update_heads`."""
 
     def __init__(self) -> None:
         self._smoother, self._parses = MaskSmoother(), 0
         self._head: HeadCrop | None = None
-        self._is_settled = True
+        self._is_light_settled = True
 
-    def thumbnail(self, picture: Picture, observation: Observation) -> np.ndarray | None:
-        """Return the head crop, if it has to be parsed for `look`."""
+    def crop_to_parse(self, picture: Picture, observation: Observation) -> np.ndarray | None:
+        """Start a frame. Return the uint8 RGB head crop if it has to be parsed, or else None."""
         self._place = Placement.of(observation.mesh)
         self._to_frame = to_frame = self._place.crop_to_frame(HEAD)
-        thumbnail = picture.grey(to_frame @ scaling(2, 2), THUMBNAIL)
-        if self._smoother.holds(thumbnail, scale_of(to_frame)) and self._is_settled:
+        thumbnail = picture.grey(to_frame @ scaling(2, 2), THUMBNAIL_SIZE)
+        if self._smoother.can_reuse(thumbnail, scale_of(to_frame)) and self._is_light_settled:
             return None
         return picture.rgb(to_frame, (HEAD.pixels, HEAD.pixels))
 
-    def look(
+    def update(
         self, picture: Picture, observation: Observation, parsed: tuple[np.ndarray, Parts] | None
     ) -> HeadCrop:
+        """Finish a frame. `parsed` is the result of `crop_to_parse` with its parts, if any."""
         last, mesh = self._head, transform(np.linalg.inv(self._to_frame), observation.mesh)
-        pose = last.pose if last and np.abs(mesh - last.pose)[:, :2].max() < STRETCH else mesh
+        pose = last.pose if last and np.abs(mesh - last.pose)[:, :2].max() < MAX_STRETCH else mesh
         if last and not parsed:
             self._head = replace(last, to_frame=self._to_frame, mesh=mesh, pose=pose)
             return self._head
         assert parsed
-        parts, place = self._smoother.steadied(parsed[1]), self._place
-        if near := [other for other in observation.others if other.distance(place) < NEIGHBOURLY]:
-            parts = parts.without(near, place)
+        parts, place = self._smoother.smooth(parsed[1]), self._place
+        if neighbours := [
+            other for other in observation.others if other.distance(place) < NEIGHBOUR_DISTANCE
+        ]:
+            parts = parts.without(neighbours, place)
         ycc = cv2.transform(parsed[0].astype(np.float32), picture.to_ycc / 255)
         if (
             last
             and self._parses % LIGHT_EVERY
-            and self._is_settled
+            and self._is_light_settled
             and not self._smoother.was_sudden
         ):
             light = last.light
         else:
-            seen = measure_light(picture, observation.mesh, ycc, parts[Part.SKIN])
-            light = last.light.toward(seen, LIGHT_FOLLOWS) if last else seen
-            self._is_settled = light.gap_to(seen) < UNSETTLED
+            measured = measure_light(picture, observation.mesh, ycc, parts[Part.SKIN])
+            light = last.light.toward(measured, LIGHT_RATE) if last else measured
+            self._is_light_settled = light.gap_to(measured) < LIGHT_TOLERANCE
         self._head = HeadCrop(ycc, parts, light, self._to_frame, mesh, pose)
         self._parses += 1
         return self._head
@@ -108,10 +121,10 @@ class HeadState:
 def update_heads(
     parser: Network, picture: Picture, faces: Sequence[tuple[HeadState, Observation]]
 ) -> list[HeadCrop]:
-    """Look at the heads in one picture, and parse those that need it in one batch."""
-    crops = [state.thumbnail(picture, observation) for state, observation in faces]
+    """Advance each head's state to `picture`, and parse those that need it in one batch."""
+    crops = [state.crop_to_parse(picture, observation) for state, observation in faces]
     parts = iter(parse_heads(parser, [crop for crop in crops if crop is not None]))
     return [
-        state.look(picture, observation, None if crop is None else (crop, next(parts)))
+        state.update(picture, observation, None if crop is None else (crop, next(parts)))
         for (state, observation), crop in zip(faces, crops, strict=True)
     ]

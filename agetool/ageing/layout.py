@@ -1,4 +1,4 @@
-"""The skin layout: one flat arrangement of the forehead, face and neck, shared by everyone.
+"""The skin layout: one UV unwrapping of the forehead, face and neck, shared by everyone.
 
 Skin coordinates run from 0 to 1 across and down the layout, whatever the size of a map of it.
 """
@@ -14,11 +14,11 @@ from agetool.faces import landmarks
 from agetool.faces.landmarks import OVAL, Placement, head_axes
 from agetool.networks.specs import POINTS
 
-TONE_SIZE = (144, 192)  # width and height of the maps that averages of faces can fill
-DETAIL_SIZE = (576, 768)
+TONE_SIZE = (144, 192)  # width and height of the coarse maps, which the CAAE reads and makes
+DETAIL_SIZE = (576, 768)  # likewise of the maps of fine lines
 BROW_ARC = OVAL[-8:] + OVAL[:9]  # from one ear to the other, over the forehead
 JAW_ARC = OVAL[11:26]
-SCALP = slice(POINTS, POINTS + 2 * len(BROW_ARC))
+SCALP = slice(POINTS, POINTS + 2 * len(BROW_ARC))  # among the points of `extended`
 FEATURES = (
     landmarks.LEFT_EYE,
     landmarks.RIGHT_EYE,
@@ -27,7 +27,7 @@ FEATURES = (
     landmarks.LIPS,
 )
 NECK = slice(SCALP.stop, SCALP.stop + 2 * len(JAW_ARC))
-# In face sizes: across, down and back.
+# Offsets of the added points, in face sizes: across, down and back.
 _OVER_THE_BROW = np.array(
     [
         (0.2 * side**3 * up, (side**4 - 1) * up, far)
@@ -39,7 +39,10 @@ _COLLAR = np.array([(0.44 * s, 0.76 - 0.1 * s**2, 1) for s in np.linspace(1, -1,
 
 
 def extended(mesh: np.ndarray) -> np.ndarray:
-    """Add two rows of points over the forehead and two down the neck, where the mesh stops."""
+    """Add two rows of points over the forehead and two down the neck, where the mesh stops.
+
+    Returns (NECK.stop, 3) float32, in the mesh's coordinates.
+    """
     place, axes = Placement.of(mesh), head_axes(mesh)
     cos, sin = math.cos(place.roll), math.sin(place.roll)
     scalp = mesh.take(BROW_ARC * 2, 0) + _OVER_THE_BROW @ axes * place.size
@@ -50,12 +53,15 @@ def extended(mesh: np.ndarray) -> np.ndarray:
 
 
 class Layout:
+    """The skin coordinates of each point of an `extended` mesh, and the triangles between them."""
+
     def __init__(self, points: np.ndarray, triangles: np.ndarray) -> None:
         self.points = points  # (extended points, 2), skin coordinates
         self.triangles = triangles  # (n, 3), clockwise
         self._rasters: dict[tuple[int, int], TriangleRaster] = {}
 
     def pixels(self, size: tuple[int, int]) -> np.ndarray:
+        """Return the points' (x, y) in the pixels of a map of this width and height."""
         return self.points * np.array(size, np.float32) - 0.5
 
     def area(self, size: tuple[int, int], *outlines: list[int]) -> np.ndarray:
@@ -64,16 +70,19 @@ class Layout:
 
     @cached_property
     def cheeks(self) -> np.ndarray:
-        """Weigh the skin that gives a person's colour: the face, without eyes, brows and lips."""
+        """A TONE_SIZE mask of the skin that gives a person's colour: no eyes, brows or lips."""
         features = self.area(TONE_SIZE, *FEATURES)
         return self.area(TONE_SIZE, OVAL) * (1 - cv2.dilate(features, np.ones((5, 5))))
 
     def locate(self, mesh: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """Return where each pixel of a map lies in the picture that `mesh` is on."""
+        """Return (height, width, 2): where each pixel of a map lies, in `mesh`'s coordinates."""
         if size not in self._rasters:
             self._rasters[size] = TriangleRaster(self.pixels(size), self.triangles, size)
         return cv2.merge(list(map(self._rasters[size].paint, extended(mesh).T[:2])))
 
 
-def sample(image: np.ndarray, places: np.ndarray, how: int = cv2.INTER_LINEAR) -> np.ndarray:
-    return cv2.remap(image, places, None, how, borderMode=cv2.BORDER_REPLICATE)
+def sample(
+    image: np.ndarray, places: np.ndarray, interpolation: int = cv2.INTER_LINEAR
+) -> np.ndarray:
+    """Look `image` up at (height, width, 2) float32 pixel positions."""
+    return cv2.remap(image, places, None, interpolation, borderMode=cv2.BORDER_REPLICATE)

@@ -1,4 +1,4 @@
-"""Measuring how a head is lit and filmed, so that its edit belongs to the shot."""
+"""Measuring how a head is lit and filmed, so that its edit matches the shot."""
 
 from dataclasses import dataclass
 
@@ -11,17 +11,31 @@ from agetool.imaging.geometry import blur, ramp, shift, transform
 from agetool.imaging.picture import Picture
 from agetool.networks.specs import Framing
 
+# Sharpness and contrast are measured on a strip of this size around the eyes, at this scale.
 EYES = Framing(pixels=300, span=1.0)
 EYES_SIZE = (220, 72)
-REBLUR = 2.0
+REBLUR = 2.0  # the sigma of the known blur that measures sharpness, in pixels of EYES
 SHARP_EDGE = 1.15  # the width of an eye's edges in a sharp picture, in pixels of EYES
-WARM_GREY = np.array([-0.012, 0.0])  # white hair is a little yellow
+WARM_GREY = np.array([-0.012, 0.0])  # Cb and Cr over luma; white hair is a little yellow
 USUAL_SKIN = np.array([-0.115, 0.145])  # Cb and Cr over luma, under white light
+# The relative chroma that luma does not explain, at which a picture is toned, and is in colour.
+COLOUR_VARIETY = 0.11, 0.19
+# White hair's tint takes these shares of the light's cast on skin, of the skin's own pigment, and
+# of the colour of the surroundings.
+CAST_SHARE, PIGMENT_SHARE, SURROUNDINGS_SHARE = 0.45, 0.12, 0.25
+# White hair's luma is this share of the crop's highlights, held between these times the skin's.
+HIGHLIGHT_SHARE, MIN_WHITE_RATIO, MAX_WHITE_RATIO = 0.75, 1.15, 2.8
+WHITE_RANGE = 0.02, 0.85  # and then within these
+# `Light.contrast` is the first, plus the second as the log ratio of the eye strip's bright and dark
+# levels goes over CONTRAST_RAMP.
+MIN_CONTRAST, EXTRA_CONTRAST, CONTRAST_RAMP = 0.55, 0.45, (0.2, 0.85)
 
 
 @dataclass(frozen=True)
 class Light:
-    blur_across: float  # in face sizes, from focus, motion and few pixels alike
+    """The sharpness, contrast, direction of light and colour of one head in the picture."""
+
+    blur_across: float  # a sigma in face sizes, from focus, motion and few pixels alike
     blur_down: float
     contrast: float  # 1 for a usual grade, less for haze or a flat one
     side: float  # from -1, lit from the left, to 1
@@ -36,12 +50,13 @@ class Light:
         return np.array([self.tint_blue, self.tint_red])
 
     def gap_to(self, other: Light) -> float:
-        """Return the largest difference, on scales on which 0.1 about shows."""
+        """Return the largest difference, with each scaled so that about 0.1 is visible."""
         blurs = self.blur_across + self.blur_down - other.blur_across - other.blur_down
         colours = self.white - other.white, self.colour - other.colour, *(self.tint - other.tint)
         return float(np.abs([10 * blurs, self.contrast - other.contrast, *colours]).max())
 
     def toward(self, other: Light, share: float) -> Light:
+        """Interpolate by `share`, from this light at 0 to `other` at 1."""
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Light(*(mine + share * (theirs - mine) for mine, theirs in pairs))
 
@@ -55,7 +70,10 @@ def _eyes(picture: Picture, mesh: np.ndarray, place: Placement) -> np.ndarray:
 
 
 def _blur_along(eyes: np.ndarray, axis: int) -> float:
-    """A known blur weakens a sharp edge much, and a soft edge little."""
+    """Estimate the blur along an axis, in face sizes, by blurring again.
+
+    A known blur weakens a sharp edge much, and a soft edge little.
+    """
     slopes = np.diff(blur(eyes, 0.6), axis=axis)
     sharp, soft = (
         np.mean(np.square(np.square(s))) ** 0.25 + 1e-3 for s in (slopes, blur(slopes, REBLUR))
@@ -65,7 +83,10 @@ def _blur_along(eyes: np.ndarray, axis: int) -> float:
 
 
 def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np.ndarray) -> Light:
-    """`head` is the head crop as float YCbCr, and `skin` its map of skin."""
+    """Measure one head. `mesh` is in frame coordinates.
+
+    `head` is the head crop as float32 YCbCr, and `skin` is its grid of skin probability.
+    """
     eyes = _eyes(picture, mesh, Placement.of(mesh))
     dark, bright = np.quantile(eyes[::3, ::3], (0.02, 0.8)) / 255 + BLACK
     small = np.dstack([cv2.resize(layer, (64, 64)) for layer in (head, skin)])
@@ -74,40 +95,44 @@ def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np
         small[..., 1:3].reshape(-1, 2),
         small[..., 3].ravel() + 1e-4,
     )
-    level = np.average(luma, weights=weights)
+    skin_luma = np.average(luma, weights=weights)
     columns = np.tile(np.arange(64), 64)
     across = columns - np.average(columns, weights=weights)
-    side = np.average(across * luma, weights=weights) / (level + BLACK) / 1.2
+    side = np.average(across * luma, weights=weights) / (skin_luma + BLACK) / 1.2
     # In a toned print, chroma is a function of luma alone.
     powers = np.vander(luma, 3)
     residue = chroma - powers @ np.linalg.solve(
         powers.T @ powers + 1e-3 * np.eye(3), powers.T @ chroma
     )
-    skin_tint = weights @ chroma / weights.sum() / (level + BLACK)
-    variety = 0.9 * np.quantile(np.abs(residue), 0.8) / (level + BLACK)  # not of cracks or stains
-    varied = ramp(variety / max(np.hypot(*skin_tint), 0.065), 0.11, 0.19)
-    # A muted portrait can pass that test too, but no toning is as pink as skin.
+    skin_tint = weights @ chroma / weights.sum() / (skin_luma + BLACK)
+    # A quantile, so that cracks and stains do not count as colour.
+    variety = 0.9 * np.quantile(np.abs(residue), 0.8) / (skin_luma + BLACK)
+    varied = ramp(variety / max(np.hypot(*skin_tint), 0.065), *COLOUR_VARIETY)
+    # A muted portrait can have as little variety, but no toning is as pink as skin.
     pink = ramp(skin_tint[1], 0.06, 0.09) * ramp(skin_tint[1] + 0.8 * skin_tint[0], 0.012, 0.035)
     colour = float(max(varied, pink))
     fit = np.cov(luma, chroma @ skin_tint, aweights=weights)
     toning = fit[0, 1] / (fit[0, 0] * (skin_tint @ skin_tint) + 1e-9)
-    # What sets skin apart from usual skin, other than being more or less of it, is the light's.
+    # The skin's tint along USUAL_SKIN is taken as pigment, and the rest as the light's cast.
     pigment = np.clip(skin_tint @ USUAL_SKIN / (USUAL_SKIN @ USUAL_SKIN), 0, 1.35) * USUAL_SKIN
     tint = (
-        colour * (0.45 * (skin_tint - pigment) + 0.12 * pigment + WARM_GREY)
+        colour * (CAST_SHARE * (skin_tint - pigment) + PIGMENT_SHARE * pigment + WARM_GREY)
         + (1 - colour) * skin_tint
     )
     glow = np.square(luma) * (1 - np.minimum(weights, 1))  # the surroundings light the hair too
-    tint += colour * 0.25 * np.clip(glow @ chroma / (glow @ luma + 1e-6), -0.2, 0.2)
-    tint *= (level + BLACK) / (level + 0.01)
-    white = max(level * 1.15, min(0.75 * np.quantile(luma, 0.98), 2.8 * level))
-    contrast = 0.55 + 0.45 * ramp(np.log(bright / dark), 0.2, 0.85)
+    tint += colour * SURROUNDINGS_SHARE * np.clip(glow @ chroma / (glow @ luma + 1e-6), -0.2, 0.2)
+    tint *= (skin_luma + BLACK) / (skin_luma + 0.01)
+    white = max(
+        skin_luma * MIN_WHITE_RATIO,
+        min(HIGHLIGHT_SHARE * np.quantile(luma, 0.98), MAX_WHITE_RATIO * skin_luma),
+    )
+    contrast = MIN_CONTRAST + EXTRA_CONTRAST * ramp(np.log(bright / dark), *CONTRAST_RAMP)
     values = (
         contrast,
         np.clip(side, -1, 1),
         colour,
         np.clip(toning, 0, 1),
-        np.clip(white, 0.02, 0.85),
+        np.clip(white, *WHITE_RANGE),
         *tint,
     )
     return Light(_blur_along(eyes, 1), _blur_along(eyes, 0), *map(float, values))

@@ -7,20 +7,26 @@ from agetool.imaging.filters import positive
 from agetool.imaging.geometry import blur, ramp
 from agetool.imaging.windows import Window
 
-REACH = 2.4  # of each local fit, in pairs of cells
-NOISE = np.diag([0.05, 0.011, 0.011]).astype(np.float32) ** 2  # differences that prove nothing
+FIT_SIGMA = 2.4  # the radius of each local fit, in pairs of cells
+# The variance of Y, Cb and Cr that is taken for noise. More makes the matte follow colour less.
+NOISE = np.diag([0.05, 0.011, 0.011]).astype(np.float32) ** 2
+MASK_RAMP = 0.25, 0.85  # the mask's values that the fit takes for no hair, and for all hair
+GAIN, OFFSET = 1.45, 0.3  # alpha is GAIN * fit - OFFSET, which clips faint values at both ends
 
 
 def _local_fits(ycc: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Fit mask = a + b Y + c Cb + d Cr around each cell, where the mask is sure. Return a to d."""
-    sure = 0.04 + ramp(np.abs(mask - 0.5), 0.1, 0.45)
+    """Fit mask = a + b Y + c Cb + d Cr around each cell, and return (height, width, 4): a to d.
+
+    Cells where the mask is near 0 or 1 weigh most.
+    """
+    certainty = 0.04 + ramp(np.abs(mask - 0.5), 0.1, 0.45)
     size = -(-mask.shape[1] // 2), -(-mask.shape[0] // 2)
-    layers = *cv2.split(ycc), ramp(mask, 0.25, 0.85), sure
+    layers = *cv2.split(ycc), ramp(mask, *MASK_RAMP), certainty
     y, b, r, m, weight = (cv2.resize(layer, size) for layer in layers)
-    cover = blur(weight, REACH)
+    cover = blur(weight, FIT_SIGMA)
 
     def mean(values: np.ndarray) -> np.ndarray:
-        return blur(values * weight, REACH) / cover
+        return blur(values * weight, FIT_SIGMA) / cover
 
     my, mb, mr, mm = map(mean, (y, b, r, m))
     yy, bb, rr = (
@@ -41,21 +47,23 @@ def _local_fits(ycc: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 class HairMatte:
+    """An alpha matte for hair: a guided filter, fitted on grids and applied to finer pixels."""
+
     def __init__(self, ycc: np.ndarray, mask: np.ndarray) -> None:
-        """Both are grids of one size."""
+        """`ycc` is (height, width, 3) YCbCr, and `mask` is the hair's probability there."""
         base, *slopes = cv2.split(_local_fits(ycc, mask))
-        # What colour cannot explain, the mask's own edge must.
-        said = base + sum(slope * ycc[..., n] for n, slope in enumerate(slopes))
-        missed = ramp(mask, 0.25, 0.85) - said
-        base += np.minimum(blur(missed, 1.2), 0) * 0.8
-        base += positive(missed) * ramp(mask, 0.9, 0.99)
-        self._base, self._slopes = 1.45 * base - 0.3, [1.45 * slope for slope in slopes]
+        # Where colour does not explain the mask, fall back toward the mask itself.
+        predicted = base + sum(slope * ycc[..., n] for n, slope in enumerate(slopes))
+        residual = ramp(mask, *MASK_RAMP) - predicted
+        base += np.minimum(blur(residual, 1.2), 0) * 0.8
+        base += positive(residual) * ramp(mask, 0.9, 0.99)
+        self._base, self._slopes = GAIN * base - OFFSET, [GAIN * slope for slope in slopes]
 
     def over(self, windows: list[Window], to_frame: np.ndarray) -> np.ndarray:
-        """Return the share of each pixel of the first window that the mask really covers."""
-        share, *slopes = windows[0].spread(
+        """Return alpha, 0..1, at the first window's size. `to_frame` is the grids' matrix."""
+        alpha, *slopes = windows[0].spread(
             to_frame, self._base, *self._slopes[: len(windows)], grain=2
         )
         for window, slope in zip(windows, slopes, strict=True):
-            share += slope * windows[0].fitted(window.values)
-        return share.clip(0, 1)
+            alpha += slope * windows[0].fitted(window.values)
+        return alpha.clip(0, 1)

@@ -24,12 +24,15 @@ from agetool.networks.specs import HEAD, Framing
 if TYPE_CHECKING:
     from agetool.ageing.paper_edit import PaperEditor
 
-SKIN_VIEWS = 3
-TILE = Framing(pixels=320, span=1.3, drop=-0.04)  # the face alone, which is why no floor applies
+SKIN_VIEWS = 3  # the best views, whose skin is averaged for the encoder
+# A tile shows the face alone, which is why the age floor of 18 does not apply to it.
+TILE = Framing(pixels=320, span=1.3, drop=-0.04)
 
 
 @dataclass(frozen=True)
 class AgeingModel:
+    """A CAAE with the networks that it needs to make an `Edit` from views of a person."""
+
     editor: Editor | PaperEditor
     parser: Network
     estimator: Network
@@ -38,38 +41,41 @@ class AgeingModel:
     def renderer(self, edit: Edit) -> Renderer:
         return Renderer(edit, self.editor.layout)
 
-    def edits(self, orders: Sequence[tuple[Sequence[View], Plan]]) -> list[Edit]:
-        """Run the CAAE on one batch."""
-        looks, plans = zip(*orders, strict=True)
-        people = {views[0]: views for views in looks}  # one person may come at several ages
+    def edits(self, requests: Sequence[tuple[Sequence[View], Plan]]) -> list[Edit]:
+        """Return an edit for each pair of a person's views, the best first, and a plan.
+
+        The CAAE runs on them as one batch.
+        """
+        view_sets, plans = zip(*requests, strict=True)
+        people = {views[0]: views for views in view_sets}  # one person may come at several ages
         subjects = {first: Subject(self._skin(views), first) for first, views in people.items()}
-        parts = in_parts(self.editor.edits, [subjects[views[0]] for views in looks], plans)
+        parts = in_parts(self.editor.edits, [subjects[views[0]] for views in view_sets], plans)
         edits = [edit for part in parts for edit in part]
         return [
             balanced(edit, plan, views[0], self.editor.layout, self.parser, self.estimator)
-            for views, plan, edit in zip(looks, plans, edits, strict=True)
+            for views, plan, edit in zip(view_sets, plans, edits, strict=True)
         ]
 
     def age_series(
         self, picture: Picture, mesh: np.ndarray, plans: Sequence[Plan], tile: Framing = TILE
     ) -> list[np.ndarray]:
         """Return uint8 RGB tiles of one face: as it is, and then by each plan."""
-        views, work = [View.of(picture, mesh)], round(tile.pixels / tile.span * HEAD.span)
-        to_frame = Placement.of(mesh).crop_to_frame(replace(HEAD, pixels=work))
-        rgb = picture.rgb(to_frame, (work, work))
+        views, crop_side = [View.of(picture, mesh)], round(tile.pixels / tile.span * HEAD.span)
+        to_frame = Placement.of(mesh).crop_to_frame(replace(HEAD, pixels=crop_side))
+        rgb = picture.rgb(to_frame, (crop_side, crop_side))
         observation = Observation(transform(np.linalg.inv(to_frame), mesh), 1, 1)
         copies = [Picture.of_rgb(rgb) for _ in range(len(plans) + 1)]
         (head,) = update_heads(self.parser, copies[0], [(HeadState(), observation)])
         for start in range(0, len(plans), self.batch_size):
-            orders = [(views, plan) for plan in plans[start : start + self.batch_size]]
-            for edit, copy in zip(self.edits(orders), copies[start + 1 :], strict=False):
+            requests = [(views, plan) for plan in plans[start : start + self.batch_size]]
+            for edit, copy in zip(self.edits(requests), copies[start + 1 :], strict=False):
                 self.renderer(edit).render(copy, observation, head)
         to_head = Placement.of(observation.mesh).crop_to_frame(tile)
         to_head[:2] = to_head[:2].round()  # whole pixels, so that nothing is blurred again
         return [copy.rgb(to_head, (tile.pixels, tile.pixels)) for copy in copies]
 
     def _skin(self, views: Sequence[View]) -> Skin:
-        """Average the clearest views."""
+        """Unwrap the best views, and average each pixel over those that show it."""
         heads = [view.head for view in views[:SKIN_VIEWS]]
         skins = [
             Skin.of(head, view.mesh, parts, self.editor.layout)

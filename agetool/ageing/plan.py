@@ -1,11 +1,11 @@
-"""Settling each person's source and target age, and the floor that keeps adults adult."""
+"""One person's resolved ages and options, as the ageing model takes them."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-ADULT = 18
+ADULT = 18  # years; the age floor, below which nobody is de-aged
 LEAST_CHANGE = 0.999  # years; less does not show, and would only cost a new encoding
 
 
@@ -13,14 +13,14 @@ LEAST_CHANGE = 0.999  # years; less does not show, and would only cost a new enc
 class Plan:
     """What to do to one person."""
 
-    source_age: float
+    source_age: float  # years
     target_age: float
-    strength: float
-    sex: np.ndarray
-    race: np.ndarray
-    hair: Literal["auto", "keep"] | float
-    seed: int
-    held_back: str = ""  # how the floor held this edit back, in words for the user
+    strength: float  # scales the edit: 0 is none of it, and 1 is as the model gives it
+    sex: np.ndarray  # shares of `SEXES`, which add up to 1
+    race: np.ndarray  # likewise of `RACES`
+    hair: Literal["auto", "keep"] | float  # or the share of grey to end with, 0..1
+    seed: int  # other seeds give other lines and spots
+    held_back: str = ""  # how the age floor limited this edit, in words for the user
 
     @property
     def changes_age(self) -> bool:
@@ -28,5 +28,5 @@ class Plan:
 
     @property
     def changes_anything(self) -> bool:
-        dyed = not isinstance(self.hair, str)
-        return self.strength > 0 and (self.changes_age or dyed)
+        recolours_hair = not isinstance(self.hair, str)
+        return self.strength > 0 and (self.changes_age or recolours_hair)

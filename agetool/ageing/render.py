@@ -1,4 +1,4 @@
-"""Laying one person's edit on their own pixels, frame after frame."""
+"""Applying one person's edit to their own pixels, frame after frame."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,14 +8,14 @@ import cv2
 import numpy as np
 
 from agetool.ageing.edit import Edit
-from agetool.ageing.existing_lines import deepened_lines, whole_lines
+from agetool.ageing.existing_lines import lines_to_deepen, lines_to_remove
 from agetool.ageing.facial_hair import facial_hair_box, recolour_facial_hair
 from agetool.ageing.hair import recolour_scalp, scalp_box
-from agetool.ageing.head import Area, Box, HeadCrop, cached_per_parse, unhidden
+from agetool.ageing.head import Area, Box, HeadCrop, cached_per_parse, unoccluded
 from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout
 from agetool.ageing.light import Light
-from agetool.ageing.skin import BARE, BLACK
-from agetool.ageing.uv_map import STRETCH, UvMap
+from agetool.ageing.skin import BARE_PARTS, BLACK
+from agetool.ageing.uv_map import MAX_STRETCH, UvMap
 from agetool.faces.landmarks import CHIN, TOP, turn_of
 from agetool.faces.observation import Observation
 from agetool.imaging.filters import displaced, positive, resize
@@ -24,29 +24,49 @@ from agetool.imaging.picture import Picture
 from agetool.imaging.windows import Window, within
 from agetool.networks.specs import HEAD, Part
 
-CREASE_WARMTH = 0.25, 0.45  # light that scatters in a crease comes out redder
-SLIGHT = 0.004  # of a weight, or of a cell
-STEPS = 32  # in which a change of shape fades, and a face's size is followed through each doubling
+# Light that scatters in a crease comes out redder: Cb and Cr lag a change in luma by these shares.
+CREASE_WARMTH = 0.25, 0.45
+NEGLIGIBLE = 0.004  # a weight, or a movement in cells, that is not worth rendering
+# A change of shape fades in this many steps, and a face's size is rounded to a quarter as many in
+# each doubling, so that what was computed for one frame can serve the next.
+STEPS = 32
+# An edit of the face fades by this share as the head turns between these angles, in degrees.
+PROFILE_FADE, PROFILE_TURNS = 0.6, (45, 80)
+MIN_BLUR = 0.3  # pixels of the picture; the least sigma by which the texture is blurred
+BLACK_FADE = 0.4  # in shadows, the raised black is at most this share of the luma
+MIN_HEADROOM_LUMA = 0.45  # darker skin gets as much headroom, in luma, as skin of this luma
+MAX_CEILING = 0.92  # luma, however much headroom there is
+SKIN_RAMP = 0.5, 0.93  # the probability of being face at which an edit starts, and is full
+BLOWN_OUT = 0.97, 0.8  # likewise the luma. A highlight shows no relief, and would only turn grey
+LENS_LUMA = 0.55, 0.8  # luma over the nearby skin's at which glasses are frame, and are lens
+LENS_SHARE = 0.8  # of an edit that shows through a lens
+FACIAL_HAIR_COVER = 0.6  # the share of an edit that brows and beard hide
+MATTE_RAMP = 0.005, 0.05  # an edit's strength at which the matte starts, and is solid
 
 
 class Renderer:
+    """Renders one person's `Edit` in any frame: hair, then the face's shape, then its shading.
+
+    It keeps only caches, so its result does not depend on earlier frames.
+    """
+
     def __init__(self, edit: Edit, layout: Layout) -> None:
         self._edit, self._layout = edit, layout
         self._face_pixels = float(np.ptp(layout.pixels(DETAIL_SIZE)[[TOP, CHIN], 1]))
         tone = cv2.resize(edit.tone[..., 0], DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
         self._texture = tone + edit.lines
         # Lit from one side, a crease is bright on one wall and dark on the other.
-        self._walls = cv2.Sobel(blur(edit.lines, 1.2), -1, 1, 0, scale=-0.25)
+        self._relief = cv2.Sobel(blur(edit.lines, 1.2), -1, 1, 0, scale=-0.25)
         self._coarse = np.dstack([edit.tone[..., 1:], edit.own_lines]).astype(np.float32)
         self._removes_lines = edit.own_lines.min() < 0
-        self._held: dict[str, tuple[Any, float, Any]] = {}
+        self._cache: dict[str, tuple[Any, float, Any]] = {}
 
-    def _hold(self, name: str, source: Any, setting: Any, make: Callable[[], Any]) -> Any:
-        """Keep what `make` gives, for as long as it is asked for with this object and setting."""
-        held = self._held.get(name)
-        if not held or held[0] is not source or held[1] != setting:
-            held = self._held[name] = source, setting, make()
-        return held[2]
+    def _cached(self, name: str, source: Any, setting: Any, make: Callable[[], Any]) -> Any:
+        """Cache the result of `make` until `source` is another object or `setting` changes."""
+        entry = self._cache.get(name)
+        if not entry or entry[0] is not source or entry[1] != setting:
+            entry = self._cache[name] = source, setting, make()
+        return entry[2]
 
     def render(
         self,
@@ -56,72 +76,80 @@ class Renderer:
         matte: Picture | None = None,
     ) -> None:
         """Edit `picture` in place, and whiten `matte` wherever that may change it."""
-        greying, jobs = self._edit.greying.settled(head), list[tuple[Any, Callable, Any, float]]()
-        turned = 1 - 0.6 * ramp(float(turn_of(head.mesh)), 45, 80)
-        amount = observation.presence * observation.confidence * turned
+        greying = self._edit.greying.resolved(head)
+        # Each pass is a box, the function that edits it, and that function's setting and amount.
+        passes = list[tuple[Any, Callable, Any, float]]()
+        facing = 1 - PROFILE_FADE * ramp(float(turn_of(head.mesh)), *PROFILE_TURNS)
+        amount = observation.presence * observation.confidence * facing
         if greying.gained or greying.lost:
-            jobs.append((scalp_box(head), recolour_scalp, greying, observation.presence))
-            jobs.append((facial_hair_box(head), recolour_facial_hair, greying, amount))
+            passes.append((scalp_box(head), recolour_scalp, greying, observation.presence))
+            passes.append((facial_hair_box(head), recolour_facial_hair, greying, amount))
         if amount:
             share = round(amount * STEPS) / STEPS
-            uv_map = self._hold(
-                "surface",
+            uv_map = self._cached(
+                "uv_map",
                 head.pose,
                 share,
                 lambda: UvMap(self._layout, head.pose, self._edit.shape * share),
             )
-            jobs.append((uv_map.box, self._age_skin, uv_map, amount))
-        if not (jobs := [job for job in jobs if job[0] and job[3]]):
+            passes.append((uv_map.box, self._age_skin, uv_map, amount))
+        if not (passes := [each for each in passes if each[0] and each[3]]):
             return
         rows, columns = (
             slice(min(s.start for s in sides), max(s.stop for s in sides))
-            for sides in zip(*(job[0] for job in jobs), strict=True)
+            for sides in zip(*(each[0] for each in passes), strict=True)
         )
         patch, areas = head.patch_of((rows, columns)), []
         with picture.graded(patch) as shown, shown.editing(patch) as windows:
-            for box, work, *arguments in jobs if windows else ():
-                if own := within(windows, head.patch_of(box)):
-                    areas.append(work(own, head.within(box), *arguments))
+            for box, apply, *arguments in passes if windows else ():
+                if boxed := within(windows, head.patch_of(box)):
+                    areas.append(apply(boxed, head.within(box), *arguments))
         if matte:
-            _paint(matte, head, areas)
+            _paint_matte(matte, head, areas)
 
-    def _dressed(self, uv_map: UvMap, head: HeadCrop) -> tuple[list[np.ndarray], Box, Box]:
-        """Return the surface's grids less what hides the skin, and the boxes to move and shade."""
-        x, y = _steadied(uv_map.movement, head)
+    def _skin_grids(self, uv_map: UvMap, head: HeadCrop) -> tuple[list[np.ndarray], Box, Box]:
+        """Return the grids of the skin's edit, and the boxes that move and that are shaded.
+
+        The grids are x and y movement, skin coordinates across and down, the weight, the share of
+        existing lines to add, and the Cb and Cr to add. Whatever hides the skin is masked out.
+        """
+        x, y = _constrained(uv_map.movement, head)
         weight = uv_map.weight * displaced(_visible_skin(head), -x, -y, False)
         across, down = (p * n - 0.5 for p, n in zip(uv_map.places, TONE_SIZE, strict=True))
-        *tints, own = (
+        *tints, own_lines = (
             layer * weight
             for layer in cv2.split(cv2.remap(self._coarse, across, down, cv2.INTER_LINEAR))
         )
-        own *= ramp(head[Part.GLASSES], 0.4, 0.05)  # a thin rim is a line too
+        own_lines *= ramp(head[Part.GLASSES], 0.4, 0.05)  # a thin rim is a line too
         boxes = (
-            head.box_around(mask, STRETCH + 1)
-            for mask in (abs(x) + abs(y) > SLIGHT, weight > SLIGHT)
+            head.box_around(mask, MAX_STRETCH + 1)
+            for mask in (abs(x) + abs(y) > NEGLIGIBLE, weight > NEGLIGIBLE)
         )
-        return [x, y, *uv_map.places, weight, own, *tints], next(boxes), next(boxes)
+        return [x, y, *uv_map.places, weight, own_lines, *tints], next(boxes), next(boxes)
 
     def _age_skin(
         self, windows: list[Window], head: HeadCrop, uv_map: UvMap, amount: float
     ) -> Area:
-        grids, moved, shaded = self._hold(
-            "grids", head.memo, uv_map, lambda: self._dressed(uv_map, head)
+        grids, moved, shaded = self._cached(
+            "grids", head.cache, uv_map, lambda: self._skin_grids(uv_map, head)
         )
         x, y, across, down, *strengths = uv_map.stretched(grids, head.mesh)
         strengths = [layer * amount for layer in strengths] if amount < 1 else strengths
-        if moved and (own := within(windows, head.patch_of(moved))):
-            _move(own, head.to_frame, x, y)
-        if shaded and (own := within(windows, head.patch_of(shaded))):
-            self._shade(own, head, across, down, *strengths)
+        if moved and (boxed := within(windows, head.patch_of(moved))):
+            _warp(boxed, head.to_frame, x, y)
+        if shaded and (boxed := within(windows, head.patch_of(shaded))):
+            self._shade(boxed, head, across, down, *strengths)
         return head.box, strengths[0] + abs(x) + abs(y)
 
-    def _lit_texture(self, light: Light, face: float) -> np.ndarray:
-        """Return the log luma to add, as this shot would show it on a face of `face` pixels."""
+    def _lit_texture(self, light: Light, face_size: float) -> np.ndarray:
+        """Return the log luma to add, as this shot would show it at `face_size` pixels."""
         texture = cv2.addWeighted(
-            self._texture, light.contrast, self._walls, light.contrast * light.side, 0
+            self._texture, light.contrast, self._relief, light.contrast * light.side, 0
         )
-        blurs = np.hypot([light.blur_across, light.blur_down], 0.3 / face) * self._face_pixels
-        if blurs.min() > 1.4:
+        blurs = (
+            np.hypot([light.blur_across, light.blur_down], MIN_BLUR / face_size) * self._face_pixels
+        )
+        if blurs.min() > 1.4:  # a soft texture needs only half the resolution
             texture, blurs = cv2.resize(texture, None, fx=0.5, fy=0.5), blurs / 2.1
         return cv2.GaussianBlur(texture, (0, 0), blurs[0], sigmaY=blurs[1])
 
@@ -132,13 +160,14 @@ class Renderer:
         across: np.ndarray,
         down: np.ndarray,
         weight: np.ndarray,
-        own: np.ndarray,
+        own_lines: np.ndarray,
         *tints: np.ndarray,
     ) -> None:
+        """Apply the edit's tone and lines in place. The grids are those of `_skin_grids`."""
         (luma, *chromas), to_frame, light = windows, head.to_frame, head.light
-        face = head.cell(luma) * HEAD.pixels / HEAD.span
-        size = 2 ** (round(math.log2(face) * STEPS / 4) * 4 / STEPS)
-        texture = self._hold("texture", light, size, lambda: self._lit_texture(light, size))
+        face_size = head.cell(luma) * HEAD.pixels / HEAD.span
+        size = 2 ** (round(math.log2(face_size) * STEPS / 4) * 4 / STEPS)
+        texture = self._cached("texture", light, size, lambda: self._lit_texture(light, size))
         height, width = texture.shape
         # A lookup on the very edge takes a slow path.
         places = (
@@ -150,9 +179,9 @@ class Renderer:
 
         small = head.reduced(luma)
         source = luma if self._removes_lines else small  # removing a line takes its finest edge too
-        find = whole_lines if self._removes_lines else deepened_lines
-        lines = find(positive(source.values) + BLACK, face * source.size[0] / luma.size[0])
-        gain += luma.fitted(lines * source.spread(to_frame, own)[0])
+        find = lines_to_remove if self._removes_lines else lines_to_deepen
+        lines = find(positive(source.values) + BLACK, face_size * source.size[0] / luma.size[0])
+        gain += luma.fitted(lines * source.spread(to_frame, own_lines)[0])
 
         # Brightening lifts what is darker than the skin around, and so never burns a highlight.
         (ceiling,) = small.spread(to_frame, _ceiling(head, self._edit.headroom), grain=4)
@@ -163,8 +192,9 @@ class Renderer:
         gain /= easing
         change = cv2.exp(gain)
         change -= 1
-        # Tone is learned above a raised black, which gives dark skin its due. Black stays black.
-        lift = (0.4 * luma.values).clip(-np.inf, BLACK)
+        # Tone is learned on luma + BLACK, so it is applied on that too, or dark skin would change
+        # too little. The offset fades out in shadows, so that black stays black.
+        lift = (BLACK_FADE * luma.values).clip(-np.inf, BLACK)
         lift += luma.values
         lift *= change
         luma.values += lift
@@ -176,12 +206,12 @@ class Renderer:
                 chroma.values += chroma.values * change * follows + colour * level
 
 
-def _paint(matte: Picture, head: HeadCrop, areas: list[Area]) -> None:
+def _paint_matte(matte: Picture, head: HeadCrop, areas: list[Area]) -> None:
     """The matte is solid over the whole edit and soft outside it, so it can key the result back."""
     touched = np.zeros((HEAD.pixels, HEAD.pixels), np.float32)
     for box, strength in areas:
         touched[box] += strength
-    touched = blur(cv2.dilate(ramp(touched, 0.005, 0.05), np.ones((3, 3))), 0.8)
+    touched = blur(cv2.dilate(ramp(touched, *MATTE_RAMP), np.ones((3, 3))), 0.8)
     touched[[0, -1]] = touched[:, [0, -1]] = 0
     with matte.editing(head.patch_of(head.box)) as windows:
         for window in windows:
@@ -190,27 +220,29 @@ def _paint(matte: Picture, head: HeadCrop, areas: list[Area]) -> None:
 
 @cached_per_parse
 def _ceiling(head: HeadCrop, headroom: float) -> np.ndarray:
+    """Return a grid of the luma that brightening may approach."""
     skin = mean_under(head.luma, head[Part.SKIN] ** 2 + 1e-4, 7)
-    return np.minimum(skin + (headroom - 1) * np.maximum(skin, 0.45), 0.92)
+    return np.minimum(skin + (headroom - 1) * np.maximum(skin, MIN_HEADROOM_LUMA), MAX_CEILING)
 
 
 @cached_per_parse
 def _visible_skin(head: HeadCrop) -> np.ndarray:
+    """Return a grid of how much of the skin's edit shows, 0..1."""
     luma = head.luma
-    skin = head[BARE]
+    skin = head[BARE_PARTS]
     # The parser marks lenses and frame alike. A lens is as bright as the skin around.
     glasses = head[Part.GLASSES]
     around = mean_under(luma, skin, 6)
-    lens = ramp(cv2.erode(luma, np.ones((2, 2))) / (around + 0.01), 0.55, 0.8)
+    lens = ramp(cv2.erode(luma, np.ones((2, 2))) / (around + 0.01), *LENS_LUMA)
     hairy = head[Part.BROWS] + head[Part.BEARD]
-    whole = ramp(skin + hairy + glasses, 0.5, 0.93) * unhidden(head, 5)
-    whole *= ramp(luma, 0.97, 0.8)  # what is blown out shows no relief, and would only turn grey
-    return whole * (1 - 0.6 * hairy) * (1 - glasses * (1 - 0.8 * lens))
+    visible = ramp(skin + hairy + glasses, *SKIN_RAMP) * unoccluded(head, 5)
+    visible *= ramp(luma, *BLOWN_OUT)
+    return visible * (1 - FACIAL_HAIR_COVER * hairy) * (1 - glasses * (1 - LENS_SHARE * lens))
 
 
-def _steadied(movement: Sequence[np.ndarray], head: HeadCrop) -> list[np.ndarray]:
+def _constrained(movement: Sequence[np.ndarray], head: HeadCrop) -> list[np.ndarray]:
     """Keep spectacle frames straight, and leave whatever is in front of the face where it is."""
-    glasses, free = _rigid(head), unhidden(head, 11).copy()
+    glasses, free = _glasses_mask(head), unoccluded(head, 11).copy()
     if glasses.max() > 0.05:
         movement = [axis + glasses * (blur(axis, 8) - axis) for axis in movement]
     free[[0, -1]] = free[:, [0, -1]] = 0
@@ -218,14 +250,15 @@ def _steadied(movement: Sequence[np.ndarray], head: HeadCrop) -> list[np.ndarray
 
 
 @cached_per_parse
-def _rigid(head: HeadCrop) -> np.ndarray:
+def _glasses_mask(head: HeadCrop) -> np.ndarray:
     return (blur(head[Part.GLASSES], 2) * 2.5).clip(0, 1)
 
 
-def _move(windows: list[Window], to_frame: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+def _warp(windows: list[Window], to_frame: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:
+    """Warp the windows in place, by grids of movement in cells."""
     luma, *chromas = windows
-    turn = -(luma.frame_to_window @ to_frame)[:2, :2]
-    x, y = luma.spread(to_frame, *(a * x + b * y for a, b in turn.tolist()))
+    to_luma = -(luma.frame_to_window @ to_frame)[:2, :2]
+    x, y = luma.spread(to_frame, *(a * x + b * y for a, b in to_luma.tolist()))
     luma.values[:] = displaced(luma.values, x, y, True)  # linear sampling would wipe out grain
     if chromas and (size := chromas[0].size) != luma.size:
         x, y = (

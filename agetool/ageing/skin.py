@@ -13,13 +13,16 @@ from agetool.imaging.picture import rgb_to_ycc
 from agetool.networks.specs import HEAD, Part
 
 BLACK = 0.06  # added to luma before dividing by it, so that noise in shadows stays small
-BARE = (Part.SKIN, Part.NECK, Part.EYES_AND_MOUTH)
+BARE_PARTS = (Part.SKIN, Part.NECK, Part.EYES_AND_MOUTH)
+VISIBLE_RAMP = 0.5, 0.9  # the probability of those parts at which skin starts to count, and fully
 
 
 @dataclass(frozen=True)
 class Skin:
-    tone: np.ndarray  # (height, width, 3), as the CAAE defines it
-    visible: np.ndarray  # (height, width), 0..1
+    """One face's skin in the layout's coordinates."""
+
+    tone: np.ndarray  # (height, width, 3) float32: `tone_of`, less its mean
+    visible: np.ndarray  # (height, width), 0..1; 0 where the skin is covered or off the picture
 
     @classmethod
     def of(
@@ -34,12 +37,15 @@ class Skin:
         places = layout.locate(mesh, size)
         to_head = np.linalg.inv(Placement.of(mesh).crop_to_frame(HEAD))
         inside = cv2.inRange(places, (0.5, 0.5), (rgb.shape[1] - 1.5, rgb.shape[0] - 1.5)) > 0
-        visible = ramp(sample(parts[BARE], transform(to_head, places)), 0.5, 0.9) * inside
+        visible = (
+            ramp(sample(parts[BARE_PARTS], transform(to_head, places)), *VISIBLE_RAMP) * inside
+        )
         tone = tone_of(sample(rgb, places, cv2.INTER_CUBIC))
-        return cls(levelled(tone, visible, layout), visible)
+        return cls(mean_centred(tone, visible, layout), visible)
 
 
 def tone_of(rgb: np.ndarray) -> np.ndarray:
+    """Take RGB in 0..255 to float32 (log L, Cb / L, Cr / L), where L is luma + BLACK."""
     tone = cv2.transform(rgb.astype(np.float32), rgb_to_ycc() / 255)
     luma = tone[..., 0] + BLACK
     tone = tone / luma[..., None]
@@ -47,7 +53,7 @@ def tone_of(rgb: np.ndarray) -> np.ndarray:
     return tone
 
 
-def levelled(tone: np.ndarray, visible: np.ndarray, layout: Layout) -> np.ndarray:
-    """Take off the mean over the person's own skin."""
+def mean_centred(tone: np.ndarray, visible: np.ndarray, layout: Layout) -> np.ndarray:
+    """Subtract the mean over the visible part of `Layout.cheeks`."""
     weights = visible * cv2.resize(layout.cheeks, visible.shape[::-1])
     return (tone - np.tensordot(weights, tone, 2) / (weights.sum() + 1e-3)).astype(np.float32)

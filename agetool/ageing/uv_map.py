@@ -14,7 +14,9 @@ from agetool.imaging.geometry import blur, cross, ramp
 from agetool.networks.specs import HEAD, POINTS
 
 MARGIN = 7  # cells around the skin, in which its movement dies away
-STRETCH = 2  # cells that a point may move before a surface is drawn again
+MAX_STRETCH = 2  # cells that a point may move before the map is rasterised again
+NECK_FOLLOWS = 0.4  # the share of the jaw's movement that the upper neck makes
+FACING_RAMP = -0.05, 0.3  # the cosine of skin to the camera at which an edit starts, and is full
 
 
 def _facing(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
@@ -29,18 +31,18 @@ def _facing(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
 
 
 class UvMap:
-    """Grids over a box of the head crop."""
+    """The skin layout rasterised on one pose of a head, as grids over a box of the head crop."""
 
     box: tuple[slice, slice]
     places: Sequence[np.ndarray]  # skin coordinates, across and down
     weight: np.ndarray  # 0 off the skin, in the eyes and mouth, and where it turns from view
-    movement: Sequence[np.ndarray]  # how far each point has come, in cells
+    movement: Sequence[np.ndarray]  # x and y, in cells: how far the change of shape moved each
 
     def __init__(self, layout: Layout, mesh: np.ndarray, shape_change: np.ndarray) -> None:
         """`mesh` is in head crop coordinates, and `shape_change` is an edit's."""
         moves = np.zeros((NECK.stop, 3), np.float32)
         moves[:POINTS] = shape_change @ landmarks.head_axes(mesh) * Placement.of(mesh).size
-        moves[NECK][: len(JAW_ARC)] = 0.4 * moves[JAW_ARC]
+        moves[NECK][: len(JAW_ARC)] = NECK_FOLLOWS * moves[JAW_ARC]
         self._mesh, self._points = mesh, extended(mesh)
         points = self._points + moves
         # A box that moves in steps is the same from frame to frame, and its grids can be reused.
@@ -49,10 +51,10 @@ class UvMap:
         (left, top), (right, bottom) = low.tolist(), high.astype(int).tolist()
         self.box, size = (slice(top, bottom), slice(left, right)), (right - left, bottom - top)
         points[:, :2] -= low
-        weight = ramp(_facing(points, layout.triangles), -0.05, 0.3)
+        weight = ramp(_facing(points, layout.triangles), *FACING_RAMP)
         weight[SCALP][len(BROW_ARC) :] = weight[NECK][len(JAW_ARC) :] = 0
         far_first = layout.triangles[np.argsort(-points[layout.triangles.T, 2].sum(0))]
-        self._raster = raster = TriangleRaster(points, far_first, size, STRETCH + 1)
+        self._raster = raster = TriangleRaster(points, far_first, size, MAX_STRETCH + 1)
         self.places = [raster.paint(axis) for axis in layout.points.T]
         holes = (points[o] for o in (landmarks.LEFT_EYE, landmarks.RIGHT_EYE, landmarks.MOUTH))
         solid = cv2.erode(raster.covered, np.ones((3, 3))) * (1 - landmarks.filled(size, *holes))
@@ -67,7 +69,7 @@ class UvMap:
         ]
 
     def stretched(self, grids: Sequence[np.ndarray], mesh: np.ndarray) -> Sequence[np.ndarray]:
-        """Carry grids over this surface to a mesh that is within STRETCH of its own."""
+        """Warp grids over this map's box to a mesh that is within MAX_STRETCH of its own."""
         if mesh is self._mesh:
             return grids
         x, y = map(self._raster.paint, (self._points - extended(mesh)).T[:2])

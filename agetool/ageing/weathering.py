@@ -57,9 +57,11 @@ def _creases(shading: np.ndarray, sigma: float, width: float) -> np.ndarray:
     return depth * (0.35 * tanh * cv2.exp(away * (-1 / (1.2 * sigma))) * below - floor)
 
 
-class Weather:
+class Weathering:
+    """Adds procedural creases, fine wrinkles, pores and age spots to the CAAE's lines."""
+
     def __init__(self, grain: np.ndarray, lined: np.ndarray) -> None:
-        """These are the CAAE's."""
+        """Both maps are the `Caae`'s, of the same names."""
         self._grain, self._lined = grain, _enlarged(lined)
 
     @cached_property

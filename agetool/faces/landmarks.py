@@ -1,7 +1,8 @@
 """The face mesh's points, and the square crops that a mesh defines.
 
 A mesh is (468, 3) float32 in MediaPipe's point order: x and y in pixels, and depth in the same
-unit, growing away from the camera. Left and right are the viewer's.
+unit, growing away from the camera. Left and right are the viewer's. A face size, the unit of most
+distances on and between faces, is `Placement.size`.
 """
 
 import math
@@ -25,7 +26,8 @@ RIGHT_BROW = [300, 293, 334, 296, 336, 285, 295, 282, 283, 276]
 LIPS = [61, 185, 40, 39, 37, 0, 267, 269, 270, 409, 291, 375, 321, 405, 314, 17, 84, 181, 91, 146]
 MOUTH = [78, 191, 80, 81, 82, 13, 312, 311, 310, 415, 308, 324, 318, 402, 317, 14, 87, 178, 88, 95]
 # fmt: on
-HEIGHT_OVER_WIDTH = 1.18
+HEIGHT_OVER_WIDTH = 1.18  # of a face
+MIN_SIZE_RATIO, MAX_SIZE_RATIO = 0.7, 1.4  # between two placements that may be of one face
 _MEASURES = np.zeros((3, POINTS))  # from a mesh to its centre, its width and its height
 _MEASURES[0] = (1 / POINTS + np.isin(range(POINTS), OVAL) / len(OVAL)) / 2
 _MEASURES[1, [RIGHT, LEFT]] = _MEASURES[2, [CHIN, TOP]] = 1, -1
@@ -33,7 +35,10 @@ _MEASURES[1, [RIGHT, LEFT]] = _MEASURES[2, [CHIN, TOP]] = 1, -1
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a face is, in pixels. Its size is about the distance from forehead to chin."""
+    """A face's centre, size and roll in a picture, in pixels.
+
+    Its size is about the distance from forehead to chin.
+    """
 
     x: float
     y: float
@@ -47,6 +52,7 @@ class Placement:
         return cls(x, y, size, roll_of(across, down))
 
     def crop_to_frame(self, framing: Framing) -> np.ndarray:
+        """Return the 3x3 matrix from an upright crop's pixels to the picture's."""
         cos, sin = math.cos(self.roll) * self.size, math.sin(self.roll) * self.size
         x, y = self.x - sin * framing.drop, self.y + cos * framing.drop
         cos, sin = (part * framing.span / framing.pixels for part in (cos, sin))
@@ -56,13 +62,16 @@ class Placement:
         )
 
     def reach(self, points: np.ndarray) -> np.ndarray:
-        """Return how far (..., 2) points lie from the face. Its own outline is at about 0.5."""
+        """Return the elliptical distance of (..., 2) points from the face's centre, in face sizes.
+
+        The face's own outline is at about 0.5.
+        """
         x, y = (points[..., 0] - self.x) / self.size, (points[..., 1] - self.y) / self.size
         cos, sin = np.cos(self.roll), np.sin(self.roll)
         return np.hypot((x * cos + y * sin) * HEIGHT_OVER_WIDTH, y * cos - x * sin)
 
     def is_sized_as(self, other: Placement) -> bool:
-        return 0.7 < self.size / other.size < 1.4
+        return MIN_SIZE_RATIO < self.size / other.size < MAX_SIZE_RATIO
 
     def distance(self, other: Placement) -> float:
         """Return how far apart two faces are, in sizes of the larger."""
@@ -76,7 +85,10 @@ def five_points(mesh: np.ndarray) -> np.ndarray:
 
 
 def roll_of(across: Sequence[float], down: Sequence[float]) -> float:
-    """Use both of a face's axes, since a profile foreshortens one and a nod the other."""
+    """Return the roll, in radians, of a face whose axes point these ways.
+
+    Both count, since a profile foreshortens one and a nod the other.
+    """
     return math.atan2(across[1] - down[0], across[0] + down[1])
 
 

@@ -10,9 +10,9 @@ from agetool.faces.landmarks import Placement
 
 @dataclass(frozen=True)
 class Observation:
-    """A face in one frame."""
+    """A face in one frame. Its confidence and presence both scale the edit."""
 
-    mesh: np.ndarray  # frame coordinates
+    mesh: np.ndarray  # (468, 3), frame coordinates
     confidence: float  # that the mesh is on the face, 0..1
-    presence: float  # below 1 as a face enters or leaves in the middle of a shot
+    presence: float  # 0..1; below 1 as a face enters or leaves in the middle of a shot
     others: Sequence[Placement] = ()  # the frame's other faces

@@ -13,23 +13,23 @@ from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network
 from agetool.networks.specs import ORIENTATION
 
-QUARTER = math.pi / 2
-# Most faces lean less than this, and such a fit starts with odds of ten to one.
-USUAL_LEAN, HEAD_START = math.radians(30), math.log(10)
-SURE = math.log(30)  # the odds from which the other ways up are not tried
+QUARTER = math.pi / 2  # a quarter turn, in radians
+# Most faces roll less than this, so such a fit has prior odds of ten to one.
+USUAL_ROLL, USUAL_ROLL_LOG_ODDS = math.radians(30), math.log(10)
+DECISIVE_LOG_ODDS = math.log(30)  # from which the other orientations are not tried
 
 
 def quarters_of(place: Placement) -> int:
-    """Return the nearest number of quarter turns clockwise, from 0 to 3, that a face leans."""
+    """Return the nearest number of quarter turns clockwise, from 0 to 3, in a face's roll."""
     return round(place.roll / QUARTER) % 4
 
 
-def _uprightness(network: Network, picture: Picture, place: Placement) -> float:
-    """Return the log odds that a face stands as this placement has it."""
+def _upright_log_odds(network: Network, picture: Picture, place: Placement) -> float:
+    """Return the log odds that the face is upright in this placement's crop."""
     crop = picture.rgb(place.crop_to_frame(ORIENTATION), (ORIENTATION.pixels,) * 2)
-    # The crop is read each way up, so that the answer does not depend on the way that it came.
-    (votes,) = network(np.stack([np.rot90(crop, -turns) for turns in range(4)]))
-    return float(logit(np.exp(votes.diagonal().mean(dtype=float)) * (1 - 1e-6)))
+    # Averaging over the crop's four rotations cancels any bias toward one class.
+    (log_probabilities,) = network(np.stack([np.rot90(crop, -turns) for turns in range(4)]))
+    return float(logit(np.exp(log_probabilities.diagonal().mean(dtype=float)) * (1 - 1e-6)))
 
 
 def upright_fit(
@@ -42,14 +42,14 @@ def upright_fit(
 ) -> MeshFit:
     """Return `fit`, or a fit of the same face another way up, whichever is the likelier.
 
-    `way_up` is the quarter turns by which most of the picture's faces lean.
+    `way_up` is the quarter turns by which most of the picture's faces are rotated.
     """
 
     def score(each: MeshFit) -> float:
-        is_usual = math.cos(each.place.roll - way_up * QUARTER) > math.cos(USUAL_LEAN)
-        return _uprightness(network, picture, each.place) + HEAD_START * is_usual
+        is_usual = math.cos(each.place.roll - way_up * QUARTER) > math.cos(USUAL_ROLL)
+        return _upright_log_odds(network, picture, each.place) + USUAL_ROLL_LOG_ODDS * is_usual
 
-    if (own := score(fit)) >= SURE:
+    if (own := score(fit)) >= DECISIVE_LOG_ODDS:
         return fit
     turned = [replace(fit.place, roll=fit.place.roll + turns * QUARTER) for turns in (1, 2, 3)]
     others = (

@@ -1,4 +1,4 @@
-"""Reading who a face is, with the built-in networks or with InsightFace's."""
+"""Face recognition: embedding a face with the built-in networks or with InsightFace's."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -16,24 +16,31 @@ from agetool.networks.specs import EMBEDDING
 
 @dataclass(frozen=True)
 class Thresholds:
-    """What a likeness means."""
+    """Levels of `similarity` for one recogniser, in rising order."""
 
     apart: float  # below this, clear views show different people
     doubt: float  # from this, they may be one person
     same: float  # and from this they are taken to be
-    match: float  # a reference is one against many strangers, so it needs more
+    match: float  # for a reference photo, which is compared with many people, so needs more
 
 
 class Recogniser(Protocol):
+    """Embeds faces, and knows what their similarities mean."""
+
     thresholds: Thresholds
 
     def __call__(self, picture: Picture, mesh: np.ndarray) -> tuple[Embeddings, float]:
-        """Return one face's marks, and how clear it is, from 0 to 1."""
+        """Return one face's embedding and its clarity. `mesh` is in frame coordinates.
+
+        Clarity is the face's quality for recognition: 0 where it cannot be recognised, to 1.
+        """
 
 
 class BuiltInRecogniser:
+    """agetool's embedding network, with or without the matcher's offsets and weights."""
+
     thresholds = Thresholds(0.22, 0.38, 0.52, 0.58)
-    CLEAR = 0.33, 0.58  # a vector's length where it says nothing, and where it is to be trusted
+    CLEAR_LENGTHS = 0.33, 0.58  # an embedding's length at a clarity of 0, and of 1
 
     def __init__(self, embedding: Network, matcher: Network | None) -> None:
         self._embedding, self._matcher = embedding, matcher
@@ -44,18 +51,22 @@ class BuiltInRecogniser:
         embeddings = (
             Embeddings(*self._matcher(vector)) if self._matcher else Embeddings.plain(vector)
         )
-        return embeddings, float(ramp(float(np.linalg.norm(vector)), *self.CLEAR))
+        return embeddings, float(ramp(float(np.linalg.norm(vector)), *self.CLEAR_LENGTHS))
 
 
 class InsightFaceRecogniser:
-    """The offset and weight networks know only the built-in embedding: this is a plain cosine."""
+    """An ArcFace model with plain cosine similarity, as the matcher fits no other embedding."""
 
     thresholds = Thresholds(0.15, 0.28, 0.4, 0.45)
+    CLEAR_TURNS = 85, 45  # degrees from the camera at a clarity of 0, and of 1
+    CLEAR_SIZES = 16, 48  # likewise the face's size, in pixels
 
     def __init__(self, model: ArcFace) -> None:
         self._model = model
 
     def __call__(self, picture: Picture, mesh: np.ndarray) -> tuple[Embeddings, float]:
         vector = self._model(picture, mesh)[None]
-        clarity = ramp(turn_of(mesh), 85, 45) * ramp(Placement.of(mesh).size, 16, 48)
+        clarity = ramp(turn_of(mesh), *self.CLEAR_TURNS) * ramp(
+            Placement.of(mesh).size, *self.CLEAR_SIZES
+        )
         return Embeddings.plain(vector / (np.linalg.norm(vector) + 1e-9)), float(clarity)

@@ -11,38 +11,42 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Embeddings:
-    """What tells faces apart, with a row for each face."""
+    """Identity embeddings, with a row for each face."""
 
-    vectors: np.ndarray  # with their offsets added
-    weights: np.ndarray
-    commonness: np.ndarray  # (faces, 1): how much more like strangers they are than most faces
+    vectors: np.ndarray  # (faces, length), with the matcher's offsets added
+    weights: np.ndarray  # (faces, length), 0..1: how much each component counts
+    # (faces, 1): how much more a face resembles unrelated people than most faces do. It is taken
+    # off the face's similarities, as in cohort score normalisation.
+    commonness: np.ndarray
 
     @classmethod
     def plain(cls, vectors: np.ndarray) -> Embeddings:
+        """Return embeddings whose similarity is the plain cosine."""
         return cls(vectors, np.ones_like(vectors), np.zeros_like(vectors[:, :1]))
 
     @classmethod
     def of_table(cls, table: np.ndarray) -> Embeddings:
+        """The inverse of `table`."""
         length = table.shape[1] // 2
         return cls(table[:, :length], table[:, length:-1], table[:, -1:])
 
     @cached_property
     def table(self) -> np.ndarray:
-        """The three parts side by side, for storing and averaging."""
+        """(faces, 2 * length + 1): the three arrays side by side, for storing and averaging."""
         return np.hstack([self.vectors, self.weights, self.commonness])
 
     def similarity_to(self, other: Embeddings) -> float:
-        """Return the likeness of one face to another."""
+        """Return the similarity of one face to another."""
         return float(similarity(self, other)[0, 0])
 
 
 @dataclass(frozen=True)
 class MeanEmbedding:
-    """Several sights of one face, averaged by how clear each is."""
+    """A weighted mean of one face's embeddings, in which clear frames count most. `+` merges."""
 
-    embeddings: Embeddings
-    weight: float
-    clarity: float  # of the clearest
+    embeddings: Embeddings  # one row
+    weight: float  # a frame of clarity 1 adds about 1
+    clarity: float  # of the clearest frame, 0..1
 
     @classmethod
     def of(cls, embeddings: Embeddings, clarity: float, frames: int = 1) -> MeanEmbedding:
@@ -58,6 +62,7 @@ class MeanEmbedding:
         )
 
     def capped(self, weight: float) -> MeanEmbedding:
+        """Limit the weight, so that whatever is added later counts for more."""
         return MeanEmbedding(self.embeddings, min(self.weight, weight), self.clarity)
 
 
@@ -73,7 +78,7 @@ def weighted_cosine(first: Any, second: Any, shared: Any) -> Any:
 
 
 def similarity(first: Embeddings, second: Embeddings) -> np.ndarray:
-    """Return (first's faces, second's faces): near 0 for strangers, and 1 for twins."""
+    """Return (first's faces, second's faces): near 0 for unrelated faces, 1 for identical."""
     rows = zip(first.vectors, first.weights, strict=True)
     cosines = [weighted_cosine(v, second.vectors, np.minimum(w, second.weights)) for v, w in rows]
     return cosines - (first.commonness + second.commonness.T) / 2

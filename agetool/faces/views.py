@@ -1,4 +1,4 @@
-"""Small pictures of a face, from which a person's look, age and identity are all worked out."""
+"""Small stored crops of a face, from which a person's edit and age are worked out."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,10 @@ JPEG = (
 
 @dataclass(frozen=True)
 class View:
-    """Held as it is stored, so that a saved view gives the very same look."""
+    """One frame's crops of a face, and its mesh.
+
+    It is held encoded, as it is stored, so that a saved view gives exactly the same edit.
+    """
 
     head_jpeg: bytes
     face_jpeg: bytes  # the estimator's crop, which a second resampling would soften
@@ -34,15 +37,17 @@ class View:
 
     @property
     def head(self) -> np.ndarray:
+        """The (256, 256, 3) uint8 RGB head crop."""
         return _decoded(self.head_jpeg, HEAD.pixels)
 
     @property
     def face(self) -> np.ndarray:
+        """The estimator's (96, 96, 3) uint8 RGB crop."""
         return _decoded(self.face_jpeg, ESTIMATOR.pixels)
 
     @property
     def mesh(self) -> np.ndarray:
-        """In the head crop's coordinates."""
+        """(468, 3), in the head crop's coordinates."""
         return np.frombuffer(self.mesh_bytes, "<f4").reshape(POINTS, 3)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 
 def convolution(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
+    """Return a convolution with batch norm and ReLU. The first arguments are channel counts."""
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
         nn.BatchNorm2d(outputs),
@@ -16,6 +17,8 @@ def convolution(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> 
 
 
 class Residual(nn.Module):
+    """One convolution with a skip connection."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.branch = convolution(width, width)
@@ -25,7 +28,10 @@ class Residual(nn.Module):
 
 
 class Trunk(nn.Module):
-    """Halves the picture once for each width, and returns every level's features."""
+    """The backbone: each level halves the picture, and every level's features are returned.
+
+    `widths` gives each level's channels, and `depths` its number of residual blocks.
+    """
 
     def __init__(self, widths: Sequence[int], depths: Sequence[int]) -> None:
         super().__init__()
@@ -48,4 +54,5 @@ def from_bytes(pictures: Tensor) -> Tensor:
 
 
 def doubled(features: Tensor) -> Tensor:
+    """Upsample by 2."""
     return nn.functional.interpolate(features, scale_factor=2.0, mode="nearest")

@@ -12,8 +12,8 @@ from agetool.errors import AgetoolError
 from agetool.files import staged
 from agetool.networks.weight_files import check_stamp, stamp
 
-Facts = dict[str, str]
-HALVED_FROM = 20_000  # values
+Facts = dict[str, str]  # a file's metadata
+MAX_FULL_PRECISION = 20_000  # values; a larger tensor of floats is stored as float16
 
 
 def _checksum(tensors: dict[str, np.ndarray]) -> str:
@@ -21,8 +21,11 @@ def _checksum(tensors: dict[str, np.ndarray]) -> str:
 
 
 def write_tensors(path: Path, tensors: dict[str, np.ndarray], facts: Facts) -> None:
+    """Write a stamped file with a checksum. The same arguments give the same bytes."""
     stored = {
-        name: t.astype("f2" if t.size > HALVED_FROM and t.dtype.kind == "f" else t.dtype, "C")
+        name: t.astype(
+            "f2" if t.size > MAX_FULL_PRECISION and t.dtype.kind == "f" else t.dtype, "C"
+        )
         for name, t in tensors.items()
     }
     data = save(stored, facts | stamp("caae") | {"checksum": _checksum(stored)})
@@ -30,11 +33,12 @@ def write_tensors(path: Path, tensors: dict[str, np.ndarray], facts: Facts) -> N
     end = 8 + int.from_bytes(data[:8], "little")
     header = json.dumps(json.loads(data[8:end]), sort_keys=True).encode()
     header += b" " * (-len(header) % 8)
-    with staged(path) as draft:
-        draft.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
+    with staged(path) as temporary:
+        temporary.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
 
 
 def read_tensors(path: Path) -> tuple[dict[str, np.ndarray], Facts]:
+    """Return a checked file's tensors, with floats as float32, and its metadata."""
     try:
         with safe_open(path, "np") as stored:
             facts = stored.metadata() or {}

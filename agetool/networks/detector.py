@@ -6,12 +6,15 @@ from torch import Tensor, nn
 
 from agetool.networks.blocks import Trunk, convolution, doubled
 
-STRIDES = (8, 16, 32)
-ANCHORS = 2
+STRIDES = (8, 16, 32)  # pixels between the cells of each output level
+ANCHORS = 2  # for each cell
+SCORE_OFFSET = 4.0  # taken off each score's logit: faces are rare, so scores should start low
 FIELDS = 15  # a score, four distances to the box's sides, five points
 
 
 class DetectorNetwork(nn.Module):
+    """A backbone with a three-level feature pyramid, and a prediction head on each level."""
+
     def __init__(self, widths: Sequence[int], depths: Sequence[int]) -> None:
         super().__init__()
         self.trunk = Trunk(widths, depths)
@@ -33,8 +36,9 @@ class DetectorNetwork(nn.Module):
             head(features).permute(0, 2, 3, 1).reshape(pictures.shape[0], -1, FIELDS)
             for head, features in zip(self.heads, (fine, middle, coarse), strict=True)
         ]
-        # Faces are rare, so scores start low.
-        return [level - level.new_tensor([4.0] + [0.0] * (FIELDS - 1)) for level in outputs]
+        return [
+            level - level.new_tensor([SCORE_OFFSET] + [0.0] * (FIELDS - 1)) for level in outputs
+        ]
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, ...]:
         """Return SCRFD's nine outputs: scores, then boxes, then points, at each stride."""

@@ -23,7 +23,7 @@ def has_driver() -> bool:
 
 
 def torch_fault() -> str | None:
-    """Say why torch cannot use CUDA, and what to do."""
+    """Say why torch cannot use CUDA and what to do, or return None if it can."""
     if not has_driver():
         return "no NVIDIA driver was found. Install it."
     import torch
@@ -38,7 +38,7 @@ def torch_fault() -> str | None:
 
 
 def gpu_for(asked: str) -> str | None:
-    """Settle `auto`, `cpu` or `cuda`. Return torch's name for the GPU, if one is to be used."""
+    """Resolve `auto`, `cpu` or `cuda`. Return torch's name for the GPU, if one is to be used."""
     if asked not in ("auto", "cpu", "cuda"):
         raise AgetoolError(f"--device cannot be {asked}. Choose auto, cpu or cuda.")
     if asked == "cpu":

@@ -10,16 +10,21 @@ from agetool.networks.specs import ESTIMATES
 
 
 class Dssae(nn.Module):
-    """Its softmax is over joint classes, or else over each of age, sex and race."""
+    """An estimator of age, sex and race on stacked sparse autoencoders.
+
+    Its softmax is over joint classes, or else over each of age, sex and race.
+    """
 
     centre: Tensor
     spread: Tensor
-    meanings: (
-        Tensor  # (classes, sum of ESTIMATES): each class's shares of the years, sexes and races
-    )
+    # (classes, sum of ESTIMATES): each joint class's shares of the years, sexes and races
+    meanings: Tensor
 
     def __init__(self, inputs: Tensor, meanings: Tensor, layers: Sequence[int]) -> None:
-        """`inputs` sets the scale, which puts most values in 0..1. `meanings` may have no rows."""
+        """`inputs` is (examples, features), and sets a scale that puts most values in 0..1.
+
+        `meanings` has no rows where there are no joint classes. `layers` gives the hidden widths.
+        """
         super().__init__()
         self.register_buffer("centre", inputs.mean(0))
         self.register_buffer("spread", 4 * inputs.std(0) + 1e-3)
@@ -47,9 +52,10 @@ class Dssae(nn.Module):
 
 
 class PixelFeatures(nn.Module):
-    """The paper's input: the face in grey at 32 px. Each is brought to one contrast."""
+    """The paper's input: the face in grey at 32 px. Each is normalised for contrast."""
 
     def forward(self, crops: Tensor) -> Tensor:
+        """Take (batch, 96, 96, 3) uint8 RGB crops to (batch, 1024) features."""
         grey = crops.float() @ torch.tensor([[0.299], [0.587], [0.114]])
         pixels = nn.functional.avg_pool2d(grey.permute(0, 3, 1, 2), 3).flatten(1)
         pixels = pixels - pixels.mean(1, keepdim=True)

@@ -11,6 +11,8 @@ from agetool.networks.specs import EMBEDDING
 
 
 class EmbeddingNetwork(nn.Module):
+    """The face recognition network, for crops that are framed as `EMBEDDING`."""
+
     def __init__(self, widths: Sequence[int], depths: Sequence[int], length: int) -> None:
         super().__init__()
         self.trunk = Trunk(widths, depths)
@@ -20,7 +22,10 @@ class EmbeddingNetwork(nn.Module):
         )
 
     def forward(self, crops: Tensor) -> Tensor:
-        """Take uint8 RGB crops to vectors. A clear face's is near 1 long; a hidden one's, less."""
+        """Take (batch, 64, 64, 3) uint8 RGB crops to (batch, length) embeddings.
+
+        A clear face's has a norm near 1, and a hidden face's has less.
+        """
         vectors = self.project(self.trunk(from_bytes(crops))[-1])
         return vectors * 0.7 / vectors.shape[1] ** 0.5
 
@@ -32,15 +37,17 @@ def _layers(length: int, hidden: int) -> nn.Sequential:
 
 
 class MatcherNetwork(nn.Module):
-    """Guo's offset network, which undoes a turned head, and weight network, which mutes the rest.
+    """Guo's offset and weight networks, which adjust embeddings before they are compared.
 
-    Both start by changing nothing. Either can be left out, as in the paper's ablation.
+    The offset corrects for a turned head, and the weights turn down unreliable components. Both
+    start by changing nothing. Either can be left out, as in the paper's ablation.
     """
 
-    cohort: Tensor  # (faces, length): strangers' vectors, each of length 1
+    cohort: Tensor  # (faces, length): unit embeddings of unrelated people
 
-    NEAREST = 0.005  # the share of the cohort that says how common a face is
-    USUAL, DISCOUNT = 0.35, 0.7
+    # A face's commonness is DISCOUNT times the amount by which its mean cosine to the NEAREST
+    # share of the cohort is over USUAL.
+    NEAREST, USUAL, DISCOUNT = 0.005, 0.35, 0.7
 
     def __init__(
         self, cohort: Tensor, hidden: int, offset: bool = True, weight: bool = True
@@ -54,7 +61,7 @@ class MatcherNetwork(nn.Module):
         """Return the vectors with their offsets added, their weights in 0..1, and their commonness.
 
         The embedding tells some groups, and blurred faces, apart less well. Taking a face's
-        likeness to strangers off its scores lets one bar serve for all.
+        similarity to the cohort off its scores lets one threshold serve for all.
         """
         scale = vectors.shape[1] ** 0.5
         features = vectors * scale

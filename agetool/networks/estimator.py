@@ -23,6 +23,8 @@ class EstimateHead(nn.Linear):
 
 
 class EstimatorNetwork(nn.Module):
+    """A convolutional estimator, for crops that are framed as `ESTIMATOR`."""
+
     def __init__(self, widths: Sequence[int], depths: Sequence[int]) -> None:
         super().__init__()
         self.trunk = Trunk(widths, depths)

@@ -12,8 +12,8 @@ from agetool.networks.specs import MESH, POINTS
 class MeshNetwork(nn.Module):
     """Predicts a mesh as a mix of principal shapes, so that it is always a plausible face."""
 
-    mean: Tensor
-    shapes: Tensor
+    mean: Tensor  # (468 * 3,), in crop pixels
+    shapes: Tensor  # (shapes, 468 * 3): the principal components
 
     def __init__(self, widths: Sequence[int], depths: Sequence[int], shapes: int) -> None:
         super().__init__()

@@ -9,6 +9,8 @@ from agetool.networks.specs import ORIENTATION
 
 
 class OrientationNetwork(nn.Module):
+    """Classifies a face's rotation in quarter turns, in crops that are framed as `ORIENTATION`."""
+
     def __init__(self, widths: Sequence[int], depths: Sequence[int]) -> None:
         super().__init__()
         self.trunk = Trunk(widths, depths)
@@ -18,6 +20,6 @@ class OrientationNetwork(nn.Module):
     def forward(self, crops: Tensor) -> Tensor:
         """Take uint8 RGB crops to (batch, 4) log probabilities.
 
-        Class n is a face that leans n quarter turns clockwise in its crop.
+        Class n is a face that is rotated n quarter turns clockwise in its crop.
         """
         return self.head(self.trunk(from_bytes(crops))[-1].flatten(1)).log_softmax(1)

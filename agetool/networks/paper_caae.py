@@ -9,11 +9,11 @@ from agetool.networks.caae import hats
 from agetool.networks.specs import AGE_GROUPS, PORTRAIT, RACES
 
 ENCODER_WIDTHS, GENERATOR_WIDTHS = (1, 2, 4, 8, 8), (8, 8, 4, 2, 1, 1)  # 1 is 64 in the paper
-SMALLEST = PORTRAIT.pixels // 2 ** len(ENCODER_WIDTHS)
+SMALLEST = PORTRAIT.pixels // 2 ** len(ENCODER_WIDTHS)  # the side of the coarsest features
 
 
 def soft_groups(age: Tensor) -> Tensor:
-    """One-hot at each group's middle. Between them, a year's change is a small one."""
+    """Return (batch, age groups) labels: one-hot at a group's middle, and linear in between."""
     return hats(age, age.new_tensor(list(AGE_GROUPS.values())))
 
 
@@ -22,7 +22,9 @@ def _normalised(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:
 
 
 class PaperCaae(nn.Module):
-    layout_points: Tensor  # where its edit is unwrapped to
+    """The paper's convolutional encoder and generator, for crops that are framed as `PORTRAIT`."""
+
+    layout_points: Tensor  # the skin layout into which its edit is unwrapped
     layout_triangles: Tensor
 
     def __init__(
@@ -51,7 +53,7 @@ class PaperCaae(nn.Module):
         )
 
     def labels(self, groups: Tensor, race: Tensor) -> Tensor:
-        """Take shares in 0..1 to the conditions, in the latent code's range."""
+        """Take shares in 0..1 of age groups and races to labels in -1..1, as the code is."""
         return 2 * (torch.cat([groups, race], 1) if self.by_race else groups) - 1
 
     def generate(self, z: Tensor, labels: Tensor) -> Tensor:

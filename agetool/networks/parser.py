@@ -10,6 +10,8 @@ from agetool.networks.specs import Part
 
 
 class ParserNetwork(nn.Module):
+    """Segments a magnified head crop into `Part`s."""
+
     def __init__(self, widths: Sequence[int], depths: Sequence[int]) -> None:
         super().__init__()
         self.trunk = Trunk(widths, depths)
@@ -19,7 +21,7 @@ class ParserNetwork(nn.Module):
         self.head = nn.Conv2d(widths[0], len(Part), 1)
 
     def forward(self, crops: Tensor) -> Tensor:
-        """Take magnified uint8 RGB head crops to each `Part`'s probability, at half the size."""
+        """Take (batch, 160, 160, 3) uint8 RGB to (batch, 80, 80, parts) probabilities."""
         *skips, features = self.trunk(from_bytes(crops))
         for narrow, merge, skip in zip(self.narrow, self.merge, reversed(skips), strict=True):
             features = merge(doubled(narrow(features)) + skip)

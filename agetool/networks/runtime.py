@@ -1,4 +1,4 @@
-"""Running the small networks in ONNX Runtime, and any batch in as much memory as there is."""
+"""Running the small networks in ONNX Runtime, and splitting a batch when memory runs out."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -16,9 +16,9 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read when the library loa
 import onnxruntime
 
 CPU = "CPUExecutionProvider"
-# Classes bear 16 bits. Points on a face, and vectors that are held to a threshold, do not.
+# Classifiers tolerate float16. Landmarks, and embeddings that meet a threshold, do not.
 HALF_IS_SAFE = ("parser", "estimator")
-SHAPES = 16  # of input, for which a network keeps a session
+MAX_SESSIONS = 16  # input shapes for which a network keeps a session
 
 
 def onnx_fault() -> str | None:
@@ -36,6 +36,7 @@ def onnx_fault() -> str | None:
 
 
 def onnx_device(asked: str, gpu: str | None) -> str:
+    """Return "cuda" or "cpu" for ONNX Runtime. `gpu` is what `gpu_for` made of `asked`."""
     if gpu and (fault := onnx_fault()):
         if asked == "cuda":
             raise AgetoolError(f"CUDA was asked for, but {fault} Or use --device auto.")
@@ -44,10 +45,10 @@ def onnx_device(asked: str, gpu: str | None) -> str:
 
 
 def session_of(model: bytes, device: str, is_exact: bool = True) -> Any:
-    """From bytes, so that a model cannot name other files to read."""
+    """Make a session from bytes, so that a model cannot name other files to read."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    # These networks are too small to share out, and the codecs need the other cores.
+    # These networks are too small to gain from threads, and the codecs need the other cores.
     options.intra_op_num_threads = 1
     # TF32, the default, has no more digits than float16. A fallback would be to the CPU, unasked.
     cuda = CUDA, {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0" if is_exact else "1"}
@@ -56,19 +57,22 @@ def session_of(model: bytes, device: str, is_exact: bool = True) -> Any:
 
 
 class SessionsByShape:
-    """On CUDA a session plans its convolutions again whenever its input changes shape."""
+    """Acts as one session, but keeps one for each input shape.
+
+    On CUDA a session plans its convolutions again whenever its input changes shape.
+    """
 
     def __init__(self, make: Callable[[], Any]) -> None:
-        self._first, self._for = make(), lru_cache(SHAPES)(lambda shape: make())
+        self._first, self._for_shape = make(), lru_cache(MAX_SESSIONS)(lambda shape: make())
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._first, name)
 
     def run(self, outputs: Any, inputs: dict[str, np.ndarray]) -> Any:
-        return self._for(next(iter(inputs.values())).shape).run(outputs, inputs)
+        return self._for_shape(next(iter(inputs.values())).shape).run(outputs, inputs)
 
 
-def halved(model: bytes) -> bytes:
+def to_float16(model: bytes) -> bytes:
     """Return the model computing in float16, with the same inputs and outputs."""
     import onnx
     from onnxruntime.transformers.float16 import convert_float_to_float16
@@ -78,8 +82,9 @@ def halved(model: bytes) -> bytes:
 
 
 def open_session(path: Path, device: str, half: bool = False) -> Any:
+    """Load an ONNX file, in float16 if `half`. A bad file raises `AgetoolError`."""
     try:
-        model = halved(path.read_bytes()) if half else path.read_bytes()
+        model = to_float16(path.read_bytes()) if half else path.read_bytes()
         make = partial(session_of, model, device, not half)
         return SessionsByShape(make) if device == "cuda" else make()
     except OSError as error:
@@ -96,7 +101,10 @@ def check_memory(error: Exception) -> None:
 
 
 def in_parts[Result](run: Callable[..., Result], *columns: Any) -> list[Result]:
-    """Return `run`'s result for the whole batch or, while memory runs out, for each half."""
+    """Return a list of `run`'s results: one for the batch, or one for each half if memory ran out.
+
+    `columns` are `run`'s arguments, each with a row for each item. A half may be halved again.
+    """
     try:
         return [run(*columns)]
     except Exception as error:
@@ -117,5 +125,6 @@ class Network:
         check_stamp(self.facts, model, path)
 
     def __call__(self, crops: np.ndarray) -> Sequence[np.ndarray]:
+        """Run a batch, and return each of the model's outputs."""
         parts = in_parts(lambda some: self._session.run(None, {"input": some}), crops)
         return parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))

@@ -1,4 +1,4 @@
-"""What each network sees and says: the contract between its training and its use."""
+"""Each network's input crop and output classes, on which its training and its use must agree."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,9 +7,9 @@ from itertools import pairwise
 
 @dataclass(frozen=True)
 class Framing:
-    """How a network wants a face cropped."""
+    """A square crop around a face, turned upright. A face size is about forehead to chin."""
 
-    pixels: int
+    pixels: int  # the crop's side
     span: float  # the crop's side, in face sizes
     drop: float = 0.0  # how far below the face's centre the crop's centre lies, in face sizes
 
@@ -20,10 +20,10 @@ ORIENTATION = Framing(pixels=48, span=1.7)
 ESTIMATOR = Framing(pixels=96, span=1.0, drop=0.02)  # as tight as UTKFace's crops
 EMBEDDING = Framing(pixels=64, span=1.1, drop=-0.02)
 PORTRAIT = Framing(pixels=224, span=1.1)  # for the paper's CAAE
-HEAD = Framing(pixels=256, span=2.7, drop=0.15)
-PARSER_PIXELS = 160
+HEAD = Framing(pixels=256, span=2.7, drop=0.15)  # the head crop, for parsing and rendering
+PARSER_PIXELS = 160  # the side of the parser's input, which is a magnified head crop
 
-OLDEST = 100
+OLDEST = 100  # years
 AGE_GROUP_ENDS = (5, 10, 15, 20, 30, 40, 50, 60, 70)  # of the CAAE paper's ten groups
 AGE_GROUPS = {  # each with an age in its middle
     **{f"{low + 1}-{high}": (low + 1 + high) / 2 for low, high in pairwise((-1, *AGE_GROUP_ENDS))},

@@ -22,7 +22,7 @@ ESTIMATORS = {"dssae": "dssae.onnx", "plain": "estimator.onnx"}
 OPEN_CAAE = "caae-open.safetensors"
 OPEN_FILES = (OPEN_CAAE, FILES["orientation"])  # whose training pictures allow commercial use
 SUFFIXES = (".onnx", ".safetensors")
-LARGEST = 2**30  # bytes, of a file that is read to see which model it holds
+MAX_ONNX_BYTES = 2**30  # of a file that is read to see which model it holds
 
 
 def built_in(model: str) -> Path:
@@ -34,6 +34,7 @@ def built_in_estimator(name: str) -> Path:
 
 
 def fetched(model: str) -> Path:
+    """Return where a downloaded InsightFace model is kept, whether or not it is there."""
     return home() / "insightface" / FILES[model]
 
 
@@ -43,6 +44,7 @@ def stamp(model: str) -> dict[str, str]:
 
 
 def check_stamp(metadata: dict[str, str], model: str, path: Path) -> None:
+    """Raise `AgetoolError` unless `metadata` marks this version's weights for `model`."""
     if metadata.get("agetool_model") != model:
         raise AgetoolError(
             f"{path} does not hold {model} weights. Make some with `agetool train {model}`."
@@ -66,7 +68,7 @@ def model_in(path: Path) -> str | None:
         if start[8:] == b"{":
             with safe_open(path, "np") as stored:
                 return (stored.metadata() or {}).get("agetool_model", "")
-        if start.startswith(b"\x08") and path.stat().st_size < LARGEST:  # ONNX's first field
+        if start.startswith(b"\x08") and path.stat().st_size < MAX_ONNX_BYTES:  # ONNX's first field
             facts = onnx.load_from_string(path.read_bytes()).metadata_props
             return next((fact.value for fact in facts if fact.key == "agetool_model"), "")
     except OSError, SafetensorError, DecodeError:
@@ -76,7 +78,7 @@ def model_in(path: Path) -> str | None:
 
 @dataclass(frozen=True)
 class Weights:
-    """What `--weights` names."""
+    """The files that `--weights` names. Indexing by a model gives its file, or the built-in one."""
 
     files: dict[str, Path] = field(default_factory=dict)  # by model
     unused: list[str] = field(default_factory=list)  # a sentence for each other weights file

@@ -17,10 +17,12 @@ from agetool.tracking.track import Track
 
 
 class Analysis:
+    """The shots, timeline and named tracks of a piece of footage, read from a finished store."""
+
     def __init__(self, store: TrackStore) -> None:
-        self.store, self.cuts = store, store.cuts()
+        self.store, self.cuts = store, store.cuts()  # the first frame of each shot
         self.has_tiny_faces = bool(store.fact("has_specks"))  # faces that are too small to edit
-        self.digest: str = store.fact("digest")
+        self.digest: str = store.fact("digest")  # of the footage
         rate, time_base, *rest = store.fact("clock")
         self.timeline = Timeline(
             FrameClock(Fraction(rate), Fraction(time_base), *rest), store.stamps()
@@ -35,7 +37,10 @@ class Analysis:
     def finish(
         cls, store: TrackStore, tracks: Sequence[Track], digest: str, clock: FrameClock
     ) -> None:
-        """Name each track by its shot and a letter, in order of entry and then from the left."""
+        """Name the tracks and write them to `store`, in place of the tracker's checkpoint.
+
+        A name is the shot's number and a letter, in order of entry and then from the left.
+        """
         cuts, counts, named = store.cuts(), Counter[int](), []
         for track in sorted(tracks, key=lambda track: (track.first, track.place_at(track.first).x)):
             shot = bisect_right(cuts, track.first)
@@ -73,6 +78,7 @@ class Analysis:
         return bisect_right(self.cuts, frame)
 
     def shot_end(self, frame: int) -> int:
+        """Return the frame after the last of this frame's shot."""
         return [*self.cuts, len(self.timeline)][self.shot_of(frame)]
 
 

@@ -9,14 +9,18 @@ from agetool.faces.recognise import Thresholds
 from agetool.faces.similarity import Embeddings, MeanEmbedding, mean_embedding, similarity
 from agetool.tracking.track import Track
 
-RIVAL = 0.08  # of likeness; a second match that comes this close leaves a face in doubt
-CHILD, CHILDLIKE = 14, 0.1  # years, and how much more alike strangers are below that
-UNCLEAR = 0.15  # how much more likeness a face needs when nothing of it is clear
+RIVAL = 0.08  # of similarity; a second match that comes this close makes the first uncertain
+# Unrelated children score higher than adults, so under this age a match needs this much more.
+CHILD_AGE, CHILD_MARGIN = 14, 0.1
+UNCLEAR_PENALTY = 0.15  # taken off the similarity of a face whose clarity is 0
+# Added to `Thresholds.same` in each pass of merging. The strongest links come first, so that a
+# weak one is judged against whole people.
+PASS_MARGINS = (0.2, 0.1, 0, 0)
 
 
 @dataclass(frozen=True)
 class TrackGroup:
-    """One person's tracks, each with who it seems to be."""
+    """One person's tracks, each with its own mean embedding, and the mean of them all."""
 
     members: dict[Track, MeanEmbedding]
     identity: MeanEmbedding
@@ -29,52 +33,47 @@ class TrackGroup:
         return TrackGroup(self.members | other.members, self.identity + other.identity)
 
     def meets(self, tracks: Sequence[Track]) -> bool:
-        """Two faces in one frame are two people."""
+        """Say whether any of `tracks` shares a frame with this group, and so is someone else."""
         return any(own.overlaps(track.frames) for track in tracks for own in self.members)
 
 
 def scores(face: MeanEmbedding, others: Sequence[MeanEmbedding]) -> np.ndarray:
-    """Return the likeness to each of `others`. Unclear faces all look alike, and count for less."""
+    """Return the similarity to each of `others`, less a penalty, as unclear faces look alike."""
     if not others:
         return np.zeros(0)
     clarity = np.minimum([other.clarity for other in others], face.clarity)
     embeddings = Embeddings.of_table(np.vstack([other.embeddings.table for other in others]))
-    return similarity(face.embeddings, embeddings)[0] - UNCLEAR * (1 - clarity)
+    return similarity(face.embeddings, embeddings)[0] - UNCLEAR_PENALTY * (1 - clarity)
 
 
 def grouped(tracks: Sequence[Track], thresholds: Thresholds) -> list[TrackGroup]:
-    """Return the people in the order in which they appear, as `tracks` are."""
+    """Cluster tracks into people, who are returned in the order of their first in `tracks`."""
     groups = [TrackGroup({track: (identity := track.identity())}, identity) for track in tracks]
-    # The surest links come first, so that a weak one is judged against whole people.
-    for threshold in (
-        thresholds.same + 0.2,
-        thresholds.same + 0.1,
-        thresholds.same,
-        thresholds.same,
-    ):
+    for threshold in (thresholds.same + margin for margin in PASS_MARGINS):
         waiting, groups = sorted(groups, key=lambda group: -group.identity.weight), []
         for group in waiting:
-            alike = scores(group.identity, [other.identity for other in groups])
-            close = (n for n in np.argsort(-alike)[: (alike >= threshold).sum()])
-            if (
-                home := next((n for n in close if not groups[n].meets(group.tracks)), None)
-            ) is None:
+            similarities = scores(group.identity, [other.identity for other in groups])
+            close = (n for n in np.argsort(-similarities)[: (similarities >= threshold).sum()])
+            best = next((n for n in close if not groups[n].meets(group.tracks)), None)
+            if best is None:
                 groups.append(group)
             else:
-                groups[home] += group
+                groups[best] += group
     order = {track: n for n, track in enumerate(tracks)}
     return sorted(groups, key=lambda group: min(order[track] for track in group.members))
 
 
 def second_matches(groups: Sequence[TrackGroup], thresholds: Thresholds) -> dict[Track, int]:
-    """Return the tracks that could well be someone else's, each with that person's number."""
+    """Return the tracks that could well be someone else's, each with that group's index."""
     found, identities = {}, [group.identity for group in groups]
     for number, group in enumerate(groups):
         for track, identity in group.members.items():
-            alike = scores(identity, identities)
-            alike[number] = -1
-            if alike.max() >= (thresholds.same if len(group.members) > 1 else thresholds.doubt):
-                found[track] = int(alike.argmax())
+            similarities = scores(identity, identities)
+            similarities[number] = -1
+            if similarities.max() >= (
+                thresholds.same if len(group.members) > 1 else thresholds.doubt
+            ):
+                found[track] = int(similarities.argmax())
     return found
 
 
@@ -84,40 +83,43 @@ def matched(
     thresholds: Thresholds,
     age_of: Callable[[TrackGroup], float],
 ) -> tuple[set[Track], dict[Track, str]]:
-    """Return the tracks of the person in `references`, and those in doubt with the reason."""
+    """Return the tracks of the person in `references`, and the uncertain ones with a reason."""
     references = [*references, mean_embedding(references)]
-    alike = [float(scores(group.identity, references).max()) for group in groups]
-    sure: set[Track] = set()
-    doubts: dict[Track, str] = {}
-    ranked = sorted(zip(alike, groups, strict=True), key=lambda pair: -pair[0])
+    similarities = [float(scores(group.identity, references).max()) for group in groups]
+    certain: set[Track] = set()
+    uncertain: dict[Track, str] = {}
+    ranked = sorted(zip(similarities, groups, strict=True), key=lambda pair: -pair[0])
     for score, group in (pair for pair in ranked if pair[0] >= thresholds.doubt):
         rivals = [other for s, other in ranked if other is not group and s > score - RIVAL]
         needed = thresholds.match + (
-            CHILDLIKE if score >= thresholds.match and age_of(group) < CHILD else 0
+            CHILD_MARGIN if score >= thresholds.match and age_of(group) < CHILD_AGE else 0
         )
         for track, identity in group.members.items():
             if score < needed or scores(identity, references).max() < thresholds.apart:
-                doubts[track] = "somewhat like the reference"
+                uncertain[track] = "somewhat like the reference"
             elif any(rival.meets(group.tracks) for rival in rivals):
-                doubts[track] = "like the reference, as is someone seen beside them"
-            elif _could_be_another(identity, group, groups, alike, thresholds):
-                doubts[track] = "like the reference, and as like someone else"
+                uncertain[track] = "like the reference, as is someone seen beside them"
+            elif _could_be_another(identity, group, groups, similarities, thresholds):
+                uncertain[track] = "like the reference, and as like someone else"
             else:
-                sure.add(track)
-    return sure, doubts
+                certain.add(track)
+    return certain, uncertain
 
 
 def _could_be_another(
     identity: MeanEmbedding,
     group: TrackGroup,
     groups: Sequence[TrackGroup],
-    alike: Sequence[float],
+    similarities: Sequence[float],
     thresholds: Thresholds,
 ) -> bool:
+    """Say whether a track is about as like a non-matching person as like its own group."""
     rest = [other for other in group.members.values() if other is not identity]
-    strangers = [
-        g.identity for g, score in zip(groups, alike, strict=True) if score < thresholds.apart
+    non_matches = [
+        g.identity
+        for g, score in zip(groups, similarities, strict=True)
+        if score < thresholds.apart
     ]
-    if not rest or not strangers:
+    if not rest or not non_matches:
         return False
-    return scores(identity, strangers).max() > scores(identity, [mean_embedding(rest)])[0] - RIVAL
+    return scores(identity, non_matches).max() > scores(identity, [mean_embedding(rest)])[0] - RIVAL

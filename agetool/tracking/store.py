@@ -1,7 +1,17 @@
 """The analysis of a piece of footage, kept in SQLite.
 
 On disk, it keeps memory flat however long the film is, and a stopped run loses only what it had
-not yet committed. A path is one face as the tracker followed it.
+not yet committed. The tables are:
+
+- `facts`: named JSON values, such as the finished tracks or the tracker's checkpoint.
+- `frames`: each frame's timestamp and duration, in the footage's time base.
+- `steps`: one tracklet in one frame. `x`, `y`, `size` and `roll` are its `Placement`. `sureness` is
+  the mesh's confidence, and is 0 in a gap that was interpolated. `trust` is the flow quality.
+  `clarity` and `marks`, a float16 `Embeddings.table`, are null unless the identity was sampled.
+  `points` is (468, 5) int16: the mesh about its centre, and then its flow residual.
+- `views`: a tracklet's `View` in some of its frames.
+
+The column `path` is a tracklet's id.
 """
 
 import json
@@ -22,7 +32,7 @@ from agetool.files import read_only_uri
 from agetool.networks.specs import POINTS
 
 ANALYSIS_VERSION = 1
-UNIT = 8192  # stored points count in this part of a face's size
+UNITS_PER_FACE = 8192  # stored points are integers, with this many to a face size
 SCHEMA = f"""
 PRAGMA page_size = 32768;
 BEGIN;
@@ -39,17 +49,17 @@ CREATE TABLE IF NOT EXISTS views (
 );
 COMMIT;
 """
-WITHIN = "WHERE path = ? AND frame >= ? AND frame < ? ORDER BY frame"
+IN_FRAMES = "WHERE path = ? AND frame >= ? AND frame < ? ORDER BY frame"
 
 
 @dataclass(frozen=True)
 class IdentitySample:
-    """Who a face seems to be in one frame."""
+    """A tracklet's embedding in one frame."""
 
     frame: int
     embeddings: Embeddings
-    clarity: float  # 0 where nobody could tell, to 1
-    frames: int = 1  # that it speaks for: its own, and the calm ones after it
+    clarity: float  # 0 where the face cannot be recognised, to 1
+    frames: int = 1  # that it stands for: its own, and those up to the next sample or gap
 
     @property
     def identity(self) -> MeanEmbedding:
@@ -57,134 +67,153 @@ class IdentitySample:
 
 
 class TrackStore:
-    def __init__(self, path: Path | None = None, read_only: bool = False) -> None:
-        """Without a path, the record is in memory. Raises `sqlite3.Error`."""
-        name = f"{read_only_uri(path)}&immutable=1" if path and read_only else path or ":memory:"
-        self._base = sqlite3.connect(name, uri=read_only, check_same_thread=False)
-        # A photo's record has no one owner: it lasts as long as any of its tracks does.
-        weakref.finalize(self, self._base.close)
-        self._base.execute("PRAGMA trusted_schema = OFF")
+    """The SQLite database of frames, meshes, embeddings and views that tracks refer to."""
+
+    def __init__(self, file: Path | None = None, read_only: bool = False) -> None:
+        """Without a file, the store is in memory. Raises `sqlite3.Error`."""
+        name = f"{read_only_uri(file)}&immutable=1" if file and read_only else file or ":memory:"
+        self._database = sqlite3.connect(name, uri=read_only, check_same_thread=False)
+        # A photo's store has no one owner: it lasts as long as any of its tracks does.
+        weakref.finalize(self, self._database.close)
+        self._database.execute("PRAGMA trusted_schema = OFF")
         if not read_only:
-            self._base.executescript(SCHEMA)
+            self._database.executescript(SCHEMA)
 
     def close(self) -> None:
         """Whatever was not committed is dropped."""
-        self._base.close()
+        self._database.close()
 
     def commit(self) -> None:
-        self._base.commit()
+        self._database.commit()
 
     @property
     def version(self) -> int:
-        return self._base.execute("PRAGMA user_version").fetchone()[0]
+        return self._database.execute("PRAGMA user_version").fetchone()[0]
 
     def fact(self, name: str) -> Any:
-        row = self._base.execute("SELECT json FROM facts WHERE name = ?", [name]).fetchone()
+        """Return a named JSON value, or None."""
+        row = self._database.execute("SELECT json FROM facts WHERE name = ?", [name]).fetchone()
         return row and json.loads(row[0])
 
     def set_fact(self, name: str, value: Any) -> None:
         text = json.dumps(value, default=lambda array: array.tolist())
-        self._base.execute("REPLACE INTO facts VALUES (?, ?)", [name, text])
+        self._database.execute("REPLACE INTO facts VALUES (?, ?)", [name, text])
 
     def add_frame(
         self, frame: int, stamp: int, duration: int, is_cut: bool, is_damaged: bool
     ) -> None:
         row = frame, stamp, duration, bool(is_cut), is_damaged
-        self._base.execute("INSERT INTO frames VALUES (?, ?, ?, ?, ?)", row)
+        self._database.execute("INSERT INTO frames VALUES (?, ?, ?, ?, ?)", row)
 
     def stamps(self) -> np.ndarray:
         """Return when each frame starts, and then when the last one ends."""
-        starts = self._base.execute("SELECT stamp FROM frames ORDER BY frame")
-        end = self._base.execute("SELECT stamp + duration FROM frames ORDER BY frame DESC LIMIT 1")
+        starts = self._database.execute("SELECT stamp FROM frames ORDER BY frame")
+        end = self._database.execute(
+            "SELECT stamp + duration FROM frames ORDER BY frame DESC LIMIT 1"
+        )
         return np.fromiter((row[0] for rows in (starts, end) for row in rows), np.int64)
 
     def cuts(self) -> list[int]:
-        return [row[0] for row in self._base.execute("SELECT frame FROM frames WHERE is_cut")]
+        """Return the first frame of each shot."""
+        return [row[0] for row in self._database.execute("SELECT frame FROM frames WHERE is_cut")]
 
     def damaged(self) -> list[int]:
-        return [row[0] for row in self._base.execute("SELECT frame FROM frames WHERE is_damaged")]
+        return [
+            row[0] for row in self._database.execute("SELECT frame FROM frames WHERE is_damaged")
+        ]
 
     def add_step(
         self,
-        path: int,
+        tracklet_id: int,
         frame: int,
         mesh: np.ndarray,
-        slip: np.ndarray,
+        residual: np.ndarray,
         confidence: float = 0,
-        trust: float = 0,
+        flow_quality: float = 0,
         sample: IdentitySample | None = None,
     ) -> None:
+        """Store a tracklet's (468, 3) mesh and (468, 2) flow residual, both in frame pixels."""
         place = Placement.of(mesh)
-        points = np.hstack([mesh - (place.x, place.y, 0), slip]) * (UNIT / place.size)
+        points = np.hstack([mesh - (place.x, place.y, 0), residual]) * (UNITS_PER_FACE / place.size)
         points = points.round().clip(-(2**15), 2**15 - 1).astype("<i2")
         embeddings = sample and sample.embeddings.table.astype("<f2").tobytes()
+        clarity = sample and sample.clarity
         row = (
-            path,
+            tracklet_id,
             frame,
             *vars(place).values(),
             confidence,
-            trust,
-            sample and sample.clarity,
+            flow_quality,
+            clarity,
             embeddings,
         )
-        self._base.execute(f"INSERT INTO steps VALUES (?{', ?' * 10})", (*row, points.tobytes()))
+        self._database.execute(
+            f"INSERT INTO steps VALUES (?{', ?' * 10})", (*row, points.tobytes())
+        )
 
-    def add_view(self, path: int, frame: int, quality: float, view: View) -> None:
-        row = path, frame, quality, *vars(view).values()
-        self._base.execute("INSERT INTO views VALUES (?, ?, ?, ?, ?, ?)", row)
+    def add_view(self, tracklet_id: int, frame: int, quality: float, view: View) -> None:
+        row = tracklet_id, frame, quality, *vars(view).values()
+        self._database.execute("INSERT INTO views VALUES (?, ?, ?, ?, ?, ?)", row)
 
-    def forget(self, path: int) -> None:
+    def forget(self, tracklet_id: int) -> None:
+        """Delete a tracklet."""
         for table in ("steps", "views"):
-            self._base.execute(f"DELETE FROM {table} WHERE path = ?", [path])
+            self._database.execute(f"DELETE FROM {table} WHERE path = ?", [tracklet_id])
 
-    def _rows(self, columns: str, table: str, path: int, frames: range) -> sqlite3.Cursor:
-        query = f"SELECT {columns} FROM {table} {WITHIN}"
-        return self._base.execute(query, (path, frames.start, frames.stop))
+    def _rows(self, columns: str, table: str, tracklet_id: int, frames: range) -> sqlite3.Cursor:
+        query = f"SELECT {columns} FROM {table} {IN_FRAMES}"
+        return self._database.execute(query, (tracklet_id, frames.start, frames.stop))
 
-    def places(self, path: int, frames: range) -> list[Placement]:
-        return [Placement(*row) for row in self._rows("x, y, size, roll", "steps", path, frames)]
+    def places(self, tracklet_id: int, frames: range) -> list[Placement]:
+        return [
+            Placement(*row) for row in self._rows("x, y, size, roll", "steps", tracklet_id, frames)
+        ]
 
     def everyone_in(self, frame: int) -> list[tuple[int, Placement]]:
-        """Return the path and place of each face that shows in a frame."""
+        """Return the tracklet id and placement of each face that is visible in a frame."""
         query = "SELECT path, x, y, size, roll FROM steps WHERE frame = ? AND sureness"
-        return [(row[0], Placement(*row[1:])) for row in self._base.execute(query, [frame])]
+        return [(row[0], Placement(*row[1:])) for row in self._database.execute(query, [frame])]
 
-    def confidence(self, path: int, frames: range) -> np.ndarray:
-        return np.array([row[0] for row in self._rows("sureness", "steps", path, frames)], float)
+    def confidence(self, tracklet_id: int, frames: range) -> np.ndarray:
+        return np.array(
+            [row[0] for row in self._rows("sureness", "steps", tracklet_id, frames)], float
+        )
 
-    def meshes(self, path: int, frames: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the meshes, their slips against the optical flow, and the trust in those."""
-        rows = self._rows("x, y, size, trust, points", "steps", path, frames).fetchall()
-        x, y, size, trust = np.array([row[:4] for row in rows], np.float32).T
+    def meshes(self, tracklet_id: int, frames: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the meshes, flow residuals and flow qualities, as `smoothed` takes them."""
+        rows = self._rows("x, y, size, trust, points", "steps", tracklet_id, frames).fetchall()
+        x, y, size, flow_quality = np.array([row[:4] for row in rows], np.float32).T
         points = np.stack([np.frombuffer(row[4], "<i2").reshape(POINTS, 5) for row in rows])
-        points = points * (size / UNIT)[:, None, None]
+        points = points * (size / UNITS_PER_FACE)[:, None, None]
         points[..., :2] += np.column_stack([x, y])[:, None]
-        return points[..., :3], points[..., 3:], trust
+        return points[..., :3], points[..., 3:], flow_quality
 
-    def samples(self, path: int, frames: range) -> Iterator[IdentitySample]:
-        """The first may have been taken just before these frames, and speak for some of them."""
+    def samples(self, tracklet_id: int, frames: range) -> Iterator[IdentitySample]:
+        """Yield the identity samples. The first may be from just before `frames`."""
         start = "SELECT max(frame) FROM steps WHERE path = ? AND frame <= ? AND marks IS NOT NULL"
-        (first,) = self._base.execute(start, (path, frames.start)).fetchone()
+        (first,) = self._database.execute(start, (tracklet_id, frames.start)).fetchone()
         span = range(frames.start if first is None else first, frames.stop)
-        own: list[tuple] = []
+        covered: list[tuple] = []  # a sampled row, and the later rows that it stands for
         for row in chain(
-            self._rows("frame, clarity, marks, sureness", "steps", path, span), [None]
+            self._rows("frame, clarity, marks, sureness", "steps", tracklet_id, span), [None]
         ):
-            if own and (not row or row[2] or not row[3]):
-                frame, clarity, embeddings, _ = own[0]
+            if covered and (not row or row[2] or not row[3]):
+                frame, clarity, embeddings, _ = covered[0]
                 table = np.frombuffer(embeddings, "<f2").astype(np.float32)[None]
                 yield IdentitySample(
-                    max(frame, frames.start), Embeddings.of_table(table), clarity, len(own)
+                    max(frame, frames.start), Embeddings.of_table(table), clarity, len(covered)
                 )
-                own = []
-            if row and (own or row[2]):
-                own.append(row)
+                covered = []
+            if row and (covered or row[2]):
+                covered.append(row)
 
-    def view_qualities(self, path: int, frames: range) -> list[tuple[float, int]]:
+    def view_qualities(self, tracklet_id: int, frames: range) -> list[tuple[float, int]]:
         """Return each view's quality and frame."""
-        return self._rows("quality, frame", "views", path, frames).fetchall()
+        return self._rows("quality, frame", "views", tracklet_id, frames).fetchall()
 
-    def view(self, path: int, frame: int) -> View:
+    def view(self, tracklet_id: int, frame: int) -> View:
         return View(
-            *self._rows("head, face, mesh", "views", path, range(frame, frame + 1)).fetchone()
+            *self._rows(
+                "head, face, mesh", "views", tracklet_id, range(frame, frame + 1)
+            ).fetchone()
         )

@@ -1,4 +1,4 @@
-"""One face's way through one shot, as the record holds it."""
+"""A finished track: one face over a range of frames in one shot, read from the track store."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,23 +14,34 @@ from agetool.imaging.geometry import ramp
 from agetool.tracking.smoothing import smoothed
 from agetool.tracking.store import TrackStore
 
-FADE = 5  # frames
-WINDOW, MARGIN = 200, 30  # frames smoothed at a time, and the context on each side
-VIEWS = 9  # that a person's look is drawn from
-TRIMMED = -9  # a piece that follows no other, so that what was cut from it is not healed
-ENOUGH = 10  # clear frames; a longer take says no more of who someone is
+FADE_FRAMES = 5  # over which an edit fades in or out
+SMOOTH_FRAMES, SMOOTH_MARGIN = 200, 30  # frames smoothed at a time, and the context on each side
+DIP_FRAMES = 7  # a shorter dip in confidence is a flash or a blur, and does not fade the edit
+CONFIDENCE_RAMP = 0.2, 0.7  # the mesh confidence at which an edit is gone, and is whole
+VIEWS = 9  # the most that are used of one person
+VIEWS_PER_TRACK = 3  # the least that are considered from each track
+MIN_VIEW_QUALITY = 0.25  # as a share of the best view's
+MAX_IDENTITY_WEIGHT = 10  # clear frames; a longer track says no more of who someone is
+TRIMMED = -9  # a `Track.piece` that is next to no other, so that joining does not undo a trim
+JOIN_CANDIDATES = 4  # the latest tracks that the next one may continue
+JOIN_DISTANCE = 0.5  # face sizes between one track's end and the next one's start
 
 
 @dataclass(frozen=True)
 class Track:
+    """A range of one tracklet's frames that shows one person.
+
+    The fields after `store` are stored in this order.
+    """
+
     store: TrackStore = field(repr=False)
-    path: int
-    first: int
-    end: int
-    opens_shot: bool
-    closes_shot: bool
-    piece: int = 0  # of its path, which is cut wherever the face becomes someone else's
-    name: str = ""
+    path: int  # the tracklet's id
+    first: int  # frame
+    end: int  # the frame after the last
+    opens_shot: bool  # whether it starts at a cut, or the like, so that the edit does not fade in
+    closes_shot: bool  # likewise at its end
+    piece: int = 0  # its index among the tracks that `split_by_identity` made of the tracklet
+    name: str = ""  # as in a cast sheet, such as "3b"
 
     @property
     def frames(self) -> range:
@@ -59,7 +70,7 @@ class Track:
 
     def identity(self) -> MeanEmbedding:
         samples = self.store.samples(self.path, self.frames)
-        return mean_embedding(sample.identity for sample in samples).capped(ENOUGH)
+        return mean_embedding(sample.identity for sample in samples).capped(MAX_IDENTITY_WEIGHT)
 
     def best_views(self, count: int) -> list[tuple[float, int]]:
         """Return the quality and frame of the best view in each of `count` stretches."""
@@ -69,55 +80,61 @@ class Track:
         return [max(views[n] for n in stretch) for stretch in stretches]
 
     def strength(self, frames: range) -> tuple[np.ndarray, np.ndarray]:
-        """Return a `Observation`'s sureness and presence, for each of these frames."""
-        # A doubt of a few frames is a flash or a blur; a longer one fades the edit.
-        confidence = grey_closing(self.store.confidence(self.path, frames), 7, mode="nearest")
-        confidence = uniform_filter1d(ramp(confidence, 0.2, 0.7), FADE, mode="nearest")
+        """Return `Observation.confidence` and `.presence` for each of these frames."""
+        confidence = grey_closing(
+            self.store.confidence(self.path, frames), DIP_FRAMES, mode="nearest"
+        )
+        confidence = uniform_filter1d(
+            ramp(confidence, *CONFIDENCE_RAMP), FADE_FRAMES, mode="nearest"
+        )
         numbers, presence = np.arange(frames.start, frames.stop), np.ones(len(frames))
         if not self.opens_shot:
-            presence *= ramp(numbers - self.first, -1, FADE)
+            presence *= ramp(numbers - self.first, -1, FADE_FRAMES)
         if not self.closes_shot:
-            presence *= ramp(self.end - 1 - numbers, -1, FADE)
+            presence *= ramp(self.end - 1 - numbers, -1, FADE_FRAMES)
         return confidence, presence
 
     def observations(self, start: int = 0) -> Iterator[Observation]:
-        """Yield the steadied face for each frame from `start`, the same wherever that is."""
+        """Yield the smoothed face in each frame from `start`, on which no result depends."""
         start = max(start, self.first)
-        for low in range(start - (start - self.first) % WINDOW, self.end, WINDOW):
-            around = self.part(range(low - MARGIN, low + WINDOW + MARGIN)).frames
+        for low in range(start - (start - self.first) % SMOOTH_FRAMES, self.end, SMOOTH_FRAMES):
+            around = self.part(
+                range(low - SMOOTH_MARGIN, low + SMOOTH_FRAMES + SMOOTH_MARGIN)
+            ).frames
             meshes = smoothed(*self.store.meshes(self.path, around))
             confidence, presence = self.strength(around)
-            for frame in range(max(low, start), min(low + WINDOW, self.end)):
+            for frame in range(max(low, start), min(low + SMOOTH_FRAMES, self.end)):
                 at = frame - around.start
                 yield Observation(meshes[at], float(confidence[at]), float(presence[at]))
 
 
 def views_of(tracks: Sequence[Track], count: int = VIEWS) -> list[View]:
-    """Return the clearest looks at one person, the best first, from several shots if there are."""
-    each = max(count // len(tracks), min(3, count))
+    """Return the best views of one person, the best first, from several tracks if there are any."""
+    each = max(count // len(tracks), min(VIEWS_PER_TRACK, count))
     found = [(*view, track) for track in tracks for view in track.best_views(each)]
     found.sort(key=lambda view: -view[0])
-    best = [view for view in found[:count] if view[0] > 0.25 * found[0][0]]
+    best = [view for view in found[:count] if view[0] > MIN_VIEW_QUALITY * found[0][0]]
     return [track.store.view(track.path, frame) for _, frame, track in best]
 
 
 def joined_tracks(tracks: Sequence[Track]) -> list[Track]:
     """Join one person's tracks where one runs on into the next, so that the edit does not dip."""
-    whole: list[Track] = []
+    joined: list[Track] = []
     for track in sorted(tracks, key=lambda track: track.first):
-        for n in range(max(len(whole) - 4, 0), len(whole)):
-            last = whole[n]
-            is_same_path = (last.store, last.path) == (track.store, track.path)
-            if is_same_path and (last.piece + 1 == track.piece or last.end == track.first):
-                whole[n] = replace(
+        for n in range(max(len(joined) - JOIN_CANDIDATES, 0), len(joined)):
+            last = joined[n]
+            is_same_tracklet = (last.store, last.path) == (track.store, track.path)
+            if is_same_tracklet and (last.piece + 1 == track.piece or last.end == track.first):
+                joined[n] = replace(
                     last, end=track.end, closes_shot=track.closes_shot, piece=track.piece
                 )
                 break
             if (
                 last.end == track.first
-                and last.place_at(last.end - 1).distance(track.place_at(track.first)) < 0.5
+                and last.place_at(last.end - 1).distance(track.place_at(track.first))
+                < JOIN_DISTANCE
             ):
-                whole[n], track = replace(last, closes_shot=True), replace(track, opens_shot=True)
+                joined[n], track = replace(last, closes_shot=True), replace(track, opens_shot=True)
         else:
-            whole.append(track)
-    return whole
+            joined.append(track)
+    return joined

@@ -1,4 +1,4 @@
-"""Writing one face's path into the record, a frame at a time."""
+"""A face that is being tracked: its running state, and writing it to the store frame by frame."""
 
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -15,36 +15,48 @@ from agetool.networks.specs import POINTS
 from agetool.tracking.smoothing import FlowPatch, slip_between
 from agetool.tracking.store import IdentitySample, TrackStore
 
-VIEW_EVERY, SAMPLE_EVERY, FIT_EVERY = 12, 6, 3  # frames
-BRISK = 0.04  # face sizes a frame
-MEMORY = 25  # clear frames; what a face looked like before them fades
-CALM, DOUBTS = 0.85, 2  # a share of the usual trust in the flow, and frames
-SURE, TRUSTY = 0.9, 0.6  # the least sureness, and trust in the flow, to go without a fit
-NO_SLIP = np.zeros((POINTS, 2), np.float32)
+# Frames between stored views, between identity samples, and between the mesh network's fits.
+VIEW_EVERY, SAMPLE_EVERY, FIT_EVERY = 12, 6, 3
+NEW_FACE_VIEW_EVERY = 3  # frames between views while the face does not match its tracklet
+FULL_QUALITY_SIZE = 120  # pixels; a larger face makes no better view
+MIN_SPEED = 0.04  # face sizes a frame; to extrapolate less would only add the mesh's own jitter
+MAX_EXTRAPOLATION = 4  # frames
+MAX_IDENTITY_WEIGHT = 25  # clear frames; what a face looked like before them fades
+RECHECK_FRAMES = 2  # in which the identity is sampled, at the start and after a mismatch
+STEADY_FLOW = 0.85  # the share of the usual flow quality below which the flow counts as broken
+FLOW_QUALITY_RATE = 0.25  # the newest frame's weight in the usual flow quality
+MIN_CONFIDENCE, MIN_FLOW_QUALITY = 0.9, 0.6  # to follow a face by the flow, without a fit
+NO_RESIDUAL = np.zeros((POINTS, 2), np.float32)
+# A field's key in the tracker's checkpoint, where that is not the field's name.
+CHECKPOINT_KEYS = {"rechecks": "doubts", "flow_quality": "trust", "searches": "looks"}
 
 
 @dataclass(frozen=True)
 class FlowFit(MeshFit):
+    """The last frame's mesh, moved along the optical flow instead of being fitted."""
+
     flow_patch: FlowPatch
-    trust: float
+    flow_quality: float  # 0..1
 
 
 @dataclass
 class Tracklet:
-    path: int
-    first: int
-    end: int
-    opens_shot: bool
-    mesh: np.ndarray
+    """One face, from its first frame to the latest in which it was found."""
+
+    path: int  # its id in the store
+    first: int  # frame
+    end: int  # the frame after the last in which it was found
+    opens_shot: bool  # whether `first` is its shot's first frame
+    mesh: np.ndarray  # (468, 3), the latest, in frame coordinates
     speed: tuple[float, float] = (0, 0)  # pixels a frame
-    identity: MeanEmbedding | None = None
+    identity: MeanEmbedding | None = None  # a running mean
     viewed: int | None = None  # the frame of the last view
     fitted: int = 0  # the frame of the mesh network's last fit
     confidence: float = 0  # of that fit
-    sampled: int = 0  # the frame of the last look at who it is
-    doubts: int = DOUBTS  # how many of the next frames need such a look
-    trust: float = 0  # the flow's, lately
-    looks: int = 1  # the detector's looks while the face was in view
+    sampled: int = 0  # the frame of the last identity sample
+    rechecks: int = RECHECK_FRAMES  # how many of the next frames need an identity sample
+    flow_quality: float = 0  # a running mean, 0..1
+    searches: int = 1  # the detector's searches while the face was in view
     hits: int = 1  # and how many of those saw it
     flow_patch: FlowPatch | None = field(default=None, repr=False)
 
@@ -54,92 +66,99 @@ class Tracklet:
 
     def expected(self, frame: int) -> Placement:
         """Return where the face should be, if it keeps moving for a few frames."""
-        place, steps = self.place, min(frame - self.end + 1, 4)
-        if np.hypot(*self.speed) < BRISK * place.size:  # it would only add the mesh's own jitter
+        place, steps = self.place, min(frame - self.end + 1, MAX_EXTRAPOLATION)
+        if np.hypot(*self.speed) < MIN_SPEED * place.size:
             return place
         return replace(place, x=place.x + steps * self.speed[0], y=place.y + steps * self.speed[1])
 
-    def carried(self, frame: int, picture: Picture) -> MeshFit | None:
-        """Follow a calm face by the flow alone, which is what steadies its mesh in any case."""
+    def fit_by_flow(self, frame: int, picture: Picture) -> MeshFit | None:
+        """Move the mesh along the optical flow, or return None if it needs the mesh network.
+
+        Smoothing makes the mesh follow the flow in any case, so a steady face can skip fits.
+        """
         is_fresh = frame == self.end and frame - self.fitted < FIT_EVERY
         if (
             not (self.flow_patch and is_fresh)
-            or self.doubts
-            or self.confidence < SURE
-            or self.trust < TRUSTY
+            or self.rechecks
+            or self.confidence < MIN_CONFIDENCE
+            or self.flow_quality < MIN_FLOW_QUALITY
         ):
             return None
         flow_patch = FlowPatch.of(picture, self.mesh, self.flow_patch.crop_to_frame)
-        slip, trust = slip_between(self.flow_patch, flow_patch)
-        if trust < max(CALM * self.trust, TRUSTY):
+        residual, flow_quality = slip_between(self.flow_patch, flow_patch)
+        if flow_quality < max(STEADY_FLOW * self.flow_quality, MIN_FLOW_QUALITY):
             return None
         mesh = self.mesh.copy()
-        mesh[:, :2] += slip
+        mesh[:, :2] += residual
         return FlowFit(
-            mesh, Placement.of(mesh), self.confidence, replace(flow_patch, mesh=mesh), trust
+            mesh, Placement.of(mesh), self.confidence, replace(flow_patch, mesh=mesh), flow_quality
         )
 
     def add(
         self, frame: int, picture: Picture, fit: MeshFit, store: TrackStore, recognise: Recogniser
     ) -> None:
-        """Record the face in `frame`, and bridge any frames since it was last seen."""
-        slip, trust, self.confidence = NO_SLIP, 0.0, fit.confidence
+        """Store the face in `frame`, and interpolate any frames since it was last found."""
+        residual, flow_quality, self.confidence = NO_RESIDUAL, 0.0, fit.confidence
         if isinstance(fit, FlowFit):
-            flow_patch, trust = fit.flow_patch, fit.trust
+            flow_patch, flow_quality = fit.flow_patch, fit.flow_quality
         else:
             flow_patch, self.fitted = FlowPatch.of(picture, fit.mesh), frame
             if self.flow_patch and frame == self.end:
-                slip, trust = slip_between(self.flow_patch, flow_patch)
+                residual, flow_quality = slip_between(self.flow_patch, flow_patch)
         for missed in range(self.end, frame):
             mesh = self.mesh + (fit.mesh - self.mesh) * (missed - self.end + 1) / (
                 frame - self.end + 1
             )
-            store.add_step(self.path, missed, mesh, NO_SLIP)
+            store.add_step(self.path, missed, mesh, NO_RESIDUAL)
         sample, is_new = None, False
-        # While the skin flows on from frame to frame, it is the same person's.
-        is_calm = not self.doubts and trust > CALM * self.trust
-        self.trust += 0.25 * (trust - self.trust)
-        if not is_calm or frame - self.sampled >= SAMPLE_EVERY:
+        # While the optical flow is unbroken, it is the same person.
+        is_steady = not self.rechecks and flow_quality > STEADY_FLOW * self.flow_quality
+        self.flow_quality += FLOW_QUALITY_RATE * (flow_quality - self.flow_quality)
+        if not is_steady or frame - self.sampled >= SAMPLE_EVERY:
             frames = min(max(frame - self.sampled, 1), SAMPLE_EVERY)
             sample, self.sampled = IdentitySample(frame, *recognise(picture, fit.mesh)), frame
-            is_new = self._remember(sample, frames) < recognise.thresholds.same
-            self.doubts = DOUBTS if is_new else max(self.doubts - 1, 0)
-        store.add_step(self.path, frame, fit.mesh, slip, fit.confidence, trust, sample)
+            is_new = self._update_identity(sample, frames) < recognise.thresholds.same
+            self.rechecks = RECHECK_FRAMES if is_new else max(self.rechecks - 1, 0)
+        store.add_step(self.path, frame, fit.mesh, residual, fit.confidence, flow_quality, sample)
         # A face that has changed may be someone else's, who needs a view of their own.
-        if self.viewed is None or frame - self.viewed >= (3 if is_new else VIEW_EVERY):
+        if self.viewed is None or frame - self.viewed >= (
+            NEW_FACE_VIEW_EVERY if is_new else VIEW_EVERY
+        ):
             facing = max(np.cos(np.radians(turn_of(fit.mesh))), 0.2)
-            quality = float(fit.confidence**8 * facing**4 * min(fit.place.size, 120)) + 1e-6
+            quality = (
+                float(fit.confidence**8 * facing**4 * min(fit.place.size, FULL_QUALITY_SIZE)) + 1e-6
+            )
             store.add_view(self.path, frame, quality, View.of(picture, fit.mesh))
             self.viewed = frame
         last, steps = self.place, frame - self.end + 1
         self.speed = (fit.place.x - last.x) / steps, (fit.place.y - last.y) / steps
-        self.mesh, self.place, self.flow_patch, self.end = (
-            fit.mesh,
-            fit.place,
-            flow_patch,
-            frame + 1,
-        )
+        self.mesh, self.place = fit.mesh, fit.place
+        self.flow_patch, self.end = flow_patch, frame + 1
 
-    def _remember(self, sample: IdentitySample, frames: int) -> float:
-        """Return how like the face so far this sample is."""
+    def _update_identity(self, sample: IdentitySample, frames: int) -> float:
+        """Add a sample to the running mean, and return its similarity to the mean before."""
         seen, known = MeanEmbedding.of(sample.embeddings, sample.clarity, frames), self.identity
-        self.identity = (known + seen).capped(MEMORY) if known else seen
+        self.identity = (known + seen).capped(MAX_IDENTITY_WEIGHT) if known else seen
         return known.embeddings.similarity_to(seen.embeddings) if known else 1
 
     def saved(self) -> dict[str, Any]:
+        """Return this tracklet's part of the tracker's checkpoint."""
         identity = self.identity and [
             self.identity.embeddings.table,
             self.identity.weight,
             self.identity.clarity,
         ]
-        return {f.name: getattr(self, f.name) for f in fields(self)} | {
+        values = {CHECKPOINT_KEYS.get(f.name, f.name): getattr(self, f.name) for f in fields(self)}
+        return values | {
             "identity": identity,
             "flow_patch": self.flow_patch and self.flow_patch.crop_to_frame,
         }
 
     @classmethod
     def restored(cls, saved: dict[str, Any], last_picture: Picture) -> Tracklet:
-        tracklet, (table, weight, clarity) = cls(**saved), saved["identity"]
+        names = {key: name for name, key in CHECKPOINT_KEYS.items()}
+        tracklet = cls(**{names.get(key, key): value for key, value in saved.items()})
+        table, weight, clarity = saved["identity"]
         tracklet.identity = MeanEmbedding(
             Embeddings.of_table(np.array(table, np.float32)), weight, clarity
         )
