@@ -264,8 +264,8 @@ def read_bytes(path):
     if path.name == "crash.jpg":
         os.abort()
     if path.name == "hang.jpg":
-        from agetool.jobs import pools
-        pools.alive(0.2 - pools.PATIENCE)
+        from agetool.pipeline import pools
+        pools.heartbeat(0.2 - pools.PATIENCE)
         ctypes.PyDLL(None).sleep(600)  # holding the interpreter's lock, as a decoder may
     return read(path)
 pathlib.Path.read_bytes = read_bytes

@@ -54,8 +54,8 @@ class Stopper:
         self.at, self.steps = at, {}
 
     def __call__(self, stage, done, total):
-        self.steps.setdefault(compositor, []).append(done)
-        if (compositor, done) == self.at:
+        self.steps.setdefault(stage, []).append(done)
+        if (stage, done) == self.at:
             raise KeyboardInterrupt
 
 
@@ -99,8 +99,8 @@ def test_other_encoders_resume_to_the_same_bytes(tmp_path, take, models, codec):
 
 KILLED = """
 import os, pathlib, signal, sys, time, agetool
-from agetool.jobs import stage
-stage.LONGEST_SEGMENT = 12
+from agetool.pipeline import compositor
+compositor.LONGEST_SEGMENT = 12
 def progress(name, done, total):
     if (name, done) == ("Rendering", 32):
         for _ in range(600):  # rendering runs ahead of the encoder, which may not have kept act 12
@@ -154,7 +154,7 @@ def test_a_sequence_that_was_half_in_place_is_finished(tmp_path, clip, models, m
 
 
 def test_two_runs_cannot_share_an_output(tmp_path, clip, models):
-    def second_run(compositor, done, total):
+    def second_run(stage, done, total):
         agetool.age(clip, tmp_path / "out.mp4", OLD, models=models)
 
     with pytest.raises(AgetoolError, match="Another run is writing"):
@@ -247,7 +247,7 @@ def test_a_damaged_frame_is_reported_and_keeps_its_place(tmp_path, take, models,
 
 def test_workers_render_a_cast_sheet_as_one_process_does(tmp_path, clip, models, monkeypatch):
     monkeypatch.setattr(
-        "agetool.pipeline.compositor.Compositor.acts", lambda self, part: [part[:3], part[3:]]
+        "agetool.pipeline.compositor.Compositor.segments", lambda self, part: [part[:3], part[3:]]
     )
     monkeypatch.setattr("agetool.pipeline.compositor.Compositor.would_idle", lambda *_: True)
     agetool.scan(clip, sheet := tmp_path / "cast.toml", models=models)

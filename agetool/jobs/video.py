@@ -68,7 +68,9 @@ def age_video(
                 cached_analysis(footage, work, job_settings.models, progress)
             )
         drafts: dict[Path, Path] = {}
-        writer = _TargetWriter(work, job_settings, analysis_path, pool, jobs, progress, drafts)
+        writer = _TargetWriter(
+            work, job_settings, analysis_path, pool, jobs, has_gpu, progress, drafts
+        )
         for number, (target, outputs) in enumerate(zip(targets, all_outputs, strict=True)):
             placed = stack.enter_context(closing(TrackStore(work.scratch / f"placed-{number}.db")))
             file_job = FileJob(footage, analysis, job_settings, target.change, placed)
@@ -97,6 +99,7 @@ class _TargetWriter:
     analysis: Path
     pool: WorkerPool | None
     jobs: int | str | None
+    has_gpu: bool
     progress: Progress
     drafts: dict[Path, Path]  # by final path
 
@@ -151,15 +154,20 @@ class _TargetWriter:
         encodings = {kind: output.way for kind, output in outputs.items()}
         source = file_job.footage.path
         render_task = RenderTask(
-            source, target, self.job_settings, self.analysis, segment_cache, scratch, encodings
+            source,
+            target,
+            self.job_settings,
+            self.analysis,
+            segment_cache,
+            scratch,
+            encodings,
+            self.has_gpu,
         )
-        may_use_workers = (
-            self.jobs not in (None, 1) and not self.job_settings.models.gpu and len(segments) > 1
-        )
+        may_use_workers = self.jobs not in (None, 1) and len(segments) > 1
         if self.pool:
             render_on(self.pool, render_task, segments, file_job.part, self.progress)
         elif may_use_workers and file_job.compositor.would_idle(segments, cores()):
-            with pool_for(self.jobs, None) as pool:
+            with pool_for(self.jobs, None, self.has_gpu) as pool:
                 render_on(pool, render_task, segments, file_job.part, self.progress)
         else:
             render_here(file_job, segments, outputs, segment_cache, scratch, self.progress)

@@ -19,6 +19,7 @@ from agetool.errors import AgetoolError
 from agetool.pipeline import process
 
 WORKER_BYTES = 1.5e9  # memory for one worker: the models, and a batch of ordinary photos
+GPU_WORKERS = 2  # each takes most of a gigabyte of GPU memory, and some cards have few encoders
 PATIENCE = 120.0  # seconds without progress, after which a worker is taken to hang
 
 
@@ -184,13 +185,17 @@ def heartbeat(more_seconds: float = 0) -> None:
 
 
 @contextmanager
-def pool_for(jobs: int | str | None, ray: str | None) -> Iterator[WorkerPool]:
+def pool_for(
+    jobs: int | str | None, ray: str | None, has_gpu: bool = False
+) -> Iterator[WorkerPool]:
     """Yield a Ray pool if there is an address, else processes if `jobs` is set, else run inline."""
     pool: WorkerPool = InlinePool()
     if ray:
         pool = RayPool(ray)
+    elif jobs == "auto":
+        pool = ProcessPool(GPU_WORKERS if has_gpu else None)
     elif jobs:
-        pool = ProcessPool(None if jobs == "auto" else int(jobs))
+        pool = ProcessPool(int(jobs))
     try:
         yield pool
     finally:

@@ -127,6 +127,7 @@ class RenderTask:
     cache_folder: Path  # for finished segments; its name hashes everything that affects them
     scratch: Path
     encodings: dict[str, object]  # each output's encoder settings, which a worker must reproduce
+    has_gpu: bool  # whether to try the GPU's encoder
 
     def __hash__(self) -> int:
         return hash(self.cache_folder)
@@ -171,6 +172,7 @@ def _set_up(render_task: RenderTask) -> tuple[FileJob, Outputs]:
         render_task.target.output,
         job_settings,
         new_folder(render_task.scratch),
+        render_task.has_gpu,
         only_video=True,
     )
     if any(

@@ -41,7 +41,6 @@ from agetool.progress import Progress, silent
 
 LARGEST_GROUP = 16  # photos in one task
 TARGET_GROUPS = 16  # a small archive is split into about this many tasks, for workers to share
-GPU_WORKERS = 2  # each takes most of a gigabyte of GPU memory, and some cards have few encoders
 BYTES_PER_PIXEL = 30  # memory for a photo in the worst case: 16 bits, with alpha
 
 
@@ -66,8 +65,7 @@ def age_archive(
                     output, change = archive.output / task["place"], Change(**task["change"])
                     manifest.set_summary(number, as_json(_dry_run_summary(source, output, change)))
                 return FileSummaries(manifest.summaries()), notes
-            jobs = GPU_WORKERS if jobs == "auto" and job_settings.models.gpu else jobs
-            pool = stack.enter_context(pool_for(jobs, ray))
+            pool = stack.enter_context(pool_for(jobs, ray, bool(job_settings.models.gpu)))
             _Run(archive, job_settings, manifest, pool, progress).finish()
             files = FileSummaries(manifest.summaries())
             write_listing(iter(files), archive.output)
