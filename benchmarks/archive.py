@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 from PIL import Image
 
-CAMERA = (4032, 3024)
+CAMERA = (4032, 3024)  # pixels
 
 
 def run(*arguments: object) -> tuple[float, float]:
@@ -36,7 +36,7 @@ def resave(source: Path, output: Path) -> None:
     Image.open(source).save(output, quality="keep")
 
 
-def render_task(portrait: Path, scene: Path, path: Path) -> None:
+def make_large_photo(portrait: Path, scene: Path, path: Path) -> None:
     """Make a 12-megapixel photo, with the portrait a third of its height."""
     image = Image.open(scene).convert("RGB").resize(CAMERA, Image.Resampling.BICUBIC)
     image.paste(Image.open(portrait).resize((1000, 1000)), (1500, 1000))
@@ -47,7 +47,7 @@ def render_task(portrait: Path, scene: Path, path: Path) -> None:
     Image.blend(image, tiled, 0.08).save(path, quality=92)
 
 
-def spread(originals: list[Path], count: int, folder: Path) -> list[Path]:
+def link_files(originals: list[Path], count: int, folder: Path) -> list[Path]:
     """Fill a tree with links to these files, a thousand to a folder."""
     paths = [folder / f"{n // 1000}/{n}.jpg" for n in range(count)]
     for path, original in zip(paths, cycle(originals)):
@@ -57,32 +57,34 @@ def spread(originals: list[Path], count: int, folder: Path) -> list[Path]:
 
 
 def large(portraits: list[Path], scenes: list[Path], count: int, folder: Path) -> None:
-    with ProcessPoolExecutor() as identity:
+    """Time `count` 12-megapixel photos, beside Pillow opening and saving them."""
+    with ProcessPoolExecutor() as pool:
         originals = [folder / f"{n}.jpg" for n in range(20)]
-        list(identity.map(render_task, cycle(portraits), cycle(scenes), originals))
-        paths, began = spread(originals, count, folder / "in"), time.perf_counter()
-        list(identity.map(resave, paths, [folder / f"plain-{path.name}" for path in paths]))
+        list(pool.map(make_large_photo, cycle(portraits), cycle(scenes), originals))
+        paths, began = link_files(originals, count, folder / "in"), time.perf_counter()
+        list(pool.map(resave, paths, [folder / f"plain-{path.name}" for path in paths]))
         plain = time.perf_counter() - began
     seconds, memory = run(folder / "in", "-o", folder / "out", "--to", 70)
     print(f"Pillow {plain:.1f} s; agetool {seconds:.1f} s, {seconds / plain:.1f}x, {memory:.2f} GB")
 
 
 def many(portraits: list[Path], scenes: list[Path], count: int, folder: Path) -> None:
-    """One file in a hundred is a portrait."""
+    """Time `count` tiny files, one in a hundred a portrait, and then a rerun."""
     originals = [folder / f"{n}.jpg" for n in range(100)]
     for path, source in zip(originals, [portraits[0], *islice(cycle(scenes), 99)], strict=True):
         Image.open(source).convert("RGB").resize(
             (96, 96) if source in portraits else (48, 36)
         ).save(path)
     for size in (count // 10, count):
-        spread(originals, size, folder / f"in{size}")
+        link_files(originals, size, folder / f"in{size}")
         command = folder / f"in{size}", "-o", folder / f"out{size}", "--to", 70
         (seconds, memory), (again, _) = run(*command), run(*command)
         print(f"{size} files: {seconds:.0f} s, {memory:.2f} GB; again in {again:.1f} s", flush=True)
 
 
 def strangers(references: list[Path], crowd: list[Path], count: int, folder: Path) -> None:
-    spread(crowd, min(count, len(crowd)), folder / "in")
+    """Count how many of other people's faces `--match` wrongly edits."""
+    link_files(crowd, min(count, len(crowd)), folder / "in")
     matches = [word for path in references for word in ("--match", path)]
     run(folder / "in", "-o", folder / "out", "--by", 20, "--unchanged", "skip", *matches)
     with (folder / "out/agetool-manifest.csv").open(encoding="utf-8-sig") as file:

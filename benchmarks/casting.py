@@ -16,8 +16,8 @@ from agetool.imaging.picture import Picture
 from agetool.pipeline.analyse import analyse_pictures
 from agetool.tracking.track import Track
 
-WIDTH, HEIGHT, SHOT, MOST_FRAMES = 768, 432, 16, 260
-EDITED = 0.5  # the mean change around a face, in levels of 255
+WIDTH, HEIGHT, SHOT_FRAMES, MOST_FRAMES = 768, 432, 16, 260
+EDITED = 0.5  # the mean change around a face, in levels of 255, above which it counts as edited
 
 
 class Source:
@@ -42,9 +42,9 @@ class Source:
     def panel(self, width: int, rng: np.random.Generator) -> list[np.ndarray]:
         """Return a shot, reframed and regraded."""
         while True:
-            start = rng.integers(8, len(self.frames) - SHOT)
+            start = rng.integers(8, len(self.frames) - SHOT_FRAMES)
             if tracks := analyse_pictures(
-                [Picture.of_rgb(self.frames[start + SHOT // 2])], self._models
+                [Picture.of_rgb(self.frames[start + SHOT_FRAMES // 2])], self._models
             ).tracks:
                 break
         face = max(tracks, key=Track.area).place_at(0)
@@ -60,11 +60,11 @@ class Source:
             cv2.LUT(cv2.transform(cv2.warpAffine(frame, matrix, (width, HEIGHT)), mix), curve)[
                 :, ::flip
             ]
-            for frame in self.frames[start : start + SHOT]
+            for frame in self.frames[start : start + SHOT_FRAMES]
         ]
 
 
-def cut(sources: list[Source], shots: int, path: Path, seed: int) -> list[list[Source]]:
+def write_edit(sources: list[Source], shots: int, path: Path, seed: int) -> list[list[Source]]:
     """Write the edit, and return each shot's people from left to right."""
     rng, casts = np.random.default_rng(seed), []
     with av.open(path, "w") as container:
@@ -77,7 +77,7 @@ def cut(sources: list[Source], shots: int, path: Path, seed: int) -> list[list[S
             ]
             casts.append([sources[n] for n in rng.permutation([lead, *beside])])
             panels = [source.panel(WIDTH // len(casts[-1]), rng) for source in casts[-1]]
-            for number, row in enumerate(zip(*panels, strict=True), shot * SHOT):
+            for number, row in enumerate(zip(*panels, strict=True), shot * SHOT_FRAMES):
                 frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(np.hstack(row)))
                 frame.pts, frame.time_base = number, Fraction(1, 25)
                 container.mux(stream.encode(frame))
@@ -101,7 +101,7 @@ def main() -> None:
     sources = [Source(Path(path), int(frames), models) for path, frames in names]
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.keep or Path(scratch)
-        casts = cut(sources, args.shots, edit := folder / "edit.mp4", args.seed)
+        casts = write_edit(sources, args.shots, edit := folder / "edit.mp4", args.seed)
         scan = agetool.scan(edit, folder / "cast.toml", models=models, overwrite=True)
         print(f"{len(scan.people)} people of {len(sources)}, in {scan.shots} shots of {args.shots}")
         before = lumas(edit)
@@ -110,7 +110,9 @@ def main() -> None:
             options = {"encoding": agetool.Encoding(lossless=True), "overwrite": True}
             output, change = folder / "aged.mkv", agetool.Change(by=40)
             agetool.age(edit, output, change, match=reference, models=models, **options)
-            changes = abs(lumas(output).astype("i2") - before).reshape(-1, SHOT, HEIGHT, WIDTH)
+            changes = abs(lumas(output).astype("i2") - before).reshape(
+                -1, SHOT_FRAMES, HEIGHT, WIDTH
+            )
             own, others = [], []
             for cast, shot in zip(casts, changes, strict=True):
                 for person, panel in zip(cast, np.split(shot, len(cast), 2), strict=True):

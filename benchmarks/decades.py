@@ -12,7 +12,7 @@ from agetool.pipeline.analyse import analyse_pictures
 from agetool.pipeline.selection import age_of
 from agetool.tracking.grouping import TrackGroup, grouped, matched
 
-GAPS = (5, 10, 20, 100)
+GAPS = (5, 10, 20, 100)  # years from the nearest reference, at which each reported band ends
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Count the faces found, and the false ones, in WIDER FACE scenes, with a photo's whole checks."""
+"""Count true and false detections in WIDER FACE scenes, after every check that a photo gets."""
 
 import argparse
 import json
@@ -11,7 +11,9 @@ import agetool
 from agetool.imaging.picture import Picture
 from agetool.pipeline.analyse import analyse_pictures
 
-TALL = 48  # pixels
+TALL = 48  # pixels; taller and shorter faces are reported apart
+# A detection matches a labelled box within these: in box heights, and as the log of a ratio.
+MAX_OFFSET, MAX_SIZE_ERROR = 0.4, 0.55
 
 
 def main() -> None:
@@ -30,8 +32,8 @@ def main() -> None:
             boxes = np.reshape(label["boxes_xyxy_original"], (-1, 4))
             heights = boxes[:, 3] - boxes[:, 1]
             apart = np.linalg.norm(places[..., :2] - (boxes[:, :2] + boxes[:, 2:]) / 2, axis=2)
-            hits = (apart < 0.4 * heights) & (
-                abs(np.log(places[..., 2] / np.maximum(heights, 1))) < 0.55
+            hits = (apart < MAX_OFFSET * heights) & (
+                abs(np.log(places[..., 2] / np.maximum(heights, 1))) < MAX_SIZE_ERROR
             )
             found += zip(heights, hits.any(0), strict=True)
             false += list(places[~hits.any(1), 0, 2])

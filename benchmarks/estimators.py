@@ -18,19 +18,17 @@ def main() -> None:
     parser.add_argument("estimators", nargs="*", default=["plain", "dssae"])
     args = parser.parse_args()
     pack = Pack.read(args.pack)
-    rows = pack.unseen(pack.meshed)
-    print(f"{(pack.held_out & pack.meshed).sum() - len(rows)} copies were left out.\n")
+    rows = pack.held_out_rows(pack.has_mesh)
+    print(f"{(pack.held_out & pack.has_mesh).sum() - len(rows)} copies were left out.\n")
     networks = (Network("estimator", chosen_estimator(name)) for name in args.estimators)
-    embeddings = [scores_for(pack, rows, network) for network in networks]
+    scores = [scores_for(pack, rows, network) for network in networks]
     groups = groups_of(pack.ages[rows].mean(1), pack.sexes[rows], pack.races[rows])
     members = {"All": np.ones(len(rows), bool)}
     members |= {name: groups[kind] == name for kind, names in NAMES.items() for name in names}
-    print(f"| Group | Faces | {' | '.join(embeddings[0])} |\n|{'---|' * (2 + len(embeddings[0]))}")
+    print(f"| Group | Faces | {' | '.join(scores[0])} |\n|{'---|' * (2 + len(scores[0]))}")
     for name, own in members.items():
         if own.any():
-            cells = (
-                ", ".join(f"{np.nanmean(m[k][own]):.1f}" for m in embeddings) for k in embeddings[0]
-            )
+            cells = (", ".join(f"{np.nanmean(m[k][own]):.1f}" for m in scores) for k in scores[0])
             print(f"| {name} | {own.sum():,} | {' | '.join(cells)} |")
 
 

@@ -1,6 +1,6 @@
 """Measure how much of the edit lands on things in front of a face.
 
-The things are photographs, unlike the drawn ones in training: discs cut from scikit-image's
+The occluders are photographs, unlike the drawn ones in training: discs cut from scikit-image's
 samples, and any cut-outs with an alpha channel, such as hands, that are named.
 """
 
@@ -32,16 +32,18 @@ def main() -> None:
     parser.add_argument("cutouts", type=Path, nargs="*")
     args = parser.parse_args()
     cutouts = [np.array(Image.open(path).convert("RGBA")) for path in args.cutouts]
-    things, reach = (cutouts, 0.9) if cutouts else (discs(), 0.5)
+    occluders, reach = (cutouts, 0.9) if cutouts else (discs(), 0.5)
     models, rng, shares = agetool.Models(), np.random.default_rng(0), []
     for number, path in enumerate(sorted(args.portraits.glob("*.jpg"))):
         rgb = np.array(Image.open(path).convert("RGB"))
         track = max(analyse_pictures([Picture.of_rgb(rgb)], models).tracks, key=Track.area)
-        place, thing = track.place_at(0), things[number % len(things)]
-        middle = np.array(thing.shape[1::-1]) / 2
-        matrix = cv2.getRotationMatrix2D(middle, rng.normal(0, 25), reach * place.size / len(thing))
+        place, occluder = track.place_at(0), occluders[number % len(occluders)]
+        middle = np.array(occluder.shape[1::-1]) / 2
+        matrix = cv2.getRotationMatrix2D(
+            middle, rng.normal(0, 25), reach * place.size / len(occluder)
+        )
         matrix[:, 2] += (place.x, place.y) + rng.normal((0, 0.25), 0.12) * place.size - middle
-        layer = cv2.warpAffine(thing, matrix, rgb.shape[1::-1])
+        layer = cv2.warpAffine(occluder, matrix, rgb.shape[1::-1])
         alpha = layer[..., 3] / 255
         covered = (rgb + alpha[..., None] * (layer[..., :3].astype(int) - rgb)).astype(np.uint8)
         with tempfile.TemporaryDirectory() as scratch:

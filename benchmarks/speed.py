@@ -32,6 +32,7 @@ API = """import sys, agetool
 encoding = agetool.Encoding("libx264", 18, "veryfast")
 agetool.age(*sys.argv[1:], agetool.Change(to=75), encoding=encoding, overwrite=True)"""
 Timing = tuple[float, float]  # seconds, and GB
+# A row's name, and a function that returns its timing, its baseline's name and that one's seconds.
 Row = tuple[str, Callable[[], tuple[Timing, str, float]]]
 
 
@@ -64,7 +65,7 @@ def rows(clip: Path, scenery: Path | None, seconds: int, folder: Path) -> Iterat
     twelve += "".join(f"[a{n}]trim={n / 3},setpts=PTS-STARTPTS[b{n}];" for n in range(12))
     twelve += f"{''.join(f'[b{n}]' for n in range(12))}xstack=grid=4x3"
     empty = "" if scenery else "crop=iw:ih/8:0:0,"
-    films = {  # each one's source, filter and length
+    clips = {  # each one's source, filter and length
         "1080p, one face": (clip, filling(1920, 1080), seconds),
         "1080p, no face": (scenery or clip, empty + filling(1920, 1080), seconds),
         "1080p, twelve faces": (clip, twelve, seconds),
@@ -74,8 +75,8 @@ def rows(clip: Path, scenery: Path | None, seconds: int, folder: Path) -> Iterat
     }
 
     @cache
-    def film(name: str) -> Path:
-        (source, graph, length), path = films[name], folder / f"{re.sub(r'[ ,]', '', name)}.mp4"
+    def video(name: str) -> Path:
+        (source, graph, length), path = clips[name], folder / f"{re.sub(r'[ ,]', '', name)}.mp4"
         pixels = "yuv420p10le" if "bits" in name else "yuv420p"
         shape = "-filter_complex", f"fps={RATE},{graph},{SDR}", "-pix_fmt", pixels, "-t", length
         if not path.exists():
@@ -84,11 +85,11 @@ def rows(clip: Path, scenery: Path | None, seconds: int, folder: Path) -> Iterat
 
     @cache
     def transcode(name: str) -> tuple[str, float]:
-        return "FFmpeg transcode", measured(*FFMPEG, "-i", film(name), *X264, out)[0]
+        return "FFmpeg transcode", measured(*FFMPEG, "-i", video(name), *X264, out)[0]
 
     @cache
     def aged(name: str) -> Timing:
-        return measured(*AGETOOL, "age", film(name), "-o", out, "--to", 75, *OURS)
+        return measured(*AGETOOL, "age", video(name), "-o", out, "--to", 75, *OURS)
 
     @cache
     def torch() -> tuple[str, float]:
@@ -118,13 +119,13 @@ def rows(clip: Path, scenery: Path | None, seconds: int, folder: Path) -> Iterat
 
     @cache
     def scanned() -> Timing:
-        timing = measured(*AGETOOL, "scan", film(one), "-o", sheet, "-q", "--overwrite")
+        timing = measured(*AGETOOL, "scan", video(one), "-o", sheet, "-q", "--overwrite")
         sheet.write_text(re.sub(r"(?m)^# ?to = .*", "to = 75", sheet.read_text()))
         return timing
 
-    def recast() -> Timing:
+    def aged_from_sheet() -> Timing:
         scanned()
-        return measured(*AGETOOL, "age", film(one), "-o", out, "--cast", sheet, *OURS)
+        return measured(*AGETOOL, "age", video(one), "-o", out, "--cast", sheet, *OURS)
 
     @cache
     def large(command: str, *options: object) -> Timing:
@@ -132,15 +133,15 @@ def rows(clip: Path, scenery: Path | None, seconds: int, folder: Path) -> Iterat
         return quickest(*AGETOOL, command, source, "-o", output, "-q", "--overwrite", *options)
 
     one, sheet = "1080p, one face", folder / "cast.toml"
-    for name, (*_, length) in films.items():
+    for name, (*_, length) in clips.items():
         yield f"`age`, {length} s of {name}", lambda name=name: (aged(name), *transcode(name))
     yield f"`age`, {seconds} s of {one}", lambda: (aged(one), *peers())
     yield (
         "The same through Python",
-        lambda: (measured(*PYTHON, "-c", API, film(one), out), *transcode(one)),
+        lambda: (measured(*PYTHON, "-c", API, video(one), out), *transcode(one)),
     )
     yield "`scan` of the same", lambda: (scanned(), *transcode(one))
-    yield "`age --cast` of the same", lambda: (recast(), *transcode(one))
+    yield "`age --cast` of the same", lambda: (aged_from_sheet(), *transcode(one))
     yield "`--help`", lambda: (quickest(*AGETOOL, "--help"), *torch())
     yield (
         "A wrong argument",
@@ -198,10 +199,15 @@ def main() -> None:
         work = [*rows(args.clip, args.scenery, args.seconds, folder)]
         work += training_rows(args.faces, folder) if args.faces else []
         for name, run in (row for row in work if re.search(args.only, row[0])):
-            (seconds, memory), baseline, its = run()
-            ratio = f"{seconds / its:.2f}" if its < 20 * seconds else f"1/{its / seconds:.0f}"
+            (seconds, memory), baseline, baseline_seconds = run()
+            ratio = (
+                f"{seconds / baseline_seconds:.2f}"
+                if baseline_seconds < 20 * seconds
+                else f"1/{baseline_seconds / seconds:.0f}"
+            )
             lines.append(
-                f"| {name} | {seconds:.3g} | {memory:.2f} | {baseline} | {its:,.2f} | {ratio} |"
+                f"| {name} | {seconds:.3g} | {memory:.2f} | {baseline} | "
+                f"{baseline_seconds:,.2f} | {ratio} |"
             )
             print(lines[-1], flush=True)
     if args.write:

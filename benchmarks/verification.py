@@ -92,7 +92,7 @@ def main() -> None:
                         same == 1,
                     )
                 )
-            # Each half is judged by the bar that suits the other.
+            # Each half is scored at the threshold that is best for the other.
             right = [
                 (s > accuracy(*scored[1 - n])[1]) == same for n, (s, same) in enumerate(scored)
             ]

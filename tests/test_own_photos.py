@@ -220,7 +220,7 @@ def test_the_shipped_weights_beat_doing_nothing(photo, weights):
     assert 0.3 < old["identity"] < 0.99 and 0.5 < old["ssim"] < 0.99
 
 
-def test_an_independent_judge_is_not_called_kin(tmp_path, photo_dataset, photo):
+def test_an_independent_judge_is_reported_as_independent(tmp_path, photo_dataset, photo):
     judge = agetool.train(
         "estimator", photo_dataset, tmp_path / "run", steps=1, settings=["batch_size=2"]
     )

@@ -1,3 +1,5 @@
+"""Training each model from packs, and the loop that they share."""
+
 import itertools
 import json
 import socket
@@ -12,6 +14,7 @@ from PIL import Image
 from safetensors.torch import load_file
 from scipy.stats import entropy
 from sets import BAND
+from skimage.metrics import structural_similarity
 
 import agetool
 from agetool.faces.attributes import estimate_faces
@@ -26,12 +29,13 @@ from agetool.pipeline.analyse import analyse_pictures
 from agetool.pipeline.caae_loader import load_editor
 from agetool.training import run as run_module
 from agetool.training.data.packs import Pack
-from agetool.training.engine import loop
+from agetool.training.engine import logger, loop
 from agetool.training.engine.recipe import Recipe, built_in_recipes
-from agetool.training.models.dssae import class_sparsity, divergence
+from agetool.training.models.dssae import class_sparsity, kl_divergence
 from agetool.training.models.estimator import EstimatorTask
 from agetool.training.models.matcher import MatcherTask
 from agetool.training.run import TASKS, train
+from agetool.training.ssim import ssim
 
 TRUNK = "widths = [4, 8, 8, 8, 8]\ndepths = [0, 0, 0, 0, 1]\n"
 REFINING = 'steps = 3\nbatch_size = 4\n[packs]\nfaces = 1\n[options]\nstart = "built-in"\nfaces = 8'
@@ -88,7 +92,7 @@ def test_the_caae_learns_what_age_does_in_its_data(tmp_path, packs, photo, portr
     assert darkening(tmp_path / "out.png", portrait, models) < 0.95
 
 
-def test_the_offset_and_weight_networks_learn_to_see_past_a_nuisance():
+def test_the_offset_and_weight_networks_learn_to_ignore_noise():
     """Half of each vector says who it is. The rest is noise and a shift that all profiles share."""
     torch.manual_seed(0)
     network, task = MatcherNetwork(torch.randn(9, 16), 32), object.__new__(MatcherTask)
@@ -141,7 +145,7 @@ def test_a_stopped_run_resumes_exactly(tmp_path, packs, monkeypatch):
     assert resumed.weights.read_bytes() == unbroken.weights.read_bytes()
 
 
-def test_a_checkpoint_of_the_first_release_carries_on(tmp_path, packs):
+def test_a_checkpoint_of_the_first_release_resumes(tmp_path, packs):
     recipe = recipe_for("estimator", tmp_path)
     first = train("estimator", packs, tmp_path, recipe).weights
     before, state = first.read_bytes(), torch.load(tmp_path / "checkpoint.pt")
@@ -166,7 +170,9 @@ def test_a_seed_gives_one_file(tmp_path, packs):
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_weights(tmp_path, packs, cli, monkeypatch):
     def losses(self, *batch):
-        return {name: loss / (self.share < 0.6) for name, loss in real(self, *batch).items()}
+        return {
+            name: loss / (self.fraction_done < 0.6) for name, loss in real(self, *batch).items()
+        }
 
     real = EstimatorTask.losses
     monkeypatch.setattr(EstimatorTask, "losses", losses)
@@ -179,7 +185,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_weights(tmp_path, packs, 
     assert np.isfinite(kept(np.zeros((1, 96, 96, 3), np.uint8))[0]).all()
 
 
-def test_a_time_budget_ends_the_run_with_its_rate_run_down(tmp_path, packs, monkeypatch):
+def test_a_time_budget_ends_the_run_with_its_learning_rate_decayed(tmp_path, packs, monkeypatch):
     ticks = itertools.count()
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
     monkeypatch.setattr(run_module, "time", loop.time)
@@ -198,24 +204,30 @@ def test_sixteen_bits_learn_about_the_same(tmp_path, packs, precision):
     assert 0 < abs(losses[0] - losses[1]) < 0.1
 
 
-def test_two_processes_learn_what_one_does(tmp_path, packs):
-    (recipe := tmp_path / "recipe.toml").write_text(REFINING + "\nalpha = 1")
-    command = "-m", "agetool", "train", "caae", packs, "-o", tmp_path / "two", "--recipe", recipe
+def train_in_two_processes(folder, *arguments):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = str(free.getsockname()[1])
-    process_group = "--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", port
-    torchrun = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        *process_group,
-        *command,
-        "--device",
-        "cpu",
-    ]
-    out = subprocess.check_output(torchrun, text=True, timeout=300, cwd=tmp_path)
+    launch = "--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", port
+    command = "-m", "agetool", "train", *arguments, "-o", folder / "two", "--device", "cpu"
+    torchrun = [sys.executable, "-m", "torch.distributed.run", *launch, *command]
+    out = subprocess.check_output(torchrun, text=True, timeout=300, cwd=folder)
     assert out.count("Wrote") == 1
+
+
+def test_two_processes_train_a_network_whose_layers_take_turns(tmp_path, packs):
+    recipe = recipe_for("dssae", tmp_path, steps=8)
+    train_in_two_processes(tmp_path, "dssae", packs, "--recipe", recipe)
+    train("dssae", packs, tmp_path / "one", recipe, device="cpu")
+    one, two = (torch.load(tmp_path / name / "checkpoint.pt") for name in ("one", "two"))
+    assert two["step"] == 8 and list(two["network"]) == list(one["network"])
+    updates = [[s["step"] for s in run["optimisers"][0]["state"].values()] for run in (one, two)]
+    assert updates[0] == updates[1]
+
+
+def test_two_processes_learn_what_one_does(tmp_path, packs):
+    (recipe := tmp_path / "recipe.toml").write_text(REFINING + "\nalpha = 1")
+    train_in_two_processes(tmp_path, "caae", packs, "--recipe", recipe)
     start, two = (load_file(p) for p in (built_in("caae"), tmp_path / "two/caae.safetensors"))
     one = load_file(train("caae", packs, tmp_path / "one", recipe, device="cpu").weights)
     start, one, two = (weights["tone_curve"] for weights in (start, one, two))
@@ -263,7 +275,7 @@ def test_the_dssaes_terms_are_the_papers():
     assert class_sparsity(responses, apart) == pytest.approx(3 + 4, abs=1e-3)
     assert class_sparsity(responses, mixed) == pytest.approx(7 / 2**0.5 + 3, abs=1e-3)
     activations = torch.tensor([[0.1, 0.9], [0.3, 0.9]])
-    assert divergence(0.2, activations) == pytest.approx(entropy([0.2, 0.8], [0.9, 0.1]))
+    assert kl_divergence(0.2, activations) == pytest.approx(entropy([0.2, 0.8], [0.9, 0.1]))
 
 
 def test_the_papers_dssae_learns_age_bands_from_pixels(tmp_path, packs):
@@ -295,7 +307,29 @@ def test_built_in_recipes_share_out_their_packs_and_print_as_they_read(tmp_path,
     assert Recipe.read(tmp_path / "copy.toml") == recipe
 
 
-def test_training_needs_neither_pyav_nor_insightface():
+def test_training_imports_nothing_that_a_gpu_server_lacks():
     code = "import sys, agetool.cli, agetool.training.run, agetool.training.evaluation\n"
-    code += "print({'av', 'insightface'} & {*sys.modules})"
+    code += "print({'av', 'insightface', 'pydantic', 'skimage'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_ssim_agrees_with_scikit_image(portrait):
+    noise = np.random.default_rng(0).integers(0, 256, portrait.shape, np.uint8)
+    for changed in (portrait, portrait // 2, np.roll(portrait, 2, 1), noise, 0 * portrait):
+        wanted = structural_similarity(portrait, changed, channel_axis=2)
+        assert ssim(portrait, changed) == pytest.approx(wanted, abs=1e-9)
+
+
+def test_curves_are_not_redrawn_at_every_checkpoint_but_end_up_to_date(
+    tmp_path, packs, monkeypatch
+):
+    def curves(log):
+        drawn.append(log[-1]["step"])
+        return real(log)
+
+    real, drawn = logger._curves, []
+    monkeypatch.setattr(logger, "_curves", curves)
+    monkeypatch.setattr(logger, "REDRAW_SECONDS", 10**6)
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 1)
+    train("estimator", packs, tmp_path, recipe_for("estimator", tmp_path))
+    assert drawn == [1, 4]

@@ -11,21 +11,25 @@ from insightface.model_zoo.scrfd import SCRFD
 from agetool.faces.landmarks import five_points
 from agetool.training.data.packs import Pack, add_to_pack
 
+MIN_SCORE = 0.3  # below training's own threshold, so that doubtful faces are not taken as negatives
+FOREHEAD = 0.08  # of a mesh's height; it stops lower on the forehead than a detector's box does
+
 
 def find_boxes(teacher: SCRFD, rgb: np.ndarray, side: int) -> np.ndarray:
+    """Return (faces, 15), as `Pack.boxes` does, from the picture resized to `side` pixels."""
     pad = min(rgb.shape[:2]) // 8  # SCRFD misses a face that touches the edges
     bgr = cv2.copyMakeBorder(rgb[..., ::-1], pad, pad, pad, pad, cv2.BORDER_CONSTANT)
     scale = side / max(bgr.shape)
     small = cv2.resize(bgr, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    boxes, points = teacher.detect(small, input_size=(side, side), det_thresh=0.3)
+    boxes, points = teacher.detect(small, input_size=(side, side), det_thresh=MIN_SCORE)
     places = np.hstack([boxes[:, :4], points.reshape(-1, 10)]) / scale - pad
     return np.hstack([boxes[:, 4:], places]).astype(np.float32)
 
 
 def box_of(mesh: np.ndarray) -> np.ndarray:
-    """A mesh stops lower on the forehead than a detector's box does."""
+    """Return (1, 15) from a mesh, or (0, 15) from a missing one."""
     (left, top), (right, bottom) = mesh[:, :2].min(0), mesh[:, :2].max(0)
-    box = [1, left, top - 0.08 * (bottom - top), right, bottom, *five_points(mesh).ravel()]
+    box = [1, left, top - FOREHEAD * (bottom - top), right, bottom, *five_points(mesh).ravel()]
     return np.array([box], np.float32)[: int(np.isfinite(left))]
 
 

@@ -18,7 +18,7 @@ def main() -> None:
     teacher = ArcFace(args.teacher, "cpu")
     for path in args.packs:
         pack = Pack.read(path)
-        rows = np.flatnonzero(pack.meshed)
+        rows = np.flatnonzero(pack.has_mesh)
         found = np.stack([teacher(Picture.of_rgb(pack.image(i)), pack.meshes[i]) for i in rows])
         vectors = np.zeros((len(pack), found.shape[1]), np.float16)
         vectors[rows] = found / np.linalg.norm(found, axis=1, keepdims=True)

@@ -19,7 +19,7 @@ from mediapipe.python.solutions.face_mesh import FaceMesh
 
 PACK_VERSION = 1
 MESH_POINTS = 468
-LONGEST_SIDE = 1280
+LONGEST_SIDE, LONGEST_BACKGROUND_SIDE = 1280, 512  # pixels; larger pictures are shrunk
 UTK_RACES = {"0": "european-mena", "1": "african", "2": "asian-latino", "3": "indian"}
 FAIRFACE_RACES = {
     "Black": "african",
@@ -30,13 +30,17 @@ FAIRFACE_RACES = {
     "Middle Eastern": "european-mena",
     "Indian": "indian",
 }
-HAIR_BGR, UNMARKED_BGR = (204, 0, 0), (255, 255, 255)
+HAIR_BGR, UNLABELLED_BGR = (204, 0, 0), (255, 255, 255)
 LAST_WOMAN_IN_ALL_AGE_FACES = 7380
 FIRST_TEST_CONGRESS = 103  # later members' portraits are kept for testing
+THUMBNAIL_BYTES = 12_000  # a portrait no larger than this has too little detail to use
+HELD_OUT_BELOW = 26  # the first byte of a picture's digest: about one in ten
 
 
 @dataclass(frozen=True)
 class Sample:
+    """One picture of a set, with whatever labels the set gives it."""
+
     path: Path
     ages: tuple[float, float] = (np.nan, np.nan)  # lowest and highest
     sex: str = ""
@@ -47,6 +51,7 @@ class Sample:
 
 
 def utkface(folder: Path) -> Iterator[Sample]:
+    """Keep one of each group of identical files, or none if their ages disagree."""
     copies = defaultdict(list)
     for path in sorted(folder.glob("*.jpg")):
         if name := re.match(r"(\d+)_([01])_([0-4])_\d+", path.name):
@@ -96,7 +101,7 @@ def congress(folder: Path) -> Iterator[Sample]:
     for member in sorted({row["icpsr"] for row in rows} - recent):
         if versions := portraits[member]:
             path = max(versions, key=lambda version: version.stat().st_size)
-            if path.stat().st_size > 12_000:  # thumbnails teach nothing
+            if path.stat().st_size > THUMBNAIL_BYTES:
                 yield Sample(path)
 
 
@@ -140,16 +145,17 @@ def find_mesh(mesher: FaceMesh, bgr: np.ndarray) -> np.ndarray:
 
 
 def mask_file(path: Path | None, size: tuple[int, int]) -> bytes:
-    """Return a colour-coded PNG of that width and height. A bitmap marks only the hair."""
+    """Return a colour-coded PNG of that width and height. A bitmap labels only the hair."""
     if path is None:
         return b""
     mask = cv2.resize(cv2.imread(str(path)), size, interpolation=cv2.INTER_NEAREST_EXACT)
     if path.suffix == ".pbm":
-        mask = np.where(mask > 0, HAIR_BGR, UNMARKED_BGR).astype(np.uint8)
+        mask = np.where(mask > 0, HAIR_BGR, UNLABELLED_BGR).astype(np.uint8)
     return cv2.imencode(".png", mask)[1].tobytes()
 
 
 def joined(name: str, files: list[bytes]) -> dict[str, np.ndarray]:
+    """Return the files' bytes end to end, and the offset at which each starts."""
     return {
         f"{name}_bytes": np.frombuffer(b"".join(files), np.uint8),
         f"{name}_offsets": np.cumsum([0, *map(len, files)]),
@@ -170,7 +176,9 @@ def main() -> None:
         if bgr is None:
             print(f"Skipped {sample.path}: not a readable picture.")
             continue
-        scale = (512 if args.kind == "backgrounds" else LONGEST_SIDE) / max(bgr.shape)
+        scale = (LONGEST_BACKGROUND_SIDE if args.kind == "backgrounds" else LONGEST_SIDE) / max(
+            bgr.shape
+        )
         if scale < 1:
             bgr = cv2.resize(bgr, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             data = cv2.imencode(".jpg", bgr, (cv2.IMWRITE_JPEG_QUALITY, 95))[1].tobytes()
@@ -181,7 +189,9 @@ def main() -> None:
     if not samples:
         parser.error(f"{args.folder} holds no pictures laid out as {args.kind}")
     held_out = [
-        hashlib.sha256(data).digest()[0] < 26 if sample.held_out is None else sample.held_out
+        hashlib.sha256(data).digest()[0] < HELD_OUT_BELOW
+        if sample.held_out is None
+        else sample.held_out
         for sample, data in zip(samples, images, strict=True)
     ]
     np.savez(

@@ -1,1 +1,4 @@
-"""Data, losses, the loop and evaluation. Only `photos` imports av and insightface."""
+"""Training and evaluating agetool's models.
+
+Training from packs needs neither PyAV nor InsightFace. Only `data/photo_*.py` import them.
+"""

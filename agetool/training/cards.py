@@ -11,13 +11,16 @@ from agetool.training.engine.task import Task
 
 
 @dataclass(frozen=True)
-class Card:
+class ModelCard:
+    """What is known of a run before it trains, from which its model card is written."""
+
     model: str
     recipe: Recipe
     statistics: DataStatistics
     notes: Sequence[str]
 
     def text(self, steps: int, figures: dict[str, float]) -> str:
+        """Return the card as Markdown, given the steps taken and the held-out figures."""
         rows = "".join(f"| {name} | {value:g} |\n" for name, value in figures.items())
         return "\n\n".join(
             [
@@ -33,7 +36,7 @@ class Card:
 
 
 def publish(task: Task, card: str, path: Path) -> None:
-    """The weights come last, since they mark a run as finished."""
+    """Write the card beside `path`, then the weights, whose presence means a finished run."""
     with staged(path.with_suffix(".md")) as draft:
         draft.write_text(card, "utf-8")
     task.export(path, {"card": card, **task.facts})

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from skimage.metrics import structural_similarity
 
 from agetool.ageing.edit import Editor
 from agetool.ageing.model import AgeingModel
@@ -30,24 +29,25 @@ from agetool.networks.specs import AGE_GROUPS, EMBEDDING, ESTIMATOR, PORTRAIT, R
 from agetool.networks.weight_files import Weights, built_in, chosen_estimator
 from agetool.pipeline.caae_loader import load_editor
 from agetool.progress import Progress, silent
-from agetool.training.data.dataset import UNLISTED, labellers_of, lineage, marks_in
+from agetool.training.data.dataset import UNLISTED, digests_in, labellers_of, lineage
 from agetool.training.data.packs import Pack
 from agetool.training.data.sources import DataSource
 from agetool.training.samples import sheet_of
+from agetool.training.ssim import ssim
 
 SCORES = ("age_error", "identity", "ssim", "pixel_cosine")
-SHOWN = 8  # faces on the sheet
+SHEET_ROWS = 8  # faces on the sheet
 MIDDLE = (PORTRAIT.pixels - 1) / 2
-IN_TILE = Placement(MIDDLE, MIDDLE, PORTRAIT.pixels / PORTRAIT.span, 0)
+IN_TILE = Placement(MIDDLE, MIDDLE, PORTRAIT.pixels / PORTRAIT.span, 0)  # a tile's face
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One face, taken to each age group."""
+class FaceScores:
+    """The scores of one face, aged to each age group."""
 
     race: str
     sex: str
-    scores: np.ndarray  # (edited and left alone, age groups, SCORES)
+    scores: np.ndarray  # (2, age groups, SCORES): for the edited face, then for the unedited
 
 
 @with_limits_explained
@@ -65,9 +65,10 @@ def evaluate(
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Return the scores, and write them and a sheet to the folder `output`.
+    """Return the scores, and write them and a sheet of samples to the folder `output`.
 
-    `raw` scores the faces that the paper's network makes, and not their ratio on the real face.
+    `judge` is the estimator that reads the edited faces' ages. `raw` scores the pictures that the
+    paper's network generates, instead of the real face with their change applied.
     """
     if faces < 1:
         raise AgetoolError(f"--faces cannot be {faces}. Choose 1 or more.")
@@ -78,32 +79,36 @@ def evaluate(
     editor, facts = load_editor(path := chosen["caae"], gpu_for(device))
     if raw and isinstance(editor, Editor):
         raise AgetoolError(f"{path} makes no picture of its own. Leave out --raw.")
-    own, judging = chosen["estimator"], chosen_estimator(judge or "plain")
+    estimator_file, judge_file = chosen["estimator"], chosen_estimator(judge or "plain")
     ageing_model = AgeingModel(
-        editor, Network("parser", chosen["parser"]), Network("estimator", own)
+        editor, Network("parser", chosen["parser"]), Network("estimator", estimator_file)
     )
-    critic = _Scorer(Network("estimator", judging), Network("embedding", built_in("embedding")))
+    scorer = _Scorer(Network("estimator", judge_file), Network("embedding", built_in("embedding")))
     source = DataSource(Path(data), Path(labels) if labels else None, people)
     packs, _ = source.read({}, True, weights, folder, progress)
-    if not (rows := _unseen(list(packs), facts, faces)):
+    if not (rows := _unseen_faces(list(packs), facts, faces)):
         raise AgetoolError(
             f"{data} has no near-frontal face that {path} was not trained on. Give other photos."
         )
-    trials, series = [], list[list[np.ndarray]]()
+    results, series = [], list[list[np.ndarray]]()
     for pack, row in rows:
         tiles, race, sex = _age_series(ageing_model, pack, row, raw)
-        trials.append(Trial(race, sex, critic.scores(tiles)))
-        series += [tiles] * (len(series) < SHOWN)
-        progress("Scoring", len(trials), len(rows))
-    kin = lineage(judging)
-    trained_them = kin in labellers_of(facts)
-    steers_them = kin == lineage(own) and not raw
+        results.append(FaceScores(race, sex, scorer.scores(tiles)))
+        series += [tiles] * (len(series) < SHEET_ROWS)
+        progress("Scoring", len(results), len(rows))
+    judge_lineage = lineage(judge_file)
+    trained_them = judge_lineage in labellers_of(facts)
+    steers_them = judge_lineage == lineage(estimator_file) and not raw
     estimated = sum(min(pack.sexes[row], pack.races[row]) < 0 for pack, row in rows)
     report = {
         "weights": str(path),
-        "judge": {"file": str(judging), "trained_them": trained_them, "steers_them": steers_them},
-        "notes": _notes(judging, trained_them, steers_them, facts, estimated),
-        **_summary(trials),
+        "judge": {
+            "file": str(judge_file),
+            "trained_them": trained_them,
+            "steers_them": steers_them,
+        },
+        "notes": _notes(judge_file, trained_them, steers_them, facts, estimated),
+        **_summary(results),
     }
     if files:
         save_png(sheet_of(series, ["Before", *AGE_GROUPS]), files[1])
@@ -116,18 +121,20 @@ def _lists_its_pictures(facts: Facts) -> bool:
     return UNLISTED not in facts.get("seen", UNLISTED)
 
 
-def _unseen(packs: Sequence[Pack], facts: Facts, count: int) -> list[tuple[Pack, int]]:
-    """Take from each race and sex in turn."""
-    seen, kinds = marks_in(facts.get("seen", "")), defaultdict(list)
+def _unseen_faces(packs: Sequence[Pack], facts: Facts, count: int) -> list[tuple[Pack, int]]:
+    """Return up to `count` faces that were not trained on, from each race and sex in turn."""
+    seen, groups_by_label = digests_in(facts.get("seen", "")), defaultdict(list)
     for pack in packs:
         # The shipped weights held out the same part of each public set as a folder of it does.
         is_known = _lists_its_pictures(facts) and pack.is_photo_dataset
-        fair = pack.held_out | ~pack.of_a_public_set | is_known
-        for row in np.flatnonzero(pack.frontal & fair & ~pack.copied).tolist():
-            if (mark := pack.mark(row)) not in seen:
-                kinds[pack.races[row], pack.sexes[row]].append((mark[::-1], pack, row))
-    labelled = [rows for kind, rows in kinds.items() if min(kind) >= 0]
-    others = [rows for kind, rows in kinds.items() if min(kind) < 0]
+        may_be_scored = pack.held_out | ~pack.of_a_public_set | is_known
+        for row in np.flatnonzero(
+            pack.frontal & may_be_scored & ~pack.duplicates_training
+        ).tolist():
+            if (digest := pack.short_digest(row)) not in seen:
+                groups_by_label[pack.races[row], pack.sexes[row]].append((digest[::-1], pack, row))
+    labelled = [rows for kind, rows in groups_by_label.items() if min(kind) >= 0]
+    others = [rows for kind, rows in groups_by_label.items() if min(kind) < 0]
     turns = (
         turn
         for groups in (labelled, others)
@@ -140,9 +147,9 @@ def _age_series(
     ageing_model: AgeingModel, pack: Pack, row: int, raw: bool
 ) -> tuple[list[np.ndarray], str, str]:
     """Return the face before and in each age group, and its race and sex."""
-    (reading,) = estimate_faces(ageing_model.estimator, pack.crop(row, ESTIMATOR)[None])
-    race = pack.races[row] if pack.races[row] >= 0 else reading.race.argmax()
-    sex = pack.sexes[row] if pack.sexes[row] >= 0 else reading.sex.argmax()
+    (attributes,) = estimate_faces(ageing_model.estimator, pack.crop(row, ESTIMATOR)[None])
+    race = pack.races[row] if pack.races[row] >= 0 else attributes.race.argmax()
+    sex = pack.sexes[row] if pack.sexes[row] >= 0 else attributes.sex.argmax()
     ages = list(AGE_GROUPS.values())
     if raw and not isinstance(ageing_model.editor, Editor):
         crop = pack.crop(row, PORTRAIT)
@@ -150,7 +157,7 @@ def _age_series(
             np.stack([crop] * len(ages)), ages, np.eye(len(RACES))[[race] * len(ages)]
         )
         return [crop, *made.round().astype(np.uint8)], RACES[race], SEXES[sex]
-    plans = [plan_without_floor(Change(to=age), reading) for age in ages]
+    plans = [plan_without_floor(Change(to=age), attributes) for age in ages]
     tiles = ageing_model.age_series(
         Picture.of_rgb(pack.image(row)), pack.meshes[row], plans, PORTRAIT
     )
@@ -159,30 +166,34 @@ def _age_series(
 
 @dataclass(frozen=True)
 class _Scorer:
+    """The networks that read an edited face's age and identity."""
+
     estimator: Network
     embedding: Network
 
     def scores(self, tiles: Sequence[np.ndarray]) -> np.ndarray:
+        """Return `FaceScores.scores` for the uint8 RGB tiles of `_age_series`."""
+
         def crops(framing: Framing) -> np.ndarray:
             size = (framing.pixels, framing.pixels)
             return np.stack([warp(tile, IN_TILE.crop_to_frame(framing), size) for tile in tiles])
 
         ages = np.array(
-            [reading.age for reading in estimate_faces(self.estimator, crops(ESTIMATOR))]
+            [attributes.age for attributes in estimate_faces(self.estimator, crops(ESTIMATOR))]
         )
         (vectors,), wanted = self.embedding(crops(EMBEDDING)), np.array([*AGE_GROUPS.values()])
         pixels = np.stack(tiles).reshape(len(tiles), -1).astype(np.float32)
         edited = (
             np.abs(ages[1:] - wanted),
             weighted_cosine(vectors[0], vectors[1:], 1),
-            [structural_similarity(tiles[0], tile, channel_axis=2) for tile in tiles[1:]],
+            [ssim(tiles[0], tile) for tile in tiles[1:]],
             weighted_cosine(pixels[0], pixels[1:], 1),
         )
         untouched = np.abs(ages[0] - wanted), *np.ones((len(SCORES) - 1, len(wanted)))
         return np.array([edited, untouched]).transpose(0, 2, 1)
 
 
-def _summary(trials: Sequence[Trial]) -> dict[str, Any]:
+def _summary(results: Sequence[FaceScores]) -> dict[str, Any]:
     def means(scores: np.ndarray) -> dict[str, Any]:
         edited, untouched = (
             dict(zip(SCORES, side.reshape(-1, len(SCORES)).mean(0).round(3).tolist(), strict=True))
@@ -190,16 +201,16 @@ def _summary(trials: Sequence[Trial]) -> dict[str, Any]:
         )
         return {"faces": len(scores), **edited, "doing_nothing": untouched}
 
-    def of(own: Sequence[Trial]) -> dict[str, Any]:
-        scores = np.stack([trial.scores for trial in own])
+    def of(own: Sequence[FaceScores]) -> dict[str, Any]:
+        scores = np.stack([result.scores for result in own])
         ages = {name: means(scores[:, :, n]) for n, name in enumerate(AGE_GROUPS)}
         return {"all": means(scores), "by_age": ages}
 
-    return of(trials) | {
+    return of(results) | {
         f"by_{kind}": {
             name: of(own)
             for name in names
-            if (own := [t for t in trials if getattr(t, kind) == name])
+            if (own := [t for t in results if getattr(t, kind) == name])
         }
         for kind, names in (("race", RACES), ("sex", SEXES))
     }

@@ -35,6 +35,9 @@ from agetool.training.models.mesh import MeshTask
 from agetool.training.models.orientation import OrientationTask
 from agetool.training.models.parser import ParserTask
 
+# The shares of a recipe's minutes after which no more faces are unwrapped. The rest is left for
+# gradient steps, or for the closed-form fit of a recipe that has none.
+PREPARING, PREPARING_WITHOUT_STEPS = 0.3, 0.7
 TASKS: dict[str, type[Task]] = {
     "caae": CaaeTask,
     "detector": DetectorTask,
@@ -50,6 +53,8 @@ TASKS: dict[str, type[Task]] = {
 
 @dataclass(frozen=True)
 class Trained:
+    """What `train` returns."""
+
     weights: Path | None  # none from a dry run, or from any but torchrun's first process
     figures: dict[str, float]  # measured on held-out pictures
 
@@ -82,61 +87,66 @@ def train(
     if model not in TASKS:
         raise AgetoolError(f"There is no model called {model}. Choose from {', '.join(TASKS)}.")
     device, output, name = gpu_for(device) or "cpu", Path(output), recipe or model
-    plan = Recipe.read(name, settings, model).changed(steps=steps, minutes=minutes, seed=seed)
-    kind = PaperTask if (model, plan.method) == ("caae", "paper") else TASKS[model]
-    if init and kind is not CaaeTask:
+    resolved = Recipe.read(name, settings, model).changed(steps=steps, minutes=minutes, seed=seed)
+    task_class = PaperTask if (model, resolved.method) == ("caae", "paper") else TASKS[model]
+    if init and task_class is not CaaeTask:
         raise AgetoolError("--init fine-tunes only agetool's own CAAE. Leave it out.")
-    if os.path.lexists(path := output / FILES[kind.MODEL]) and not overwrite:
+    if os.path.lexists(path := output / FILES[task_class.MODEL]) and not overwrite:
         raise AgetoolError(f"{path} exists. Choose another folder, or pass --overwrite.")
-    with _blaming(name, model):
-        kind.check_recipe(plan)
+    with _recipe_errors(name, model):
+        task_class.check_recipe(resolved)
     is_matcher = model == "matcher"
     source = DataSource(
         Path(data), Path(labels) if labels else None, people or is_matcher, not is_matcher
     )
     with join_process_group(device) as process_group, ExitStack() as stack:
-        if process_group.size > plan.batch_size // 2:
+        if process_group.size > resolved.batch_size // 2:
             raise AgetoolError(
                 f"{process_group.size} processes need a batch_size of "
                 f"{2 * process_group.size} or more."
             )
-        if not process_group.leads:
+        if not process_group.is_leader:
             process_group.wait()  # until the leader has filled the cache of faces
-        packs, statistics = source.read(plan.packs, kind.TAKES_PHOTOS, weights, output, progress)
-        if process_group.leads:
+        packs, statistics = source.read(
+            resolved.packs, task_class.ACCEPTS_PHOTOS, weights, output, progress
+        )
+        if process_group.is_leader:
             process_group.wait()
             say(statistics.text())
-        plan, began = plan.for_packs({pack.name: n for pack, n in packs.items()}), time.monotonic()
-        allowed = 60 * plan.minutes * (0.3 if plan.steps else 0.7)
-        found = TrainingData(
-            packs, source.folder, Weights.of(weights), init, began + allowed, progress
+        resolved = resolved.for_packs({pack.name: n for pack, n in packs.items()})
+        began, share = time.monotonic(), PREPARING if resolved.steps else PREPARING_WITHOUT_STEPS
+        deadline = began + 60 * resolved.minutes * share
+        training_data = TrainingData(
+            packs, source.folder, Weights.of(weights), init, deadline, progress
         )
-        with _blaming(name, model):
-            kind.check_data(plan, found, statistics)
+        with _recipe_errors(name, model):
+            task_class.check_data(resolved, training_data, statistics)
         if dry_run:
-            say(f"The recipe, with which nothing was trained:\n\n{plan.text()}")
+            say(f"The recipe, with which nothing was trained:\n\n{resolved.text()}")
             return Trained(None, {})
-        if process_group.leads:
+        if process_group.is_leader:
             stack.enter_context(locked(output / ".lock", output))
             with staged(output / "data.json") as draft:
                 draft.write_text(json.dumps(statistics.as_json(), indent=2))
-        checkpoints = Checkpoints(output / "checkpoint.pt", plan, found.digest(plan), overwrite)
+        checkpoints = Checkpoints(
+            output / "checkpoint.pt", resolved, training_data.digest(resolved), overwrite
+        )
         if state := checkpoints.read():  # another run's is refused before the long work
             say(f"Carrying on from step {state['step']:,}.")
-        torch.manual_seed(plan.seed)
+        torch.manual_seed(resolved.seed)
         progress("Preparing", 0, None)
-        with _blaming(name, model):
-            task = kind(plan, found)
+        with _recipe_errors(name, model):
+            task = task_class(resolved, training_data)
         progress("Preparing", 1, 1)
         for note in task.notes:
             say(note)
-        card = cards.Card(model, plan, statistics, task.notes)
+        card = cards.ModelCard(model, resolved, statistics, task.notes)
         return _run(task, card, checkpoints, path, process_group, began, progress)
 
 
 def _run(
     task: Task,
-    card: cards.Card,
+    card: cards.ModelCard,
     checkpoints: Checkpoints,
     path: Path,
     process_group: ProcessGroup,
@@ -147,13 +157,13 @@ def _run(
         steps = optimise(task, checkpoints, process_group, began, progress)
     except DivergedError as error:
         kept = path.parent / "last-good" / path.name
-        if process_group.leads:
+        if process_group.is_leader:
             cards.publish(task, card.text(error.kept, {}), kept)
         raise AgetoolError(
             f"The loss stopped being finite at step {error.step}. {kept} has the weights of step "
             f"{error.kept}. Lower the recipe's learning_rate."
         ) from error
-    if not process_group.leads:
+    if not process_group.is_leader:
         return Trained(None, {})
     figures = {name: round(value, 3) for name, value in task.evaluate().items()}
     with staged(path.parent / "figures.json") as draft:
@@ -163,7 +173,8 @@ def _run(
 
 
 @contextmanager
-def _blaming(recipe: str | Path, model: str) -> Iterator[None]:
+def _recipe_errors(recipe: str | Path, model: str) -> Iterator[None]:
+    """Report an error from building a task as a fault of the recipe, unless memory ran out."""
     try:
         yield
     except (TypeError, LookupError, ValueError, RuntimeError) as error:

@@ -14,31 +14,33 @@ from agetool.imaging.picture import Picture
 from agetool.networks.specs import ESTIMATOR
 from agetool.training.data.packs import Pack
 
-AGES = (8, 25, 45, 60, 78)
-PEOPLE = 6
+AGES = (8, 25, 45, 60, 78)  # years, of a sheet's columns
+SHEET_ROWS = 6
+UNLABELLED_AGE = 35  # years, at which a face without a label is sorted
 
 
 def sample_faces(packs: Iterable[Pack]) -> list[tuple[Pack, int]]:
-    """Choose a few of the larger faces across the ages, held out if any are."""
+    """Choose a few of the larger frontal faces across the ages, held out if any are."""
     packs = list(packs)
-    has_unseen = any((pack.held_out & pack.frontal).any() for pack in packs)
+    has_held_out = any((pack.held_out & pack.frontal).any() for pack in packs)
     rows = [
-        (p, int(n)) for p in packs for n in np.flatnonzero(p.frontal & (p.held_out == has_unseen))
+        (p, int(n)) for p in packs for n in np.flatnonzero(p.frontal & (p.held_out == has_held_out))
     ]
     sizes = [Placement.of(p.meshes[n]).size for p, n in rows]
-    middling = np.median(sizes)
-    rows = [row for row, size in zip(rows, sizes, strict=True) if size >= middling]
-    rows.sort(key=lambda row: np.nan_to_num(row[0].ages[row[1], 0], nan=35))
+    median_size = np.median(sizes)
+    rows = [row for row, size in zip(rows, sizes, strict=True) if size >= median_size]
+    rows.sort(key=lambda row: np.nan_to_num(row[0].ages[row[1], 0], nan=UNLABELLED_AGE))
     return [
-        rows[n] for n in np.unique(np.linspace(0.15, 0.95, PEOPLE) * len(rows) // 1).astype(int)
+        rows[n] for n in np.unique(np.linspace(0.15, 0.95, SHEET_ROWS) * len(rows) // 1).astype(int)
     ]
 
 
-def series(ageing_model: AgeingModel, rows: Iterable[tuple[Pack, int]]) -> np.ndarray:
+def age_series_sheet(ageing_model: AgeingModel, rows: Iterable[tuple[Pack, int]]) -> np.ndarray:
+    """Return a uint8 RGB sheet with a row for each face: the original, then each of AGES."""
     tiles = []
     for pack, row in rows:
-        (reading,) = estimate_faces(ageing_model.estimator, pack.crop(row, ESTIMATOR)[None])
-        plans = [plan_without_floor(Change(to=age), reading) for age in AGES]
+        (attributes,) = estimate_faces(ageing_model.estimator, pack.crop(row, ESTIMATOR)[None])
+        plans = [plan_without_floor(Change(to=age), attributes) for age in AGES]
         tiles.append(
             ageing_model.age_series(Picture.of_rgb(pack.image(row)), pack.meshes[row], plans)
         )
@@ -46,5 +48,6 @@ def series(ageing_model: AgeingModel, rows: Iterable[tuple[Pack, int]]) -> np.nd
 
 
 def sheet_of(rows: Sequence[Sequence[np.ndarray]], headings: Sequence[str]) -> np.ndarray:
+    """Join rows of equal uint8 RGB tiles into one picture, with a heading for each column."""
     columns = zip(map(np.vstack, zip(*rows, strict=True)), headings, strict=True)
     return np.hstack([labelled(column, heading) for column, heading in columns])

@@ -1,4 +1,4 @@
-"""What one run learns from."""
+"""The data of one run, and the digests by which checkpoints and weights identify it."""
 
 import base64
 import hashlib
@@ -22,9 +22,9 @@ from agetool.progress import Progress, silent
 from agetool.training.data.packs import Pack
 from agetool.training.engine.recipe import Recipe
 
-UNLISTED = "?"  # among marks: there were other pictures too
-# Shipped models count by these fixed tokens, so that an upgrade does not disown a checkpoint. They
-# are the digests that version 1 checkpoints were first written with.
+UNLISTED = "?"  # in a list of pictures' digests: others were trained on too
+# These tokens stand for the shipped models in `digest`, so that a checkpoint still resumes after an
+# upgrade. They are the digests that version 1 checkpoints were first written with.
 SHIPPED_TOKENS = {
     "detector": "69a6de224fddcf900324d3867931a42a2c9a984492b56f593ff3838c7e88dd07",
     "mesh": "13f1cd7062df5b0cde769d4ddda0c35e6204281ac5258cd34970464b0b3b0d6d",
@@ -39,6 +39,8 @@ OPEN_CAAE_TOKEN = "41e442a398488c3e80267ea0610ea53da53fd046cb7e0f85fa92001c5b4bc
 
 @dataclass(frozen=True)
 class TrainingData:
+    """The packs that a run trains on, and the other files and models that it may read."""
+
     packs: dict[Pack, float]  # and each one's share of the pictures drawn
     folder: Path  # of any other file that the recipe names
     weights: Weights = field(default_factory=Weights)  # whose small networks label the faces
@@ -58,12 +60,17 @@ class TrainingData:
 
     @cached_property
     def seen(self) -> set[bytes]:
-        """The marks of the pictures that may be trained on."""
-        return {p.mark(row) for p in self.packs for row in np.flatnonzero(~p.held_out).tolist()}
+        """The short digests of the pictures that may be trained on."""
+        return {
+            p.short_digest(row) for p in self.packs for row in np.flatnonzero(~p.held_out).tolist()
+        }
 
     def caae_facts(self, earlier: Mapping[str, str] | None = None) -> dict[str, str]:
-        """For `evaluate`: the pictures seen, and the estimators that labelled them."""
-        facts = {"seen": marks_as_text(self.seen), "estimators": lineage(self.file("estimator"))}
+        """Return a CAAE's metadata for `evaluate`: the pictures seen, and their labellers.
+
+        `earlier` is the metadata of the weights that the run starts from.
+        """
+        facts = {"seen": digests_as_text(self.seen), "estimators": lineage(self.file("estimator"))}
         if earlier is None:
             return facts
         before = {
@@ -72,21 +79,22 @@ class TrainingData:
         }
         return {key: " ".join(sorted({*f"{facts[key]} {before[key]}".split()})) for key in facts}
 
-    def labellers(self) -> str:
-        whose = (
+    def labelling_note(self) -> str:
+        """Say, for the model card, which estimator and parser labelled the faces."""
+        names = (
             f"{'the built-in' if self.file(model) == built_in(model) else 'your own'} {model}"
             for model in ("estimator", "parser")
         )
-        return f"Faces are read by {' and '.join(whose)}, whose labels are model-labelled."
+        return f"Faces are read by {' and '.join(names)}, whose labels are model-labelled."
 
     def digest(self, recipe: Recipe) -> str:
-        """Changes with the pictures, their labels, and every other file that a run may read."""
+        """Return a hash of the pictures, their labels, and every other file that a run may read."""
         parts = [array for p in self.packs for array in (p.ages, p.sexes, p.races, p.held_out)]
-        marks = b"".join([*sorted(self.seen), *(part.tobytes() for part in parts)])
+        pictures = b"".join([*sorted(self.seen), *(part.tobytes() for part in parts)])
         names = (name for name in recipe.options.values() if isinstance(name, str))
         digests = [self._model_digest(model) for model in SHIPPED_TOKENS]
         others = repr((self.init, digests + [file_digest(self.folder / name) for name in names]))
-        return hashlib.sha256(marks + others.encode()).hexdigest()
+        return hashlib.sha256(pictures + others.encode()).hexdigest()
 
     def _model_digest(self, model: str) -> str | None:
         if not origin_of(model, path := self.file(model)):
@@ -94,11 +102,11 @@ class TrainingData:
         return OPEN_CAAE_TOKEN if path.name == OPEN_CAAE else SHIPPED_TOKENS[model]
 
 
-def marks_as_text(marks: set[bytes]) -> str:
-    return " ".join(base64.b64encode(mark).decode() for mark in sorted(marks))
+def digests_as_text(digests: set[bytes]) -> str:
+    return " ".join(base64.b64encode(digest).decode() for digest in sorted(digests))
 
 
-def marks_in(text: str) -> set[bytes]:
+def digests_in(text: str) -> set[bytes]:
     return set(map(base64.b64decode, text.replace(UNLISTED, "").split()))
 
 
@@ -108,5 +116,5 @@ def lineage(estimator: Path) -> str:
 
 
 def labellers_of(facts: Mapping[str, str]) -> list[str]:
-    """Return the lineages of the estimators behind a CAAE. One that lists none had the DSSAE."""
+    """Return the `lineage` of each estimator that labelled a CAAE's faces; by default the DSSAE."""
     return (facts.get("estimators") or lineage(built_in_estimator("dssae"))).split()

@@ -7,9 +7,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-SIDE, BROAD = 32, 5  # pixels of a fingerprint, and waves each way by which it is looked up
-NEAR, NEIGHBOURS = 0.3, 6
-SAME = 0.93  # correlation of the finer detail
+SIDE = 32  # pixels across a fingerprint
+COARSE = 5  # the lowest DCT frequencies each way, by which candidates are looked up
+MAX_DISTANCE = 0.3  # between a face's coarse unit vector and a candidate's
+CANDIDATES = 6  # for each face
+MIN_CORRELATION = 0.93  # of the finer frequencies, above which a candidate is a copy
 
 
 def fingerprint(face: np.ndarray) -> np.ndarray:
@@ -23,17 +25,17 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-6)
 
 
-def originals(fingerprints: np.ndarray) -> np.ndarray:
-    """Return a number for each face, which its copies share."""
-    waves = fft.dctn(fingerprints.astype(np.float32), axes=(1, 2), norm="ortho")
-    waves[:, 0, 0] = 0
-    broad = _unit(waves[:, :BROAD, :BROAD])
-    # Every face shares the broad shapes, so a copy is told by what is left.
-    waves[:, :BROAD, :BROAD] = 0
-    fine = _unit(waves[:, : SIDE // 2, : SIDE // 2])
-    _, nearest = KDTree(broad).query(broad, NEIGHBOURS, 1, distance_upper_bound=NEAR)
-    rows, places = np.nonzero(nearest < len(broad))
+def duplicate_groups(fingerprints: np.ndarray) -> np.ndarray:
+    """Take (faces, SIDE, SIDE) fingerprints to a group number for each, which copies share."""
+    spectra = fft.dctn(fingerprints.astype(np.float32), axes=(1, 2), norm="ortho")
+    spectra[:, 0, 0] = 0
+    coarse = _unit(spectra[:, :COARSE, :COARSE])
+    # Every face shares the coarse shapes, so only the finer detail identifies a copy.
+    spectra[:, :COARSE, :COARSE] = 0
+    fine = _unit(spectra[:, : SIDE // 2, : SIDE // 2])
+    _, nearest = KDTree(coarse).query(coarse, CANDIDATES, 1, distance_upper_bound=MAX_DISTANCE)
+    rows, places = np.nonzero(nearest < len(coarse))
     others = nearest[rows, places]
-    same = np.einsum("ij,ij->i", fine[rows], fine[others]) > SAME
-    links = coo_array((np.ones(same.sum()), (rows[same], others[same])), (len(broad),) * 2)
+    same = np.einsum("ij,ij->i", fine[rows], fine[others]) > MIN_CORRELATION
+    links = coo_array((np.ones(same.sum()), (rows[same], others[same])), (len(coarse),) * 2)
     return connected_components(links, directed=False)[1]

@@ -14,28 +14,34 @@ from agetool.faces.landmarks import Placement, turn_of
 from agetool.files import staged
 from agetool.imaging.geometry import warp
 from agetool.networks.specs import ESTIMATOR, RACES, SEXES, Framing
-from agetool.training.data.deduplication import fingerprint, originals
+from agetool.training.data.deduplication import duplicate_groups, fingerprint
 
 PACK_VERSION = 1
-MOST_TURN = 28  # degrees, for a face that counts as frontal
-MARK = 6  # bytes
+MAX_FRONTAL_TURN = 28  # degrees, for a face that counts as frontal
+DIGEST_BYTES = 6  # of the short digest that identifies a picture
 
 
 class Pack:
-    """Arrays have a row for each picture. A missing label is NaN, or -1 for a class."""
+    """A set of pictures in memory, with a face mesh and labels for each.
+
+    Arrays have a row for each picture. A missing mesh or age is NaN, a missing class is -1, and a
+    missing name is empty.
+    """
 
     def __init__(self, name: str, arrays: dict[str, np.ndarray]) -> None:
         self.name, self._arrays = name, arrays
         self.meshes: np.ndarray = self._arrays["meshes"]  # (n, 468, 3), pixels
         self.ages: np.ndarray = self._arrays["ages"]  # (n, 2), the lowest and highest possible
-        self.held_out: np.ndarray = self._arrays["held_out"]
-        self.sexes = _numbered(self._arrays["sexes"], SEXES)
-        self.races = _numbered(self._arrays["races"], RACES)
+        self.held_out: np.ndarray = self._arrays["held_out"]  # (n,) bool
+        self.sexes = _class_indices(self._arrays["sexes"], SEXES)  # (n,), indices of SEXES
+        self.races = _class_indices(self._arrays["races"], RACES)  # (n,), indices of RACES
         self.people: np.ndarray = self._arrays.get("people", np.full(len(self), ""))
-        self.is_photo_dataset = "marks" in self._arrays  # read from a folder, and so free of copies
+        # Only a pack made from a folder of photos has "marks", its files' short digests. Such a
+        # pack is already free of copies.
+        self.is_photo_dataset = "marks" in self._arrays
         self.of_a_public_set = self._arrays.get("of_a_public_set", np.ones(len(self), bool))
-        self.meshed: np.ndarray = np.isfinite(self.meshes[:, 0, 0])
-        self.masked: np.ndarray = np.diff(self._arrays["mask_offsets"]) > 0
+        self.has_mesh: np.ndarray = np.isfinite(self.meshes[:, 0, 0])
+        self.has_mask: np.ndarray = np.diff(self._arrays["mask_offsets"]) > 0
 
     @classmethod
     def read(cls, path: Path) -> Pack:
@@ -51,26 +57,29 @@ class Pack:
 
     @cached_property
     def frontal(self) -> np.ndarray:
-        return np.nan_to_num(turn_of(self.meshes), nan=90) < MOST_TURN
+        """(n,) bool: which faces are turned by less than MAX_FRONTAL_TURN."""
+        return np.nan_to_num(turn_of(self.meshes), nan=90) < MAX_FRONTAL_TURN
 
-    def unseen(self, wanted: np.ndarray) -> np.ndarray:
+    def held_out_rows(self, wanted: np.ndarray) -> np.ndarray:
         """Return the held-out rows among `wanted`, less any that copy a training picture."""
-        return np.flatnonzero(wanted & self.held_out & self.meshed & ~self.copied)
+        return np.flatnonzero(wanted & self.held_out & self.has_mesh & ~self.duplicates_training)
 
     @cached_property
-    def copied(self) -> np.ndarray:
-        """Which faces are, or are copies of, those that are trained on."""
-        copied, rows = np.zeros(len(self), bool), np.flatnonzero(self.meshed).tolist()
+    def duplicates_training(self) -> np.ndarray:
+        """(n,) bool: which faces are training pictures or copies of one. None, in a photo set."""
+        duplicates, rows = np.zeros(len(self), bool), np.flatnonzero(self.has_mesh).tolist()
         if not self.is_photo_dataset and len(rows):
-            numbers = originals(np.stack([fingerprint(self.crop(row, ESTIMATOR)) for row in rows]))
-            copied[rows] = np.isin(numbers, numbers[~self.held_out[rows]])
-        return copied
+            numbers = duplicate_groups(
+                np.stack([fingerprint(self.crop(row, ESTIMATOR)) for row in rows])
+            )
+            duplicates[rows] = np.isin(numbers, numbers[~self.held_out[rows]])
+        return duplicates
 
-    def mark(self, index: int) -> bytes:
-        """Return the start of the digest of the picture's file, by which weights know it again."""
+    def short_digest(self, index: int) -> bytes:
+        """Return the start of the SHA-256 of the picture's file, as weights list it."""
         if self.is_photo_dataset:
             return self._arrays["marks"][index].tobytes()
-        return hashlib.sha256(self._file("image", index).data).digest()[:MARK]
+        return hashlib.sha256(self._file("image", index).data).digest()[:DIGEST_BYTES]
 
     def __len__(self) -> int:
         return len(self.meshes)
@@ -80,12 +89,13 @@ class Pack:
         return self._picture("image", index)
 
     def crop(self, index: int, framing: Framing) -> np.ndarray:
+        """Return the aligned face, as square uint8 RGB."""
         crop_to_image = Placement.of(self.meshes[index]).crop_to_frame(framing)
         return warp(self.image(index), crop_to_image, (framing.pixels, framing.pixels))
 
     def age_balance(self) -> np.ndarray:
-        """Weigh each meshed face with an age, so that thin decades count for more."""
-        usable = self.meshed & np.isfinite(self.ages[:, 0])
+        """Return (n,) sampling weights that favour rare decades; 0 without a mesh or an age."""
+        usable = self.has_mesh & np.isfinite(self.ages[:, 0])
         decades = np.minimum(np.nan_to_num(self.ages.mean(1)) // 10, 7).astype(int)
         return usable / np.sqrt(np.bincount(decades, usable)[decades] + 1)
 
@@ -94,14 +104,17 @@ class Pack:
         return self._picture("mask", index)
 
     def boxes(self, index: int) -> np.ndarray:
-        """Return the teacher's (faces, 15): score, left, top, right, bottom and five points."""
+        """Return the teacher's (faces, 15): a score, then in pixels a box and five points.
+
+        The box is left, top, right and bottom.
+        """
         if "box_offsets" not in self._arrays:
             raise AgetoolError(f"The pack {self.name} has no boxes. Run train/add_boxes.py on it.")
         start, end = self._arrays["box_offsets"][index : index + 2]
         return self._arrays["boxes"][start:end]
 
     def vectors(self) -> np.ndarray:
-        """Return the teacher's identity vector for each picture; zero where there is no mesh."""
+        """Return the teacher's (n, length) identity vectors; zero where there is no mesh."""
         if "vectors" not in self._arrays:
             raise AgetoolError(f"The pack {self.name} has no vectors. Run train/add_vectors.py.")
         return self._arrays["vectors"].astype(np.float32)
@@ -120,11 +133,12 @@ class Pack:
 
 
 def add_to_pack(path: Path, **arrays: np.ndarray) -> None:
+    """Rewrite a pack's file with these arrays added or replaced."""
     with staged(path) as draft, np.load(path) as stored:
         np.savez(draft, **{**stored, **arrays})
 
 
-def _numbered(labels: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+def _class_indices(labels: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
     return np.array([names.index(label) if label else -1 for label in labels])
 
 
@@ -148,7 +162,7 @@ class Sampler:
     def draw(self, rng: np.random.Generator) -> tuple[Pack, int]:
         return self._rows[np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])]
 
-    def spread(self, rng: np.random.Generator, count: int) -> list[tuple[Pack, int]]:
-        """Draw many, repeating a picture only as often as its weight demands."""
+    def draw_systematic(self, rng: np.random.Generator, count: int) -> list[tuple[Pack, int]]:
+        """Draw `count` by systematic sampling, which repeats a picture as seldom as it can."""
         places = (np.arange(count) + rng.random()) / max(count, 1) * self._cumulative[-1]
         return [self._rows[n] for n in np.searchsorted(self._cumulative, places)]

@@ -1,4 +1,4 @@
-"""The parser's labels: for each pixel, a bit for each `Part` that it may be."""
+"""The parser's labels: (height, width) uint16, with a bit for each `Part` that a pixel may be."""
 
 import cv2
 import numpy as np
@@ -17,10 +17,17 @@ MASK_COLOURS = {  # CelebAMask-HQ's, as RGB. Hats, clothes and jewellery count a
     Part.GLASSES: [(204, 204, 0)],
     Part.EYES_AND_MOUTH: [(51, 51, 255), (204, 0, 204), (102, 204, 0)],
 }
+# Indices of mesh points.
 BEARD_ZONE = [234, 93, 132, 58, 172, 136, 150, 149, 176, 148, 152, 377, 400, 378, 379, 365, 397,
               288, 361, 323, 454, 366, 411, 426, 327, 2, 98, 206, 187, 137]
 BARE_SKIN = [50, 101, 118, 280, 330, 347, 195, 5, 142, 371]
 # fmt: on
+# A pixel's beard score is its loss of redness against the cheeks, plus its weighted roughness.
+ROUGHNESS_WEIGHT = 12
+MAYBE_BEARD = 0.42  # the score above which a pixel may be skin or beard
+BEARD = 0.6  # and above which it is beard, on a face that has one
+CLEAR_BEARD = 0.65  # a face has one if enough pixels score above this:
+MIN_BEARD_AREA = 0.18  # this share of the beard's zone. Less is taken for a shadow.
 
 
 def bits(*parts: Part) -> int:
@@ -29,7 +36,7 @@ def bits(*parts: Part) -> int:
 
 ANYTHING = bits(*Part)
 NOT_HAIR = ANYTHING - bits(Part.HAIR)
-UNMARKED = 0xFFFFFF  # white, in a mask that marks only the hair
+UNLABELLED = 0xFFFFFF  # white, in a mask that labels only the hair
 
 
 def _filled(shape: tuple[int, ...], *outlines: np.ndarray, grown: float = 0) -> np.ndarray:
@@ -43,16 +50,17 @@ def _filled(shape: tuple[int, ...], *outlines: np.ndarray, grown: float = 0) -> 
 
 
 def from_mask(mask: np.ndarray) -> np.ndarray:
+    """Return the labels of a colour-coded (height, width, 3) uint8 RGB mask."""
     codes = mask.astype(np.int32) @ (1 << 16, 1 << 8, 1)
     labels = np.full(codes.shape, bits(Part.BACKGROUND), np.uint16)
     for part, colours in MASK_COLOURS.items():
         labels[np.isin(codes, np.array(colours) @ (1 << 16, 1 << 8, 1))] = bits(part)
-    labels[codes == UNMARKED] = NOT_HAIR
+    labels[codes == UNLABELLED] = NOT_HAIR
     return labels
 
 
 def from_mesh(shape: tuple[int, ...], mesh: np.ndarray) -> np.ndarray:
-    """Say what little a mesh can, for the skin tones and turned heads that masks lack."""
+    """Return loose labels from a mesh alone, for skin tones and poses that masked sets lack."""
     size = Placement.of(mesh).size
     outline = cv2.convexHull(mesh[:, :2].copy())[:, 0]
     brows = mesh[landmarks.LEFT_BROW], mesh[landmarks.RIGHT_BROW]
@@ -68,19 +76,19 @@ def from_mesh(shape: tuple[int, ...], mesh: np.ndarray) -> np.ndarray:
     return labels
 
 
-def mark_beard(labels: np.ndarray, rgb: np.ndarray, mesh: np.ndarray) -> None:
-    """Relabel the lower face where it is both rougher and less red than the cheeks."""
+def label_beard(labels: np.ndarray, rgb: np.ndarray, mesh: np.ndarray) -> None:
+    """Relabel the lower face, in place, where it is rougher and less red than the cheeks."""
     size, colour = Placement.of(mesh).size, rgb.astype(np.float32) + 8
     x, y = np.clip(mesh[BARE_SKIN, :2], 0, np.array(rgb.shape[1::-1]) - 1).astype(int).T
     light = np.log(colour[..., 1])
     rough = blur(np.minimum(np.abs(light - blur(light, size / 200)), 0.12), size / 45)
     redness = blur(colour[..., 0] - colour[..., 1], size / 70)
     greyer = 1 - redness / max(float(np.median(redness[y, x])), 12)
-    hairy = greyer + 12 * (rough - np.median(rough[y, x]))
+    beard_score = greyer + ROUGHNESS_WEIGHT * (rough - np.median(rough[y, x]))
     zone = _filled(rgb.shape, mesh[BEARD_ZONE]) | _filled(
         rgb.shape, mesh[BEARD_ZONE[3:18]], grown=0.08 * size
     )
     zone &= ~_filled(rgb.shape, mesh[landmarks.LIPS]) & (labels == bits(Part.SKIN))
-    labels[zone & (hairy > 0.42)] |= bits(Part.BEARD)
-    if (zone & (hairy > 0.65)).sum() > 0.18 * zone.sum():  # less than that is a shadow
-        labels[zone & (hairy > 0.6)] = bits(Part.BEARD)
+    labels[zone & (beard_score > MAYBE_BEARD)] |= bits(Part.BEARD)
+    if (zone & (beard_score > CLEAR_BEARD)).sum() > MIN_BEARD_AREA * zone.sum():
+        labels[zone & (beard_score > BEARD)] = bits(Part.BEARD)

@@ -24,23 +24,27 @@ from agetool.pipeline.paths import check_input
 from agetool.pipeline.pools import heartbeat
 from agetool.training.data.deduplication import fingerprint
 
-LARGEST_FACE = 400  # pixels; the maps of lines hold no more
-SMALLEST_FACE = 40
-REACH = 0.9  # of the head crop's span, for a picture that is not turned
+LARGEST_FACE = 400  # pixels; larger ones are shrunk, since the wrinkle maps hold no more detail
+SMALLEST_FACE = 40  # pixels; smaller faces are skipped
+REACH = 0.9  # the share of the head crop's span that is kept around a face
 
 
 @dataclass(frozen=True)
 class FaceCrop:
+    """A head cut out of a photo, with what the estimator reads from it."""
+
     jpeg: bytes
-    mesh: np.ndarray  # on that picture
-    size: float  # in the photo
+    mesh: np.ndarray  # (468, 3), in the JPEG's pixels
+    size: float  # of the face, in the photo's pixels
     attributes: Attributes
-    fingerprint: np.ndarray
+    fingerprint: np.ndarray  # for finding copies
 
 
 @dataclass(frozen=True)
 class PhotoFaces:
-    digest: bytes = b""
+    """The faces in one photo, or the problem that kept it from being read."""
+
+    digest: bytes = b""  # the file's SHA-256
     faces: Sequence[FaceCrop] = ()  # the largest first
     problem: str = ""
     was_cached: bool = False
@@ -70,12 +74,14 @@ def _find(path: Path, models: Models) -> PhotoFaces:
         np.save(buffer := io.BytesIO(), meshes)
         with staged(entry) as draft:
             draft.write_bytes(buffer.getvalue())
-    faces = sorted((_cut(picture, mesh, models) for mesh in meshes), key=lambda face: -face.size)
+    faces = sorted(
+        (_crop_face(picture, mesh, models) for mesh in meshes), key=lambda face: -face.size
+    )
     return PhotoFaces(bytes.fromhex(digest), faces, was_cached=was_cached)
 
 
-def _cut(picture: Picture, mesh: np.ndarray, models: Models) -> FaceCrop:
-    """The cut stops at the photo's edges, so that what lies beyond them counts as unseen."""
+def _crop_face(picture: Picture, mesh: np.ndarray, models: Models) -> FaceCrop:
+    """The crop stops at the photo's edges, so that no padding is taken for skin."""
     place = Placement.of(mesh)
     centre, reach = np.array([place.x, place.y]), REACH * HEAD.span / 2 * place.size
     start = np.clip(centre - reach, 0, np.array(picture.size) - 1).astype(int)

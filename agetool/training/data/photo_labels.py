@@ -8,11 +8,11 @@ from pathlib import Path
 from agetool.jobs.spreadsheet import FileTable, plain
 from agetool.networks.specs import OLDEST, RACES
 
-LONGEST_LIFE = 122
+LONGEST_LIFE = 122  # years; the longest on record
 OPEN_BAND = 15  # years that "70+" is taken to span
 LAST_WOMAN_IN_ALL_AGE_FACES, LAST_IN_ALL_AGE_FACES = 7380, 13321
 UTK_RACES = ("european-mena", "african", "asian-latino", "indian", "")
-HEADINGS = {
+HEADINGS = {  # a spreadsheet's headings, and the column that each means
     **dict.fromkeys(("img", "imagename", "imagepath", "imagefile", "picture", "fullpath"), "file"),
     **dict.fromkeys(("age", "ages", "years", "ageyears", "realage", "apparentage"), "age"),
     **dict.fromkeys(("ageband", "agegroup", "agerange", "band"), "band"),
@@ -39,6 +39,7 @@ RACE_WORDS = {
     for word in words.split()
 }
 _NUMBER = r"(\d{1,9}(?:[.,]\d+)?(?:e\+?\d)?)"
+# Each way to write an age, and the lowest and highest age that its numbers mean.
 AGE_FORMS: dict[str, Callable[..., tuple[float, float]]] = {
     rf"(-?{_NUMBER[1:]}": lambda age: (age, age),
     rf"{_NUMBER} ?(?:-|_|to|,|\.\.) ?{_NUMBER}": lambda low, high: (low, high),
@@ -51,12 +52,15 @@ AGE_FORMS: dict[str, Callable[..., tuple[float, float]]] = {
 
 @dataclass(frozen=True)
 class Label:
+    """What is given about the face in a photo. A field that is not given is None or empty."""
+
     ages: tuple[float, float] | None = None  # the lowest and highest possible
     sex: str = ""
     race: str = ""
     person: str = ""
 
     def over(self, other: Label) -> Label:
+        """Return this label, with its missing fields taken from `other`."""
         return Label(*(getattr(self, f.name) or getattr(other, f.name) for f in fields(self)))
 
     @property

@@ -5,11 +5,16 @@ import numpy as np
 
 from agetool.imaging.geometry import scale_of, shift, transform, warp
 from agetool.training.data.augment import degraded
-from agetool.training.data.occluders import Backgrounds, masked, occlude
+from agetool.training.data.occluders import Backgrounds, occlude, with_mask_or_glasses
 from agetool.training.data.packs import Pack
 
-PIXELS = 192
-SURE = 0.5  # the teacher's score from which a box is a face; weaker boxes teach nothing
+PIXELS = 192  # across a scene
+MIN_FACE_SCORE = 0.5  # the teacher's score from which a box is a face; the loss ignores the rest
+# A box is ignored if a later paste covers its centre by more than COVERED_ALPHA, if its own paste
+# shows less than SHOWN_ALPHA there, or if an occluder hides more than MAX_OCCLUDED of its mesh.
+COVERED_ALPHA, SHOWN_ALPHA, MAX_OCCLUDED = 0.3, 0.8, 0.55
+MASK_CHANCE = 0.35  # that an occluder is a mask or glasses
+PADDING_CHANCE, DARK_CHANCE, UPSCALED_CHANCE = 0.15, 0.15, 0.3  # for each finished scene
 
 
 def faceless_view(
@@ -32,11 +37,19 @@ def faceless_view(
 
 
 class Scene:
+    """A synthetic picture for the detector, built by pasting faces onto a background.
+
+    `rgb` is (PIXELS, PIXELS, 3) uint8. `boxes` are in its pixels, and a score of 0 means ignore.
+    """
+
     def __init__(
-        self, backgrounds: Backgrounds, rng: np.random.Generator, backdrop: np.ndarray | None = None
+        self,
+        backgrounds: Backgrounds,
+        rng: np.random.Generator,
+        background: np.ndarray | None = None,
     ) -> None:
         self._backgrounds, self._rng = backgrounds, rng
-        self.rgb = backgrounds.view(rng, PIXELS) if backdrop is None else backdrop
+        self.rgb = backgrounds.view(rng, PIXELS) if background is None else background
         self.boxes = np.zeros((0, 15), np.float32)  # as `Pack.boxes`
         self._last: tuple[np.ndarray, int] | None = None  # the last face's mesh, and its box's row
 
@@ -55,32 +68,32 @@ class Scene:
         roll = rng.normal(0, 0.5 if rng.random() < 0.2 else 0.12)
         cos, sin = np.array([np.cos(roll), np.sin(roll)]) * size / np.sqrt(extent.prod())
         flip = rng.choice([-1, 1])
-        turn = np.array([[flip * cos, -sin, 0], [flip * sin, cos, 0], [0, 0, 1]])
-        to_scene = shift(*centre) @ turn @ shift(*-(boxes[0, 1:3] + extent / 2))
+        rotation = np.array([[flip * cos, -sin, 0], [flip * sin, cos, 0], [0, 0, 1]])
+        to_scene = shift(*centre) @ rotation @ shift(*-(boxes[0, 1:3] + extent / 2))
         picture = pack.image(index)
         reach = size * (rng.uniform(0.62, 0.9) if crowded else rng.uniform(0.8, 3))
         alpha = self._paste(picture, to_scene, centre, reach)
         moved = _moved(boxes, to_scene, bool(flip < 0))
-        self.boxes[alpha_at(alpha, self.boxes) > 0.3, 0] = 0  # covered now
-        moved[alpha_at(alpha, moved) < 0.8, 0] = 0
+        self.boxes[alpha_at(alpha, self.boxes) > COVERED_ALPHA, 0] = 0
+        moved[alpha_at(alpha, moved) < SHOWN_ALPHA, 0] = 0
         self.boxes = np.vstack([self.boxes, moved])
         self._last = transform(to_scene, pack.meshes[index]), len(self.boxes) - len(moved)
 
     def hide_last_face(self) -> None:
-        """Put something in front of it. A face that is then mostly hidden teaches nothing."""
+        """Put an occluder in front of the last face, and ignore its box if it is mostly hidden."""
         if self._last is None or not np.isfinite(self._last[0]).all():
             return
         mesh, row = self._last
-        if self._rng.random() < 0.35:
-            self.rgb = masked(self.rgb, mesh, self._rng)
+        if self._rng.random() < MASK_CHANCE:
+            self.rgb = with_mask_or_glasses(self.rgb, mesh, self._rng)
             return
         self.rgb, alpha = occlude(self.rgb, mesh, self._backgrounds, self._rng)
         x, y = np.clip(mesh[:, :2], 0, PIXELS - 1).astype(int).T
-        if alpha[y, x].mean() > 0.55:
+        if alpha[y, x].mean() > MAX_OCCLUDED:
             self.boxes[row, 0] = 0
 
-    def add_decoy(self, pack: Pack, index: int) -> None:
-        """Paste a patch that is no face, so that a pasted edge gives nothing away."""
+    def add_distractor(self, pack: Pack, index: int) -> None:
+        """Paste a patch that is no face, so that the detector cannot rely on pasted edges."""
         rng, side = self._rng, int(self._rng.uniform(24, 130))
         picture = self._backgrounds.view(rng, side)
         if rng.random() < 0.5:  # hair, a collar, an ear or a cheek
@@ -95,6 +108,7 @@ class Scene:
     def _paste(
         self, picture: np.ndarray, to_scene: np.ndarray, centre: np.ndarray, reach: float
     ) -> np.ndarray:
+        """Blend in what lies within `reach` pixels of `centre`, and return its alpha in 0..1."""
         rng, (height, width) = self._rng, picture.shape[:2]
         outline = transform(to_scene, np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * (width, height))
         inside, near = np.zeros((2, PIXELS, PIXELS), np.uint8)
@@ -107,14 +121,19 @@ class Scene:
         return alpha
 
     def finished(self) -> np.ndarray:
-        if self._rng.random() < 0.15:  # a frame is padded with black to the detector's size
+        """Return the picture, degraded as footage is."""
+        if (
+            self._rng.random() < PADDING_CHANCE
+        ):  # a frame is padded with black to the detector's size
             self.rgb[-int(self._rng.integers(1, 20)) :] = 0
-        if self._rng.random() < 0.15:
+        if self._rng.random() < DARK_CHANCE:
             self.rgb = cv2.convertScaleAbs(self.rgb, alpha=self._rng.uniform(0.25, 0.7))
         heights = self.boxes[:, 4] - self.boxes[:, 2]
-        if self._rng.random() < 0.3:  # enlarged from few pixels
+        if self._rng.random() < UPSCALED_CHANCE:
             zoom = min(
-                self._rng.uniform(14, 36) / heights[self.boxes[:, 0] >= SURE].min(initial=60), 1
+                self._rng.uniform(14, 36)
+                / heights[self.boxes[:, 0] >= MIN_FACE_SCORE].min(initial=60),
+                1,
             )
             small = cv2.resize(
                 self.rgb, None, fx=float(zoom), fy=float(zoom), interpolation=cv2.INTER_AREA
@@ -124,6 +143,7 @@ class Scene:
 
 
 def alpha_at(alpha: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """Return `alpha` at the centre of each box."""
     x, y = np.clip((boxes[:, 1:3] + boxes[:, 3:5]) / 2, 0, PIXELS - 1).astype(int).T
     return alpha[y, x]
 

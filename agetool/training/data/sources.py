@@ -14,10 +14,12 @@ from agetool.training.data.statistics import DataStatistics
 
 @dataclass(frozen=True)
 class DataSource:
+    """The data that the user names for `train` or `evaluate`, and how to read it."""
+
     path: Path  # a folder of photos or of packs, one pack, or a table of labels
     labels: Path | None = None
     people: bool = False  # whether each folder at the top holds one person
-    needs_ages: bool = True
+    needs_ages: bool = True  # whether the model learns from them
 
     @property
     def folder(self) -> Path:
@@ -26,25 +28,27 @@ class DataSource:
     def read(
         self,
         shares: Mapping[str, float],
-        takes_photos: bool,
+        accepts_photos: bool,
         weights: str | Path | None,
         output: Path | None,
         progress: Progress,
     ) -> tuple[dict[Pack, float], DataStatistics]:
-        """`shares` names the packs to take from a folder of them; by default, all."""
+        """Return each pack with its share of the samples, and the statistics of them all.
+
+        `shares` names the packs to take from a folder of them; by default, all.
+        """
         if not self.path.exists():
             raise AgetoolError(f"{self.path} does not exist. Check the path.")
         if self.labels and (self.path.is_file() or any(self.path.glob("*.npz"))):
             raise AgetoolError(f"{self.path} has its own labels. Leave out --labels.")
         if self.path.suffix.lower() == ".npz":
             packs = {Pack.read(self.path): 1.0}
-        elif (present := sorted(self.path.glob("*.npz"))) or (shares and not takes_photos):
+        elif (present := sorted(self.path.glob("*.npz"))) or (shares and not accepts_photos):
             shares = shares or {path.stem: 1 for path in present}
             packs = {Pack.read(self.path / f"{name}.npz"): n for name, n in shares.items()}
         else:
-            from agetool.training.data.photo_dataset import (
-                read_photo_dataset,  # which needs InsightFace
-            )
+            # Imported late, since only photos need InsightFace and PyAV.
+            from agetool.training.data.photo_dataset import read_photo_dataset
             from agetool.training.data.photo_labels import ages_in
 
             table = self.labels if self.path.is_dir() else self.path

@@ -17,19 +17,24 @@ from agetool.training.engine.task import Task, stacked
 
 @dataclass(frozen=True)
 class StepSamples(Dataset):
-    """Each example has its own seed, so any number of processes, resumed or not, sees the same."""
+    """This process's part of each step's batch, indexed by step.
+
+    Each example has its own seed, so the batches depend neither on the number of processes nor on
+    whether the run was resumed.
+    """
 
     task: Task
     seed: int
-    own: range  # this process's examples in a batch
+    examples: range  # this process's examples in a batch
 
     def __getitem__(self, step: int) -> list[Tensor]:
-        generators = (np.random.default_rng([self.seed, step, n, 1]) for n in self.own)
+        generators = (np.random.default_rng([self.seed, step, n, 1]) for n in self.examples)
         return stacked([self.task.sample(rng) for rng in generators])
 
 
 def workers_for(process_group: ProcessGroup) -> int:
-    """On a CPU the network needs every core. Workers are forked, so that they share the packs."""
+    """Return how many loader workers to fork: none on a CPU, whose cores the network needs."""
+    # Forked workers share the packs' memory; spawned ones would each need a copy.
     can_fork = "fork" in multiprocessing.get_all_start_methods()
     return torch.get_num_threads() - 1 if process_group.device == "cuda" and can_fork else 0
 
@@ -41,7 +46,7 @@ def batches(
     samples = StepSamples(
         task, recipe.seed, range(process_group.rank, recipe.batch_size, process_group.size)
     )
-    made: Iterator[list[Tensor]] = (samples[step] for step in steps)
+    source: Iterator[list[Tensor]] = (samples[step] for step in steps)
     if workers and task.prepare_for_workers():
         loader = DataLoader(
             samples,
@@ -51,8 +56,8 @@ def batches(
             multiprocessing_context="fork",
             worker_init_fn=lambda _: cv2.setNumThreads(0),
         )
-        made = iter(loader)
+        source = iter(loader)
     for step in steps:
         seeds = np.random.default_rng([recipe.seed, step, process_group.rank])
         torch.manual_seed(int(seeds.integers(2**31)))
-        yield [column.to(process_group.device) for column in next(made)]
+        yield [column.to(process_group.device) for column in next(source)]

@@ -1,4 +1,4 @@
-"""All that a run needs to carry on exactly."""
+"""Checkpoints, which hold all that a run needs to resume exactly."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -19,12 +19,15 @@ State = dict[str, Any]
 
 @dataclass(frozen=True)
 class Checkpoints:
+    """A run's checkpoint file, and the recipe and data that it must belong to."""
+
     path: Path
     recipe: Recipe
     data: str  # a digest of what the run learns from
     overwrite: bool  # whether another run's checkpoint may be replaced
 
     def read(self) -> State | None:
+        """Return the saved state, or None if the run must start from the beginning."""
         if not self.path.exists():
             return None
         try:
@@ -48,19 +51,19 @@ class Checkpoints:
 
     def write(self, state: State) -> None:
         with staged(self.path) as draft, draft.open("wb") as file:
-            whose = {"version": VERSION, "recipe": asdict(self.recipe), "data": self.data}
-            torch.save(state | whose, file)
+            identity = {"version": VERSION, "recipe": asdict(self.recipe), "data": self.data}
+            torch.save(state | identity, file)
 
 
 @dataclass(frozen=True)
 class TrainingState:
-    """Everything that a step changes."""
+    """The network, optimisers and loss scaler: everything that a step changes."""
 
     network: nn.Module
     optimisers: Sequence[torch.optim.Optimizer]
     scaler: torch.amp.GradScaler
 
-    def copied(self) -> State:
+    def snapshot(self) -> State:
         return deepcopy(
             {
                 "network": self.network.state_dict(),

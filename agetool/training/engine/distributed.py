@@ -1,48 +1,65 @@
-"""The processes that `torchrun` starts. Without it, a team is one process and does nothing."""
+"""Data-parallel training across the processes that `torchrun` starts."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
 import torch
 from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
-PATIENCE = timedelta(days=1)  # the others wait while the leader reads the photos
+TIMEOUT = timedelta(days=1)  # the others wait while the leader reads the photos
+LossFunction = Callable[..., dict[str, Tensor]]
+
+
+class _LossModule(nn.Module):
+    """A task's losses as one `forward`, which is all that DistributedDataParallel can wrap."""
+
+    def __init__(self, network: nn.Module, losses: LossFunction) -> None:
+        super().__init__()
+        self.network, self.losses = network, losses
+
+    def forward(self, *batch: Tensor) -> dict[str, Tensor]:
+        return self.losses(*batch)
 
 
 @dataclass(frozen=True)
 class ProcessGroup:
+    """This process's place among those that train together. Without `torchrun` it is alone.
+
+    The leader, rank 0, writes every file.
+    """
+
     device: str = "cpu"
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         return self.rank == 0
 
     def wait(self) -> None:
         if self.size > 1:
             distributed.barrier()
 
-    def average(self, tensors: Sequence[Tensor]) -> None:
-        """Replace each tensor by its mean over the team, in one message."""
+    def mean(self, values: Tensor) -> Tensor:
+        """Return the mean over the processes, so that all of them take the same decision."""
+        values = values.detach() / self.size
         if self.size > 1:
-            join_process_group = torch.cat([tensor.flatten() for tensor in tensors]) / self.size
-            distributed.all_reduce(join_process_group)
-            for tensor, mean in zip(
-                tensors,
-                join_process_group.split([tensor.numel() for tensor in tensors]),
-                strict=True,
-            ):
-                tensor.copy_(mean.view(tensor.shape))
+            distributed.all_reduce(values)
+        return values
 
-    def follow_leader(self, network: nn.Module) -> None:
-        if self.size > 1:
-            for tensor in network.state_dict().values():
-                distributed.broadcast(own := tensor.contiguous(), 0)
-                tensor.copy_(own)
+    def parallel(self, network: nn.Module, losses: LossFunction) -> LossFunction:
+        """Give `network` the leader's weights, and make the backward pass average its gradients."""
+        if self.size == 1:
+            return losses
+        return DistributedDataParallel(
+            _LossModule(network, losses),
+            find_unused_parameters=True,  # the DSSAE trains one layer at a time
+            forward_sync_buffers=False,  # only the leader's running statistics are saved
+        )
 
 
 @contextmanager
@@ -52,7 +69,7 @@ def join_process_group(device: str) -> Iterator[ProcessGroup]:
         return
     if device == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    distributed.init_process_group("nccl" if device == "cuda" else "gloo", timeout=PATIENCE)
+    distributed.init_process_group("nccl" if device == "cuda" else "gloo", timeout=TIMEOUT)
     try:
         yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
     finally:

@@ -12,6 +12,8 @@ from onnx import helper, numpy_helper
 from agetool.files import staged
 from agetool.networks.weight_files import stamp
 
+FULL_PRECISION_SIZE = 2000  # values; smaller tensors stay float32, since they take little room
+
 
 def export_onnx(
     network: torch.nn.Module,
@@ -21,6 +23,7 @@ def export_onnx(
     facts: dict[str, str],
     free_axes: dict[int, str] | None = None,
 ) -> None:
+    """Trace `network` on `example` and write it, with `facts` as its metadata."""
     write_onnx(traced(network, example, outputs, free_axes), path, facts)
 
 
@@ -30,6 +33,7 @@ def traced(
     outputs: list[str],
     free_axes: dict[int, str] | None = None,
 ) -> onnx.ModelProto:
+    """Return the ONNX graph. Its input's batch axis, and any `free_axes`, take any size."""
     axes = {"input": {0: "batch", **(free_axes or {})}}
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # the tracing exporter needs no onnxscript
@@ -57,7 +61,7 @@ def _store_as_half(graph: onnx.GraphProto) -> None:
     """Halve the file. ONNX Runtime folds the casts away on loading, and computes in float32."""
     for tensor in graph.initializer:
         values, name = numpy_helper.to_array(tensor), tensor.name
-        if values.dtype == np.float32 and values.size > 2000:
+        if values.dtype == np.float32 and values.size > FULL_PRECISION_SIZE:
             tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
             cast = helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
             graph.node.insert(0, cast)

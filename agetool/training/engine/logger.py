@@ -1,51 +1,69 @@
-"""What a run shows of itself as it goes: JSON lines, curves and sample sheets."""
+"""What a run writes as it goes: its losses as JSON lines, their curves, and sample sheets."""
 
 import json
-from collections.abc import Sequence
+import math
+import time
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from agetool.files import staged
-from agetool.imaging.montage import BACKDROP, labelled, save_png, strip
+from agetool.imaging.montage import save_png
 
-PANEL, MARGIN, COLUMNS = (360, 160), 10, 3
-INK = (255, 190, 80)
+# Drawing takes about 0.3 s, which a quick run should not pay at every checkpoint.
+REDRAW_SECONDS = 30
+PANEL_INCHES, COLUMNS = (3.6, 2.4), 3  # each loss has a panel
 
 
 class RunLogger:
+    """Writes losses.jsonl, curves.png and samples/ in a run's folder."""
+
     def __init__(self, folder: Path, step: int) -> None:
         """Lines from beyond `step` are dropped, since those steps are about to be taken again."""
         self._folder, self._log = folder, folder / "losses.jsonl"
         lines = self._log.read_text().split("\n")[:-1] if step and self._log.exists() else []
         self._rows = [row for row in map(json.loads, lines) if row["step"] <= step]
+        self._drawn_at, self._rows_drawn = -math.inf, 0
 
     def add(self, step: int, losses: dict[str, float]) -> None:
+        """Log each loss's mean since the last call. The curves lag until `draw_curves`."""
         self._rows.append({"step": step} | {name: round(loss, 5) for name, loss in losses.items()})
         with staged(self._log) as draft:
             draft.write_text("".join(json.dumps(row) + "\n" for row in self._rows))
-        panels = [
-            _curve(name, [(row["step"], row[name]) for row in self._rows if name in row])
-            for name in losses
-        ]
-        panels += [np.full_like(panels[0], BACKDROP)] * (-len(panels) % COLUMNS)
-        rows = [np.hstack(panels[n : n + COLUMNS]) for n in range(0, len(panels), COLUMNS)]
-        save_png(np.vstack(rows), self._folder / "curves.png")
+        if time.monotonic() - self._drawn_at >= REDRAW_SECONDS:
+            self.draw_curves()
 
-    def show(self, step: int, sheet: np.ndarray | None) -> None:
+    def draw_curves(self) -> None:
+        """Bring curves.png up to date."""
+        if len(self._rows) > self._rows_drawn:
+            save_png(_curves(self._rows), self._folder / "curves.png")
+            self._drawn_at, self._rows_drawn = time.monotonic(), len(self._rows)
+
+    def save_samples(self, step: int, sheet: np.ndarray | None) -> None:
         if sheet is not None:
             save_png(sheet, self._folder / "samples" / f"{step:06}.png")
 
 
-def _curve(name: str, points: Sequence[tuple[int, float]]) -> np.ndarray:
-    steps, values = np.array(points, float).T
-    unit = np.column_stack([steps / max(steps[-1], 1), values.max() - values])
-    unit[:, 1] /= np.ptp(values) or 1
-    places = (MARGIN + unit * (np.array(PANEL) - 2 * MARGIN)).astype(np.int32)
-    panel = np.zeros((*PANEL[::-1], 3), np.uint8)
-    panel[:, [0, -1]] = BACKDROP
-    cv2.polylines(panel, [places], False, INK, 1, cv2.LINE_AA)
-    cv2.circle(panel, places[-1].tolist(), 3, INK, cv2.FILLED)
-    axes = f"between {values.min():.3g} and {values.max():.3g}, over {steps[-1]:,.0f} steps"
-    return np.vstack([labelled(panel, f"{name}: {values[-1]:.3g}"), strip(axes, PANEL[0], 14)])
+def _curves(log: list[dict[str, float]]) -> np.ndarray:
+    """Plot every loss against the step, as (height, width, 3) uint8 RGB."""
+    # matplotlib is slow to import, and a run without steps never needs it.
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    names = list(dict.fromkeys(name for row in log for name in row if name != "step"))
+    rows, columns = math.ceil(len(names) / COLUMNS), min(len(names), COLUMNS)
+    width, height = PANEL_INCHES
+    figure = Figure((columns * width, rows * height), dpi=100)
+    for number, name in enumerate(names):
+        steps, values = np.array([(row["step"], row[name]) for row in log if name in row]).T
+        row, column = divmod(number, COLUMNS)
+        # Fixed margins, since a layout engine draws everything twice.
+        left, bottom = (column + 0.2) / columns, (rows - row - 0.79) / rows
+        axes = figure.add_axes((left, bottom, 0.74 / columns, 0.65 / rows))
+        axes.plot(steps, values, marker="o", markevery=[-1])
+        axes.set(title=f"{name}: {values[-1]:.3g}", xlabel="step", xlim=(0, None))
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3]

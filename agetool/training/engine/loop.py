@@ -15,8 +15,11 @@ from agetool.training.engine.distributed import ProcessGroup
 from agetool.training.engine.logger import RunLogger
 from agetool.training.engine.task import Task
 
-CHECKPOINT_EVERY = 100
-SHEETS = 10  # in a long run
+CHECKPOINT_EVERY = 100  # steps
+SAMPLE_SHEETS = 10  # in a long run
+WARM_UP, DECAY = 0.02, 0.7  # the shares of a run in which the learning rate rises, and falls
+LEAST_SECONDS_A_MINUTE = 6  # of the time budget, that steps get however long preparing took
+SHOWN_STEPS = 20  # over which the progress line averages each loss
 
 
 class DivergedError(Exception):
@@ -26,13 +29,16 @@ class DivergedError(Exception):
         self.step, self.kept = step, kept
 
 
-def rate_share(done: float, step: float) -> float:
-    """Warm up briefly, hold, then fall to nothing. Both are shares of the whole run."""
-    return min((done + step) / (0.02 + step), 1.0, (1 - done) / 0.7)
+def rate_factor(done: float, step: float) -> float:
+    """Return the learning rate's factor, 0..1: a linear warm-up, a plateau, and a linear decay.
+
+    `done` is the share of the run that is over, and `step` the share that one step takes.
+    """
+    return min((done + step) / (WARM_UP + step), 1.0, (1 - done) / DECAY)
 
 
 def precision_for(asked: str, device: str) -> torch.dtype:
-    """Sixteen bits are quicker only where the hardware has them; emulated, they are slower."""
+    """Resolve a recipe's precision. `auto` avoids 16 bits where they are emulated, and so slow."""
     if asked != "auto":
         return getattr(torch, asked)
     if device == "cuda":
@@ -56,69 +62,77 @@ def optimise(
     network = task.network.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     precision = precision_for(recipe.precision, device) if task.mixes_precision else torch.float32
     scaler = torch.amp.GradScaler(device, enabled=precision == torch.float16)
-    learner = TrainingState(network, task.optimisers(recipe.learning_rate), scaler)
-    rates = [[group["lr"] for group in own.param_groups] for own in learner.optimisers]
-    process_group.follow_leader(network)
-    good = checkpoints.read() or learner.copied() | {"step": 0}
-    learner.restore(good)
-    first, logger = good["step"], RunLogger(checkpoints.path.parent, good["step"])
-    # What was left of the budget after preparing, and how much of that is gone.
-    allowed = good.get(
-        "allowed", max(60 * recipe.minutes - (time.monotonic() - began), 6 * recipe.minutes)
-    )
-    started = time.monotonic() - good.get("spent", 0)
+    training = TrainingState(network, task.optimisers(recipe.learning_rate), scaler)
+    rates = [[group["lr"] for group in own.param_groups] for own in training.optimisers]
+    loss_function = process_group.parallel(network, task.losses)
+    last_good = checkpoints.read() or training.snapshot() | {"step": 0}
+    training.restore(last_good)
+    first, logger = last_good["step"], RunLogger(checkpoints.path.parent, last_good["step"])
+    # `allowed` is the seconds that preparing left for steps, and `spent` is how many are gone.
+    remaining = 60 * recipe.minutes - (time.monotonic() - began)
+    allowed = last_good.get("allowed", max(remaining, LEAST_SECONDS_A_MINUTE * recipe.minutes))
+    started = time.monotonic() - last_good.get("spent", 0)
     history: dict[str, list[float]] = defaultdict(list)
     steps = range(first, recipe.steps + 1 if recipe.steps else 0)
     upcoming = batches(task, recipe, steps, process_group, workers_for(process_group))
+    sheet_every = CHECKPOINT_EVERY * math.ceil(recipe.steps / CHECKPOINT_EVERY / SAMPLE_SHEETS)
     for step in steps:
         spent = time.monotonic() - started if step else 0
-        process_group.average([used := torch.tensor([spent / allowed], device=device)])
-        task.share = min(max(step / recipe.steps, used.item()), 1)
-        is_due = step > first and (step % CHECKPOINT_EVERY == 0 or task.share == 1)
+        time_used = process_group.mean(torch.tensor([spent / allowed], device=device))
+        task.fraction_done = min(max(step / recipe.steps, time_used.item()), 1)
+        is_due = step > first and (step % CHECKPOINT_EVERY == 0 or task.fraction_done == 1)
         # Weights are known to be good only once the next loss is seen to be finite.
         state = (
-            learner.copied() | {"step": step, "allowed": allowed, "spent": spent} if is_due else {}
+            training.snapshot() | {"step": step, "allowed": allowed, "spent": spent}
+            if is_due
+            else {}
         )
         with torch.autocast(device, precision, enabled=precision != torch.float32):
-            losses = task.losses(*next(upcoming))
+            losses = loss_function(*next(upcoming))
         terms = torch.stack([loss.float() for loss in losses.values()])
-        process_group.average([values := terms.detach().clone()])
+        values = process_group.mean(terms)
         if not values.isfinite().all():
-            learner.restore(good)
+            training.restore(last_good)
             network.cpu().eval()
-            raise DivergedError(step, good["step"])
-        good = state or good
-        if state and process_group.leads:
-            logger.add(step, {name: float(np.mean(seen)) for name, seen in history.items()})
-            if step % (CHECKPOINT_EVERY * math.ceil(recipe.steps / CHECKPOINT_EVERY / SHEETS)) == 0:
+            if process_group.is_leader:
+                logger.draw_curves()
+            raise DivergedError(step, last_good["step"])
+        last_good = state or last_good
+        if state and process_group.is_leader:
+            logger.add(step, {name: float(np.mean(series)) for name, series in history.items()})
+            if step % sheet_every == 0:
                 network.eval()
-                logger.show(step, task.sheet())
+                logger.save_samples(step, task.sample_sheet())
                 network.train()
             checkpoints.write(state)
             history.clear()
-        if task.share == 1:
+        if task.fraction_done == 1:
             break
         network.zero_grad()
         scaler.scale(terms.sum()).backward()
-        process_group.average(
-            [weight.grad for weight in network.parameters() if weight.grad is not None]
-        )
-        for optimiser, own_rates in zip(learner.optimisers, rates, strict=True):
+        for optimiser, base_rates in zip(training.optimisers, rates, strict=True):
             if recipe.schedule == "falling":
-                for group, rate in zip(optimiser.param_groups, own_rates, strict=True):
-                    group["lr"] = rate * rate_share(task.share, 1 / recipe.steps)
+                for group, rate in zip(optimiser.param_groups, base_rates, strict=True):
+                    group["lr"] = rate * rate_factor(task.fraction_done, 1 / recipe.steps)
             scaler.step(optimiser)
         scaler.update()
         for name, value in zip(losses, values.tolist(), strict=True):
             history[name].append(value)
-        total = recipe.steps if used <= step / recipe.steps else round((step + 1) / task.share)
-        progress(f"Training: {_shown(history.items())}", step + 1, min(total, recipe.steps))
-    learner.restore(good)
+        total = (
+            recipe.steps
+            if time_used <= step / recipe.steps
+            else round((step + 1) / task.fraction_done)
+        )
+        progress(f"Training: {_recent_losses(history.items())}", step + 1, min(total, recipe.steps))
+    training.restore(last_good)
     network.cpu().eval()
-    if process_group.leads:
-        logger.show(good["step"], task.sheet())
-    return good["step"]
+    if process_group.is_leader:
+        logger.draw_curves()
+        logger.save_samples(last_good["step"], task.sample_sheet())
+    return last_good["step"]
 
 
-def _shown(history: Iterable[tuple[str, list[float]]]) -> str:
-    return ", ".join(f"{name} {np.mean(seen[-20:]):.3g}" for name, seen in list(history)[:2])
+def _recent_losses(history: Iterable[tuple[str, list[float]]]) -> str:
+    return ", ".join(
+        f"{name} {np.mean(series[-SHOWN_STEPS:]):.3g}" for name, series in list(history)[:2]
+    )

@@ -9,19 +9,27 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+ITERATIONS = 4  # of Newton-Schulz; more orthogonalise better, and take longer
+MOMENTUM, GRADIENT_WEIGHT = 0.92, 0.08  # in the gradients' moving average; they add up to 1
+UPDATE_RMS = 0.2  # gives steps about as large as Adam's, so that one rate serves both
+WEIGHT_DECAY = 0.1  # decoupled, as a multiple of the learning rate
+
 
 def orthogonalised(matrix: Tensor) -> Tensor:
     """Push every singular value toward 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(4):
+    for _ in range(ITERATIONS):
         gram = matrix @ matrix.T
+        # The coefficients are Muon's published ones.
         matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
     return matrix
 
 
 class Muon(torch.optim.Optimizer):
+    """Nesterov momentum with each update orthogonalised. A kernel counts as (outputs, the rest)."""
+
     def __init__(self, parameters: Iterable[Tensor], lr: float) -> None:
         super().__init__(parameters, {"lr": lr})
 
@@ -30,11 +38,10 @@ class Muon(torch.optim.Optimizer):
         for group in self.param_groups:
             for weight in group["params"]:
                 momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 0.08)
-                direction = weight.grad.lerp(momentum, 0.92).reshape(len(weight), -1)
-                # This scale gives steps about as large as Adam's, so one rate serves both.
-                update = orthogonalised(direction) * 0.2 * max(direction.shape) ** 0.5
-                weight.mul_(1 - 0.1 * group["lr"]).sub_(
+                momentum.lerp_(weight.grad, GRADIENT_WEIGHT)
+                direction = weight.grad.lerp(momentum, MOMENTUM).reshape(len(weight), -1)
+                update = orthogonalised(direction) * UPDATE_RMS * max(direction.shape) ** 0.5
+                weight.mul_(1 - WEIGHT_DECAY * group["lr"]).sub_(
                     update.view(weight.shape), alpha=group["lr"]
                 )
 

@@ -12,8 +12,9 @@ from typing import Any
 from agetool.errors import AgetoolError, nearest
 from agetool.files import shipped
 
-LARGEST = 2**20  # bytes
-DEEPEST = 8  # recipes that are based on one another
+MAX_CHARACTERS = 2**20  # of a recipe's file
+MAX_DEPTH = 8  # recipes that are based on one another
+# These are checked by hand because training must run on GPU servers that have no pydantic.
 RANGES = {
     "steps": (int, 0, 10**9),
     "batch_size": (int, 2, 10**5),
@@ -21,7 +22,7 @@ RANGES = {
     "learning_rate": (int | float, 1e-12, 1e12),
     "minutes": (int | float, 1e-6, math.inf),
 }
-WORDS = {
+CHOICES = {
     "method": ("own", "paper"),
     "schedule": ("falling", "constant"),
     "precision": ("auto", "float32", "bfloat16", "float16"),
@@ -34,6 +35,8 @@ def built_in_recipes() -> dict[str, Path]:
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of one run. A checkpoint stores them, and resumes only with the same."""
+
     steps: int
     packs: dict[str, float] = field(default_factory=dict)  # each one's share of the pictures drawn
     batch_size: int = 32
@@ -41,18 +44,18 @@ class Recipe:
     network: dict[str, Any] = field(default_factory=dict)  # arguments of the model's network
     options: dict[str, Any] = field(default_factory=dict)  # what only this model needs
     seed: int = 0
-    minutes: float = math.inf
-    method: str = "own"
-    schedule: str = "falling"
+    minutes: float = math.inf  # a time budget, which may end the run before its steps do
+    method: str = "own"  # or "paper", for the network as published
+    schedule: str = "falling"  # of the learning rate
     precision: str = "auto"
 
     def __post_init__(self) -> None:
         for name, (kind, lowest, highest) in RANGES.items():
             if not isinstance(value := getattr(self, name), kind) or not lowest <= value <= highest:
                 raise ValueError(f"{name} cannot be {value!r}; give {lowest:g} to {highest:g}")
-        for name, words in WORDS.items():
-            if (word := getattr(self, name)) not in words:
-                raise ValueError(f"{name} cannot be {word!r}; choose from {', '.join(words)}")
+        for name, choices in CHOICES.items():
+            if (word := getattr(self, name)) not in choices:
+                raise ValueError(f"{name} cannot be {word!r}; choose from {', '.join(choices)}")
         if not all(isinstance(table, dict) for table in (self.packs, self.network, self.options)):
             raise ValueError("packs, network and options are tables")
         if not all(isinstance(s, int | float) and 0 < s < math.inf for s in self.packs.values()):
@@ -62,14 +65,14 @@ class Recipe:
     def read(cls, name: str | Path, settings: Sequence[str] = (), base: str = "") -> Recipe:
         """Read the built-in recipe of this name, or else the file.
 
-        Each setting is a line of TOML, such as `network.by_race = false`, that replaces one of its.
+        Each setting is a line of TOML, such as `network.by_race = false`, that overrides that key.
         A file that describes no network is based on the recipe `base`.
         """
         try:
             table = _table(name)
-            is_whole = "network" in table or "start" in table.get("options", ())
-            table.setdefault("based_on", "" if is_whole else base)
-            for _ in range(DEEPEST):
+            is_complete = "network" in table or "start" in table.get("options", ())
+            table.setdefault("based_on", "" if is_complete else base)
+            for _ in range(MAX_DEPTH):
                 if base := table.pop("based_on", ""):
                     table = _merged(_table(base), table)
             for setting in settings:
@@ -88,7 +91,7 @@ class Recipe:
             ) from error
 
     def text(self) -> str:
-        """Return this as TOML, whose values are written as JSON's are."""
+        """Return the recipe as TOML, with a dotted key on each line."""
         return "".join(
             _lines(asdict(self) | {"minutes": {} if self.minutes == math.inf else self.minutes})
         )
@@ -101,6 +104,7 @@ class Recipe:
         return replace(self, packs=shares, network=self.network | {"donors": donors or shares})
 
     def changed(self, **values: float | None) -> Recipe:
+        """Return a copy with those of `values` that are not None."""
         try:
             return replace(self, **{k: v for k, v in values.items() if v is not None})  # type: ignore[arg-type]
         except ValueError as error:
@@ -109,7 +113,7 @@ class Recipe:
 
 def _table(name: str | Path) -> dict[str, Any]:
     with built_in_recipes().get(str(name).lower(), Path(name)).open(encoding="utf-8-sig") as file:
-        if len(text := file.read(LARGEST)) == LARGEST:
+        if len(text := file.read(MAX_CHARACTERS)) == MAX_CHARACTERS:
             raise ValueError("it is over 1 MB")
     return tomllib.loads(text)
 

@@ -1,4 +1,4 @@
-"""What a model brings to the training loop: its batches, its losses and its figures."""
+"""The interface between a model and the training loop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -16,19 +16,23 @@ from agetool.training.data.statistics import DataStatistics
 from agetool.training.engine.optimiser import optimisers_for
 from agetool.training.engine.recipe import Recipe
 
-FEWEST = 8  # faces
+MIN_FACES = 8  # the least that any model trains on
 
 
 class Task(ABC):
-    MODEL: ClassVar[str]  # whose place the weights take
-    TABLES: ClassVar[dict[str, Callable]]  # what takes each of the recipe's tables as arguments
-    TAKES_PHOTOS: ClassVar[bool] = False  # or only packs, which hold labels that photos lack
+    """What one model gives the training loop: its network, samples, losses and evaluation."""
+
+    MODEL: ClassVar[str]  # the model that the weights can replace
+    TABLES: ClassVar[
+        dict[str, Callable]
+    ]  # for `network` and `options`: what takes the table's keys
+    ACCEPTS_PHOTOS: ClassVar[bool] = False  # or only packs, which hold labels that photos lack
 
     network: nn.Module
     losses: Callable[..., dict[str, Tensor]]
     """Takes a batch of each of `sample`'s arrays, and returns the terms to add up."""
 
-    share = 0.0  # of the run that is done; the loop keeps it up to date
+    fraction_done = 0.0  # of the run, 0..1; the loop keeps it up to date
     mixes_precision = True  # not where the answer is finer than 16 bits, or the network tiny
     notes: Sequence[str] = ()  # for the user and the model card
     facts: Mapping[str, str] = {}  # for the weights' metadata
@@ -38,6 +42,7 @@ class Task(ABC):
 
     @classmethod
     def check_recipe(cls, recipe: Recipe) -> None:
+        """Raise ValueError for a key of `[network]` or `[options]` that this model lacks."""
         for table in ("network", "options"):
             keys = signature(cls.TABLES[table]).parameters if table in cls.TABLES else {}
             for key in getattr(recipe, table).keys() - keys:
@@ -47,10 +52,10 @@ class Task(ABC):
     @classmethod
     def check_data(cls, recipe: Recipe, data: TrainingData, statistics: DataStatistics) -> None:
         """Refuse too few faces, before any long work."""
-        if (count := len(statistics.ages) - statistics.held_out) < FEWEST:
+        if (count := len(statistics.ages) - statistics.held_out) < MIN_FACES:
             raise AgetoolError(
                 f"{data.folder} has {count} usable faces to train on. "
-                f"Add some: the least is {FEWEST}."
+                f"Add some: the least is {MIN_FACES}."
             )
 
     @abstractmethod
@@ -72,10 +77,11 @@ class Task(ABC):
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
         return optimisers_for(self.network, rate)
 
-    def sheet(self) -> np.ndarray | None:
+    def sample_sheet(self) -> np.ndarray | None:
         """Return uint8 RGB samples of the network's work, if it makes pictures."""
         return None
 
 
 def stacked(samples: Sequence[tuple[np.ndarray, ...]]) -> list[Tensor]:
+    """Collate samples into a batch: one tensor for each of a sample's arrays."""
     return [torch.from_numpy(np.stack(column)) for column in zip(*samples, strict=True)]

@@ -1,4 +1,4 @@
-"""Teaching the estimator from exact ages, age bands, and labels that may be missing."""
+"""Training the age, sex and race estimator on exact ages, age bands and missing labels."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -17,37 +17,42 @@ from agetool.training.data.dataset import TrainingData
 from agetool.training.data.packs import Pack, Sampler
 from agetool.training.engine.export import export_onnx
 from agetool.training.engine.recipe import Recipe
-from agetool.training.models.teachers import EstimatorTeacher, TaughtTask, TeacherOptions
+from agetool.training.models.teachers import DistillationTask, EstimatorTeacher, TeacherOptions
 
 SIZE = (ESTIMATOR.pixels, ESTIMATOR.pixels)
 YEARS = np.arange(OLDEST + 1, dtype=np.float32)
 OUTPUTS = ["age", "sex", "race"]
-BAND_LEAN = 0.6  # below 1, so that a band's target cannot collapse onto one year
-RACE_WEIGHT = 0.6  # its labels are the least sure
+BAND_EXPONENT = 0.6  # below 1, so that a band's target cannot collapse onto one year
+RACE_WEIGHT = 0.6  # of its loss, since its labels are the least reliable
+YEARS_WEIGHT = 0.1  # of the earth mover's distance in years, beside the cross-entropy
+SIGMA_AT_BIRTH, SIGMA_A_YEAR = 0.6, 0.04  # years by which an age label is smoothed
+JITTER, DEGRADATION = 0.025, 0.6  # the `amount` of `framed`, and of `degraded`
+# Takes uint8 ESTIMATOR crops to the log probabilities of OUTPUTS.
 Estimate = Callable[[np.ndarray], Sequence[np.ndarray]]
 
 
 def age_target(lowest: float, highest: float) -> np.ndarray:
-    """Spread a label over the years that the face could pass for."""
+    """Return a distribution over YEARS: flat within the label, with Gaussian tails."""
     lowest, highest = min(lowest, OLDEST), min(highest, OLDEST)
     outside = np.maximum(np.maximum(lowest - YEARS, YEARS - highest), 0)
-    target = np.exp(-0.5 * (outside / (0.6 + 0.04 * lowest)) ** 2)
+    target = np.exp(-0.5 * (outside / (SIGMA_AT_BIRTH + SIGMA_A_YEAR * lowest)) ** 2)
     return (target / target.sum()).astype(np.float32)
 
 
-def labelled_loss(log_chances: Tensor, labels: Tensor) -> Tensor:
-    return -(log_chances.gather(1, labels.clamp(0)[:, None])[:, 0] * (labels >= 0)).mean()
+def labelled_loss(log_probabilities: Tensor, labels: Tensor) -> Tensor:
+    """Return the mean negative log likelihood, to which a label of -1 adds nothing."""
+    return -(log_probabilities.gather(1, labels.clamp(0)[:, None])[:, 0] * (labels >= 0)).mean()
 
 
-def within_bands(ages: Tensor, log_chances: Tensor) -> Tensor:
-    """Lean each band's target toward the years that the network already favours inside it.
+def within_bands(ages: Tensor, log_probabilities: Tensor) -> Tensor:
+    """Weight each band's target toward the years that the network already favours inside it.
 
-    A flat target would teach that every face of 20 to 29 may be 20, and the floor of 18 would
-    turn them all away. Both arguments are (batch, years).
+    A flat target would teach that every face of 20 to 29 may be 20, and the rule against de-ageing
+    below 18 would refuse them all. Both arguments are (batch, years).
     """
     is_band = (ages == ages.amax(1, keepdim=True)).sum(1, keepdim=True) > 2
-    leaning = ages * (BAND_LEAN * log_chances.detach().float()).exp() + 1e-12
-    return torch.where(is_band, leaning / leaning.sum(1, keepdim=True), ages)
+    weighted = ages * (BAND_EXPONENT * log_probabilities.detach().float()).exp() + 1e-12
+    return torch.where(is_band, weighted / weighted.sum(1, keepdim=True), ages)
 
 
 def estimator_losses(
@@ -61,34 +66,38 @@ def estimator_losses(
     }
 
 
-def distillation_losses(outputs: Sequence[Tensor], taught: Sequence[Tensor]) -> dict[str, Tensor]:
-    (age, sex, race), (ages, sexes, races) = outputs, (part.exp() for part in taught)
+def distillation_losses(
+    outputs: Sequence[Tensor], teacher_outputs: Sequence[Tensor]
+) -> dict[str, Tensor]:
+    (age, sex, race), (ages, sexes, races) = outputs, (part.exp() for part in teacher_outputs)
     return age_losses(age, ages) | {
         "sex": cross_entropy(sex, sexes),
         "race": RACE_WEIGHT * cross_entropy(race, races),
     }
 
 
-def age_losses(log_chances: Tensor, target: Tensor) -> dict[str, Tensor]:
+def age_losses(log_probabilities: Tensor, target: Tensor) -> dict[str, Tensor]:
+    """Return the cross-entropy and the earth mover's distance. Both take (batch, years)."""
     return {
-        "age": -(target * log_chances).sum(1).mean(),
-        "years": 0.1 * (log_chances.exp() - target).cumsum(1).abs().sum(1).mean(),
+        "age": -(target * log_probabilities).sum(1).mean(),
+        "years": YEARS_WEIGHT * (log_probabilities.exp() - target).cumsum(1).abs().sum(1).mean(),
     }
 
 
-def blended(crops: Tensor) -> Tensor:
+def mixup(crops: Tensor) -> Tensor:
     """Mix each crop with the next. Aligned faces mix into new ones, which a teacher can label."""
     shares = torch.rand(len(crops), 1, 1, 1, device=crops.device)
     return crops.float().lerp(crops.roll(1, 0).float(), shares).round().byte()
 
 
 def varied_crop(pack: Pack, index: int, rng: np.random.Generator, amount: float = 1) -> np.ndarray:
-    matrix = framed(pack.meshes[index], ESTIMATOR, rng, 0.025 * amount)
-    return degraded(warp(pack.image(index), matrix, SIZE), rng, 0.6 * amount)
+    """Return an augmented ESTIMATOR crop of uint8 RGB."""
+    matrix = framed(pack.meshes[index], ESTIMATOR, rng, JITTER * amount)
+    return degraded(warp(pack.image(index), matrix, SIZE), rng, DEGRADATION * amount)
 
 
 def scores_for(pack: Pack, rows: np.ndarray, estimate: Estimate) -> dict[str, np.ndarray]:
-    """Score each face. One without a label scores NaN."""
+    """Return each figure's (rows,) scores. A face without that label scores NaN."""
     batches = np.array_split(rows, len(rows) // 100 + 1)
     outputs = (estimate(np.stack([pack.crop(row, ESTIMATOR) for row in own])) for own in batches)
     age, sex, race = map(np.concatenate, zip(*outputs, strict=True))
@@ -102,16 +111,18 @@ def scores_for(pack: Pack, rows: np.ndarray, estimate: Estimate) -> dict[str, np
 
 def held_out_figures(packs: Iterable[Pack], estimate: Estimate) -> dict[str, float]:
     return {
-        f"{pack.name}: {name}": float(np.nanmean(marks))
+        f"{pack.name}: {name}": float(np.nanmean(scores))
         for pack in packs
-        if len(rows := pack.unseen(pack.meshed))
-        for name, marks in scores_for(pack, rows, estimate).items()
-        if not np.isnan(marks).all()
+        if len(rows := pack.held_out_rows(pack.has_mesh))
+        for name, scores in scores_for(pack, rows, estimate).items()
+        if not np.isnan(scores).all()
     }
 
 
-class EstimatorTask(TaughtTask):
-    MODEL, TAKES_PHOTOS = "estimator", True
+class EstimatorTask(DistillationTask):
+    """Trains the estimator from labels or by distillation, or trains its teacher."""
+
+    MODEL, ACCEPTS_PHOTOS = "estimator", True
     TABLES: ClassVar = {"network": EstimatorNetwork, "options": TeacherOptions}
 
     def __init__(self, recipe: Recipe, data: TrainingData) -> None:
@@ -119,7 +130,7 @@ class EstimatorTask(TaughtTask):
         self.build(recipe, data.folder, EstimatorNetwork, EstimatorTeacher)
         weights = {pack: pack.age_balance() for pack in self.packs}
         if self.teacher:  # which labels any face
-            weights |= {pack: pack.meshed for pack, own in weights.items() if not own.any()}
+            weights |= {pack: pack.has_mesh for pack, own in weights.items() if not own.any()}
         self.sampler = Sampler(self.packs, weights)
 
     def prepare_for_workers(self) -> bool:
@@ -135,7 +146,7 @@ class EstimatorTask(TaughtTask):
     def losses(self, crops: Tensor, *labels: Tensor) -> dict[str, Tensor]:
         if not self.teacher:
             return estimator_losses(self.network(crops), *labels)
-        crops = torch.cat([crops, blended(crops)])
+        crops = torch.cat([crops, mixup(crops)])
         return distillation_losses(self.network(crops), self.teacher.to(crops.device)(crops))
 
     @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Teaching the offset and weight networks to tell one person's pictures from other people's."""
+"""Training the matcher, whose offsets and weights adapt embeddings to tell people apart."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,25 +24,32 @@ from agetool.training.data.packs import Pack
 from agetool.training.data.statistics import DataStatistics
 from agetool.training.engine.export import export_onnx
 from agetool.training.engine.recipe import Recipe
-from agetool.training.engine.task import FEWEST, Task
+from agetool.training.engine.task import Task
 from agetool.training.models.embedding import augmented_crop, pair_figures
 
-SHARPNESS = 12  # of the softmax over likenesses
-RESTRAINT = 3  # on the offset's length
+LOGIT_SCALE = 12  # of the cosine similarities, in the softmax
+OFFSET_WEIGHT = 3  # of the penalty on the offset's squared length
+FACES_A_BACKGROUND = 40  # the cohort has one view without a face for so many faces
+MIN_PEOPLE = 8  # to train on, where the data names people
 
 
 @dataclass(frozen=True)
 class MatcherOptions:
-    takes: Sequence[float]  # for each take of a picture, the chance of something in front
+    """The `[options]` table of a matcher's recipe."""
+
+    takes: Sequence[float]  # the chance of an occluder, in each augmented variant of a picture
     strangers: int  # pictures to use from a pack that names nobody
-    cohort: int  # faces that the network keeps, to say how common another is
+    cohort: int  # reference faces that the network stores, to normalise scores
     embedding: str | None = None  # a file in the data folder
 
 
 class MatcherTask(Task):
-    """The embedding is fixed, so each picture's takes are embedded once, beforehand."""
+    """Trains the matcher with a contrastive loss on pairs of one person's pictures.
 
-    MODEL, TABLES, TAKES_PHOTOS = (
+    The embedding is fixed, so each picture's augmented variants are embedded once, beforehand.
+    """
+
+    MODEL, TABLES, ACCEPTS_PHOTOS = (
         "matcher",
         {"network": MatcherNetwork, "options": MatcherOptions},
         True,
@@ -51,10 +58,10 @@ class MatcherTask(Task):
 
     @classmethod
     def check_data(cls, recipe: Recipe, data: TrainingData, statistics: DataStatistics) -> None:
-        if 0 < statistics.people < FEWEST:
+        if 0 < statistics.people < MIN_PEOPLE:
             raise AgetoolError(
                 f"Too few people: {data.folder} shows {statistics.people}. "
-                f"Give {FEWEST} or more, with a folder for each."
+                f"Give {MIN_PEOPLE} or more, with a folder for each."
             )
         super().check_data(recipe, data, statistics)
 
@@ -70,20 +77,23 @@ class MatcherTask(Task):
             else Backgrounds.of_corners(self.packs)
         )
         rng, chances = np.random.default_rng(recipe.seed), []
-        self._people: list[np.ndarray] = []  # each one's (pictures, takes, length) vectors
+        self._people: list[np.ndarray] = []  # each one's (pictures, variants, length) vectors
         for pack, share in self.packs.items():
             people = _people_in(pack, options.strangers)
             chances += [share / len(people)] * len(people)
             for rows in people:
-                takes = [(row, hidden) for row in rows for hidden in options.takes]
+                variants = [(row, chance) for row in rows for chance in options.takes]
                 crops = np.stack(
-                    [augmented_crop(pack, row, backgrounds, rng, h) for row, h in takes]
+                    [augmented_crop(pack, row, backgrounds, rng, p) for row, p in variants]
                 )
                 self._people.append(self._vectors(crops).reshape(len(rows), len(options.takes), -1))
         self._cumulative = np.cumsum(chances)
         chosen = rng.permutation(len(self._people))[: options.cohort]
         drawn = [self._people[n][rng.integers(len(self._people[n])), 0] for n in chosen]
-        views = [backgrounds.view(rng, EMBEDDING.pixels) for _ in range(options.cohort // 40 + 1)]
+        views = [
+            backgrounds.view(rng, EMBEDDING.pixels)
+            for _ in range(options.cohort // FACES_A_BACKGROUND + 1)
+        ]
         cohort = np.vstack([drawn, self._vectors(np.stack(views))])
         if len(drawn) < options.cohort and path == built_in("embedding"):
             # A few people are no measure of how common a face is, least of all their own.
@@ -92,15 +102,16 @@ class MatcherTask(Task):
         self.network = MatcherNetwork(torch.from_numpy(cohort), **recipe.network)
 
     def _vectors(self, crops: np.ndarray) -> np.ndarray:
+        """Return (crops, length): the mean embedding of each crop and its mirror image."""
         return (self._embedding(crops)[0] + self._embedding(crops[:, :, ::-1].copy())[0]) / 2
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """Return a person's number, a bare picture of them, and another that may be hidden."""
+        """Return a person's number, a first variant's vector, and another that may be occluded."""
         person = np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])
         pictures = self._people[person]
         first, second = rng.choice(len(pictures), 2, replace=len(pictures) < 2)
-        take = rng.integers(first == second, pictures.shape[1])
-        return np.array(person), pictures[first, 0], pictures[second, take]
+        variant = rng.integers(first == second, pictures.shape[1])
+        return np.array(person), pictures[first, 0], pictures[second, variant]
 
     def losses(self, people: Tensor, anchors: Tensor, others: Tensor) -> dict[str, Tensor]:
         """Every other person in the batch is a negative for each anchor: many triplets at once."""
@@ -108,24 +119,24 @@ class MatcherTask(Task):
             self.network, (anchors, others)
         )
         shared = torch.minimum(first_weights[:, None], second_weights)
-        scores = SHARPNESS * weighted_cosine(first[:, None], second, shared)
+        scores = LOGIT_SCALE * weighted_cosine(first[:, None], second, shared)
         own = torch.arange(len(people), device=people.device)
         scores = scores.masked_fill((people[:, None] == people) & (own[:, None] != own), -100)
-        moves = torch.cat([first - anchors, second - others])
+        offsets = torch.cat([first - anchors, second - others])
         return {
             "triplets": (cross_entropy(scores, own) + cross_entropy(scores.T, own)) / 2,
-            "offset": RESTRAINT * moves.square().sum(1).mean(),
+            "offset": OFFSET_WEIGHT * offsets.square().sum(1).mean(),
         }
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
-        def marks(crops: np.ndarray) -> Embeddings:
+        def embed(crops: np.ndarray) -> Embeddings:
             return Embeddings(
                 *(part.numpy() for part in self.network(torch.from_numpy(self._vectors(crops))))
             )
 
         alone = pair_figures(self.packs, lambda crops: Embeddings.plain(self._vectors(crops)))
-        return pair_figures(self.packs, marks) | {
+        return pair_figures(self.packs, embed) | {
             f"{k}, embedding alone": v for k, v in alone.items()
         }
 
@@ -140,11 +151,11 @@ def _built_in_cohort() -> np.ndarray:
     return max(tensors, key=np.size).T.astype(np.float32)
 
 
-def _people_in(pack: Pack, strangers: int) -> list[np.ndarray]:
+def _people_in(pack: Pack, unnamed: int) -> list[np.ndarray]:
     """Return each person's rows. In a pack without names, each picture is a person."""
-    rows = np.flatnonzero(pack.meshed & ~pack.held_out)
+    rows = np.flatnonzero(pack.has_mesh & ~pack.held_out)
     if not len(rows):
         raise AgetoolError(f"The pack {pack.name} has no faces to train on. Take it out.")
     if not any(pack.people):
-        return list(rows[:: max(len(rows) // strangers, 1), None])
+        return list(rows[:: max(len(rows) // unnamed, 1), None])
     return [rows[pack.people[rows] == name] for name in np.unique(pack.people[rows])]

@@ -24,7 +24,7 @@ from agetool.training.engine.task import Task
 WIDTH, HEADS, LAYERS, PATCH = 384, 6, 12, 14  # of DINOv2's small model
 PRETRAINED_GRID = 37  # patches across its table of positions
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of the pictures that it expects
-BACKBONE_RATE = 0.1  # its last layer's share of the learning rate: faster, it forgets
+BACKBONE_RATE = 0.1  # its last layer's share of the learning rate; more erases the pretraining
 LAYER_DECAY = 0.8  # each earlier layer's share of the next one's rate
 
 
@@ -37,6 +37,8 @@ class TeacherOptions:
 
 
 class Layer(nn.Module):
+    """One transformer block of DINOv2. Its attributes have the names in the published weights."""
+
     def __init__(self) -> None:
         super().__init__()
         self.norm1, self.norm2 = nn.LayerNorm(WIDTH, 1e-6), nn.LayerNorm(WIDTH, 1e-6)
@@ -106,11 +108,14 @@ def _as_map(patches: Tensor, grid: int) -> Tensor:
 
 
 class Teacher(nn.Module):
+    """A DINOv2 backbone, to which a subclass adds a head."""
+
     def __init__(self, grid: int) -> None:
         super().__init__()
         self.backbone = Dino(grid)
 
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
+        """Return AdamW, with a learning rate that decays layer by layer down the backbone."""
         pretrained = set(self.backbone.parameters())
         groups = [{"params": [p for p in self.parameters() if p not in pretrained], "lr": rate}]
         for depth, layer in enumerate(reversed(self.backbone.layer)):
@@ -119,6 +124,7 @@ class Teacher(nn.Module):
         return [torch.optim.AdamW(groups, weight_decay=0.05)]
 
     def freeze_from(self, checkpoint: Path) -> None:
+        """Load a training run's checkpoint, and stop learning."""
         try:
             state = torch.load(checkpoint, map_location="cpu", weights_only=True)
             self.load_state_dict(state["network"])
@@ -130,7 +136,7 @@ class Teacher(nn.Module):
         self.eval().requires_grad_(False)
 
 
-class TaughtTask(Task):
+class DistillationTask(Task):
     """A task that trains its small network, from labels or a teacher, or trains the teacher."""
 
     teacher: Teacher | None = None
@@ -139,17 +145,18 @@ class TaughtTask(Task):
         self,
         recipe: Recipe,
         folder: Path,
-        small: Callable[..., nn.Module],
-        large: Callable[[], Teacher],
+        student: Callable[..., nn.Module],
+        teacher: Callable[[], Teacher],
     ) -> None:
+        """Set `network`, and `teacher` if the recipe names one."""
         options = TeacherOptions(**recipe.options)
         if options.backbone:
-            self.network = large()
+            self.network = teacher()
             self.network.backbone.load_pretrained(folder / options.backbone)
         else:
-            self.network = small(**recipe.network)
+            self.network = student(**recipe.network)
         if options.teacher:
-            self.teacher = large()
+            self.teacher = teacher()
             self.teacher.freeze_from(folder / options.teacher)
 
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
@@ -159,6 +166,8 @@ class TaughtTask(Task):
 
 
 class EstimatorTeacher(Teacher):
+    """Estimates age, sex and race from the class token and the mean of the patch tokens."""
+
     def __init__(self) -> None:
         super().__init__(grid=12)
         self.head = EstimateHead(2 * WIDTH)
@@ -169,7 +178,7 @@ class EstimatorTeacher(Teacher):
 
 
 class ParserTeacher(Teacher):
-    """The patches say what each thing is, and a shallow look at the pixels says where it ends."""
+    """Segments a head from DINOv2's patches, with a shallow convolutional path for sharp edges."""
 
     def __init__(self) -> None:
         super().__init__(grid=20)

@@ -11,8 +11,8 @@ from agetool.networks.specs import SEXES
 from agetool.training.models.caae import lines
 from agetool.training.models.caae.cohorts import Cohorts, condition_of
 from agetool.training.models.caae.fit import CaaeDesign, atoms_from, factored_looks, fit_looks
-from agetool.training.models.caae.survey import Face, Surveyor
 from agetool.training.models.caae.trainable import TrainableCaae
+from agetool.training.models.caae.unwrap import Face, Unwrapper
 
 # The evidence that counts for as much as the weights already hold. A pair of faces, one on each
 # side of a span of ages, gives 0.5. One person's faces differ in little but age.
@@ -49,7 +49,7 @@ def _blended(old: Tensor, new: Tensor, trust: Tensor) -> Tensor:
 
 @torch.no_grad()
 def adapted(
-    caae: TrainableCaae, faces: Sequence[Face], surveyor: Surveyor, design: CaaeDesign
+    caae: TrainableCaae, faces: Sequence[Face], unwrapper: Unwrapper, design: CaaeDesign
 ) -> tuple[TrainableCaae, list[str]]:
     """Return the fine-tuned CAAE, and notes on what changed."""
     trust, is_one = trust_in(faces, caae.knots), is_one_person(faces)
@@ -74,7 +74,7 @@ def adapted(
             looks.plain,
             faces,
             packs,
-            surveyor,
+            unwrapper,
             replace(design, atoms=count),
         )
         keys = new["atom_keys"]

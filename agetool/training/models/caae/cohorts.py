@@ -10,7 +10,7 @@ from torch import Tensor
 from agetool.faces import landmarks
 from agetool.networks.caae import Condition, hats
 from agetool.networks.specs import RACES, SEXES
-from agetool.training.models.caae.survey import Face, smile_of
+from agetool.training.models.caae.unwrap import Face, smile_of
 
 KNOTS = torch.tensor([1.0, 4, 8, 13, 18, 25, 35, 47, 60, 74, 100])
 YOUNG, OLD = KNOTS.tolist().index(25), KNOTS.tolist().index(74)
@@ -56,6 +56,8 @@ def _nuisances(faces: Sequence[Face]) -> Tensor:
 
 
 class Cohorts:
+    """A ridge regression on age, sex and race, with pose, smile and source as nuisance terms."""
+
     def __init__(self, faces: Sequence[Face], by_race: bool) -> None:
         terms, shrinkage = _terms(condition_of(faces), by_race)
         self._design = torch.cat([terms, _nuisances(faces)], 1)

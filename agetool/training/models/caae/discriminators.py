@@ -59,8 +59,8 @@ class Discriminator(nn.Module):
             )
             for channels, halvings in pathways
         )
-        opinions = len(pathways) * width * grid[0] * grid[1]
-        self.shared = nn.Sequential(nn.Linear(opinions, 128), nn.LeakyReLU(0.2))
+        features = len(pathways) * width * grid[0] * grid[1]
+        self.shared = nn.Sequential(nn.Linear(features, 128), nn.LeakyReLU(0.2))
         self.age_head = nn.Linear(128, GROUPS)
         self.real_head = nn.Sequential(
             nn.Linear(128 + labels, 64), nn.LeakyReLU(0.2), nn.Linear(64, 1)
@@ -68,8 +68,8 @@ class Discriminator(nn.Module):
 
     def forward(self, maps: Sequence[Tensor], labels: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits of being real, and of each age group."""
-        opinions = [pathway(layer) for pathway, layer in zip(self.pathways, maps, strict=True)]
-        shared = self.shared(torch.cat(opinions, 1))
+        features = [pathway(layer) for pathway, layer in zip(self.pathways, maps, strict=True)]
+        shared = self.shared(torch.cat(features, 1))
         return self.real_head(torch.cat([shared, labels], 1)), self.age_head(shared)
 
 
@@ -81,6 +81,8 @@ def at_each(scales: nn.ModuleList, rgb: Tensor) -> list[Tensor]:
 
 
 class SkinDiscriminator(Discriminator):
+    """A discriminator of unwrapped skin, which computes its own feature maps from RGB."""
+
     def __init__(self, width: int, vgg: Path | None) -> None:
         """Without VGG, which is too slow for a CPU, it learns four scales of its own."""
         widths = [block[-1] for block in BLOCKS] if vgg else [16, 32, 48, 64]
@@ -95,30 +97,32 @@ class SkinDiscriminator(Discriminator):
         return super().forward(at_each(self.scales, maps[0]), labels)
 
 
-def _held_still(module: nn.Module, *inputs: Any) -> Any:
+def _frozen(module: nn.Module, *inputs: Any) -> Any:
     """Run a discriminator so that only what made its input learns from the result."""
     return functional_call(module, {n: p.detach() for n, p in module.named_parameters()}, inputs)
 
 
-def latent_losses(judge: nn.Module, z: Tensor, prior: Tensor) -> dict[str, Tensor]:
+def latent_losses(discriminator: nn.Module, z: Tensor, prior: Tensor) -> dict[str, Tensor]:
     """Equation 2, for each side."""
     return {
-        "latent": softplus(-_held_still(judge, z)).mean(),
-        "latent discriminator": (softplus(-judge(prior)) + softplus(judge(z.detach()))).mean(),
+        "latent": softplus(-_frozen(discriminator, z)).mean(),
+        "latent discriminator": (
+            softplus(-discriminator(prior)) + softplus(discriminator(z.detach()))
+        ).mean(),
     }
 
 
 def picture_losses(
-    judge: Discriminator,
+    discriminator: Discriminator,
     real: Sequence[Tensor],
     fake: Sequence[Tensor],
     labels: Tensor,
     groups: Tensor | None,
 ) -> dict[str, Tensor]:
     """Equation 3 and, given the age groups, equation 4, for each side."""
-    is_real, real_age = judge(real, labels)
-    passes, fake_age = _held_still(judge, fake, labels)
-    caught, _ = judge([layer.detach() for layer in fake], labels)
+    is_real, real_age = discriminator(real, labels)
+    passes, fake_age = _frozen(discriminator, fake, labels)
+    caught, _ = discriminator([layer.detach() for layer in fake], labels)
     losses = {
         "realism": softplus(-passes).mean(),
         "discriminator": (softplus(-is_real) + softplus(caught)).mean(),

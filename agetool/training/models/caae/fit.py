@@ -21,8 +21,8 @@ from agetool.training.data.packs import Pack
 from agetool.training.models.caae import lines
 from agetool.training.models.caae.cohorts import KNOTS, OLD, YOUNG, Cohorts, condition_of
 from agetool.training.models.caae.gains import Gains, restored_shapes, restored_tones
-from agetool.training.models.caae.survey import HALF, Face, Surveyor, folded, halved
 from agetool.training.models.caae.trainable import TrainableCaae
+from agetool.training.models.caae.unwrap import HALF, Face, Unwrapper, folded, halved
 
 PLENTY = 1400  # faces
 CHROMA_WEIGHT = torch.tensor([1.0, 3, 3])[:, None, None]  # chroma varies less, and shows as much
@@ -97,20 +97,20 @@ def _cropped_off(faces: Sequence[Face], regions: np.ndarray) -> np.ndarray:
     return is_tight * (neck + chin * ramp(blur(mirrored(shown), 1.5), 0.75, 0.5))
 
 
-def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> dict[str, Tensor]:
+def _roughening(cohorts: Cohorts, faces: Sequence[Face], unwrapper: Unwrapper) -> dict[str, Tensor]:
     """Find where lines come with age, and how fast they deepen in each region."""
     roughness = torch.tensor(np.stack([face.roughness for face in faces])).flatten(1)
     seen = torch.tensor(np.stack([halved(face.visible) for face in faces])).flatten(1)
     curves = cohorts.fit((roughness + 0.003).log()[..., None] + 4, seen**2)[0][..., 0].exp()
     common = curves.mean((0, 1))
     growth = mirrored((common[OLD] / common[YOUNG]).view(-1, HALF // 2)).numpy()
-    clear = lines.open_skin(surveyor.layout)
+    clear = lines.open_skin(unwrapper.layout)
     lined = ramp(cv2.resize(blur(growth, 0.7), TONE_SIZE), 1.08, 1.5)
     # Lashes make young eyes rough too, which hides the lines that come around them.
-    eyes = surveyor.layout.area(TONE_SIZE, landmarks.LEFT_EYE, landmarks.RIGHT_EYE)
+    eyes = unwrapper.layout.area(TONE_SIZE, landmarks.LEFT_EYE, landmarks.RIGHT_EYE)
     lined = np.maximum(lined, 0.6 * ramp(blur(eyes, 4), 0.01, 0.06))
     # Few pictures show the top of the forehead, the foot of the neck or a bare upper lip.
-    regions = lines.region_maps(surveyor.layout)
+    regions = lines.region_maps(unwrapper.layout)
     unseen = sum(regions[lines.region_number(name)] for name in ("forehead", "mouth", "neck"))
     lined = np.maximum(blur(lined, 1), 0.7 * unseen) * clear
     neck = regions[lines.region_number("neck")]
@@ -128,7 +128,7 @@ def _roughening(cohorts: Cohorts, faces: Sequence[Face], surveyor: Surveyor) -> 
 
 @dataclass(frozen=True)
 class Looks:
-    """Curves, each (sexes, races, knots, ...)."""
+    """Fitted curves of skin tone and face shape against age, each (sexes, races, knots, ...)."""
 
     plain: Tensor  # tones, as averaged
     tones: Tensor  # with what averaging lost restored
@@ -178,7 +178,7 @@ def check_ages(ages: np.ndarray, design: CaaeDesign) -> None:
         )
 
 
-def fit_caae(faces: Sequence[Face], surveyor: Surveyor, design: CaaeDesign) -> TrainableCaae:
+def fit_caae(faces: Sequence[Face], unwrapper: Unwrapper, design: CaaeDesign) -> TrainableCaae:
     old = dict.fromkeys(face.pack for face in faces if face.age >= lines.YOUNGEST_DONOR)
     donors = {pack: design.donors[pack.name] for pack in old if pack.name in design.donors}
     donors = donors or dict.fromkeys(old, 1.0)
@@ -188,12 +188,12 @@ def fit_caae(faces: Sequence[Face], surveyor: Surveyor, design: CaaeDesign) -> T
     caution = min(max((len(faces) / PLENTY) ** 0.35, 0.5), 1)
     design = replace(design, gains=design.gains | {"folds": caution * design.gains["folds"]})
     cohorts = Cohorts(faces, design.by_race)
-    roughening = _roughening(cohorts, faces, surveyor)
+    roughening = _roughening(cohorts, faces, unwrapper)
     looks = fit_looks(cohorts, faces, roughening["regions"], roughening["lined"], design)
     tensors = {
         "knots": KNOTS,
-        "layout_points": torch.from_numpy(surveyor.layout.points),
-        "layout_triangles": torch.from_numpy(surveyor.layout.triangles),
+        "layout_points": torch.from_numpy(unwrapper.layout.points),
+        "layout_triangles": torch.from_numpy(unwrapper.layout.triangles),
         **factored_looks(looks.tones, looks.shapes, design.tones, design.shapes),
         **_people(cohorts, looks.coefficients, *_flat_maps(faces), design.latent),
         **roughening,
@@ -202,7 +202,7 @@ def fit_caae(faces: Sequence[Face], surveyor: Surveyor, design: CaaeDesign) -> T
         tensors | dict.fromkeys(("grain", "atoms", "atom_keys"), torch.zeros(0))
     )
     return TrainableCaae(
-        tensors | atoms_from(unlined, looks.plain, faces, donors, surveyor, design)
+        tensors | atoms_from(unlined, looks.plain, faces, donors, unwrapper, design)
     )
 
 
@@ -220,14 +220,14 @@ def atoms_from(
     tone_curves: Tensor,
     faces: Sequence[Face],
     donors: Mapping[Pack, float],
-    surveyor: Surveyor,
+    unwrapper: Unwrapper,
     design: CaaeDesign,
 ) -> dict[str, Tensor]:
     def cohort_luma(face: Face) -> np.ndarray:
         return mirrored(caae.read(tone_curves[:, :, :, 0], condition_of([face])))[0].numpy()
 
     focus = (caae.regions * (caae.lined + 0.02)).numpy()
-    atoms = lines.collect_atoms(faces, donors, design.atoms, focus, surveyor, cohort_luma)
+    atoms = lines.collect_atoms(faces, donors, design.atoms, focus, unwrapper, cohort_luma)
     keys = []
     for chosen in atoms.donors:  # a person takes the lines of the donors who are most like them
         condition = condition_of(chosen)

@@ -10,7 +10,7 @@ from agetool.ageing.raster import signed_areas
 from agetool.faces import landmarks
 from agetool.training.data.augment import mirror_order
 from agetool.training.data.packs import Pack
-from agetool.training.models.caae.survey import choose_rows
+from agetool.training.models.caae.unwrap import choose_rows
 
 LIP_GAP = 13, 14
 

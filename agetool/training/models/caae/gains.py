@@ -13,11 +13,13 @@ from agetool.imaging.geometry import blur, ramp
 from agetool.networks.specs import SEXES
 from agetool.training.models.caae import lines
 from agetool.training.models.caae.cohorts import YOUNG
-from agetool.training.models.caae.survey import HALF
+from agetool.training.models.caae.unwrap import HALF
 
 
 @dataclass(frozen=True)
 class Gains:
+    """Factors on the average change with age: a recipe's `network.gains`."""
+
     growth: float  # of everything, up to youth
     shading: float
     folds: float

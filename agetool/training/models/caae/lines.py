@@ -11,7 +11,7 @@ from scipy import fft
 from agetool.ageing.layout import FEATURES, NECK, TONE_SIZE, Layout
 from agetool.imaging.geometry import blur, ramp
 from agetool.training.data.packs import Pack
-from agetool.training.models.caae.survey import Face, Surveyor, folded, halved, smile_of
+from agetool.training.models.caae.unwrap import Face, Unwrapper, folded, halved, smile_of
 
 ATOM_SIZE = (384, 512)
 YOUNGEST_DONOR = 58
@@ -87,6 +87,8 @@ def ridges(log_luma: np.ndarray, visible: np.ndarray) -> tuple[np.ndarray, np.nd
 
 @dataclass(frozen=True)
 class Donor:
+    """An old face whose wrinkles may be copied, with what `ridges` extracts from it."""
+
     face: Face
     lines: np.ndarray
     energy: np.ndarray
@@ -95,6 +97,8 @@ class Donor:
 
 @dataclass(frozen=True)
 class Atoms:
+    """The CAAE's wrinkle maps, each pieced together from one donor for each region of the face."""
+
     maps: np.ndarray  # (atoms, height, width), log luma
     donors: list[list[Face]]  # for each region, the face in each atom
     grain: np.ndarray  # as the CAAE's
@@ -121,7 +125,7 @@ def collect_atoms(
     shares: Mapping[Pack, float],
     count: int,
     focus: np.ndarray,
-    surveyor: Surveyor,
+    unwrapper: Unwrapper,
     cohort_luma: Callable[[Face], np.ndarray],
 ) -> Atoms:
     """`focus` is (regions, height, width): where in each region lines come with age."""
@@ -133,9 +137,9 @@ def collect_atoms(
         for region in focus
         for face in _shortlist(old[pack], region, round(4 * quota + 1))
     }
-    clear, donors = cv2.resize(open_skin(surveyor.layout), ATOM_SIZE), []
+    clear, donors = cv2.resize(open_skin(unwrapper.layout), ATOM_SIZE), []
     for face in listed.values():
-        if skin := surveyor.skin(face.pack, face.index, ATOM_SIZE):
+        if skin := unwrapper.skin(face.pack, face.index, ATOM_SIZE):
             own = skin.tone[..., 0] - cv2.resize(
                 cohort_luma(face), ATOM_SIZE, interpolation=cv2.INTER_CUBIC
             )
@@ -143,7 +147,7 @@ def collect_atoms(
             lines, energy = ridges(own, (visible * clear).astype(np.float32))
             donors.append(Donor(face, lines, energy, cv2.resize(visible, TONE_SIZE)))
     usual = _usual_directions(donors)
-    regions = np.stack([cv2.resize(region, ATOM_SIZE) for region in region_maps(surveyor.layout)])
+    regions = np.stack([cv2.resize(region, ATOM_SIZE) for region in region_maps(unwrapper.layout)])
     maps, chosen = np.zeros((count, *ATOM_SIZE[::-1]), np.float32), []
     level = np.sqrt(
         sum(blur(donor.lines**2, 14) for donor in donors)

@@ -18,9 +18,9 @@ from agetool.training.data.dataset import TrainingData
 from agetool.training.data.packs import Sampler
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import Task, stacked
-from agetool.training.models.caae import discriminators as judges
+from agetool.training.models.caae import discriminators
 from agetool.training.models.caae.flatten import layout_for
-from agetool.training.models.caae.survey import Labeller
+from agetool.training.models.caae.unwrap import Labeller
 from agetool.training.models.caae.vgg import narrow, standardised, vgg_scales
 from agetool.training.samples import sample_faces, sheet_of
 
@@ -40,12 +40,14 @@ class PaperOptions:
 
 
 class PaperTask(Task):
-    MODEL, TABLES, TAKES_PHOTOS = "caae", {"network": PaperCaae, "options": PaperOptions}, True
+    """Trains the paper's CAAE, which generates whole pictures of faces."""
+
+    MODEL, TABLES, ACCEPTS_PHOTOS = "caae", {"network": PaperCaae, "options": PaperOptions}, True
 
     def __init__(self, recipe: Recipe, data: TrainingData) -> None:
         self.options = options = PaperOptions(**recipe.options)
         self.packs, self.labeller = data.packs, Labeller(data.network("estimator"))
-        self.facts, self.notes = data.caae_facts(), [data.labellers()]
+        self.facts, self.notes = data.caae_facts(), [data.labelling_note()]
         self.sampler = Sampler(self.packs, {pack: pack.frontal for pack in self.packs})
         layout = layout_for(self.packs, rng := np.random.default_rng(recipe.seed))
         points, triangles = map(torch.from_numpy, (layout.points, layout.triangles))
@@ -61,17 +63,19 @@ class PaperTask(Task):
             for layer in self._maps(faces)
         ]
         labels = len(AGE_GROUPS) + self.caae.by_race * len(RACES)
-        self.judge = judges.Discriminator(
+        self.discriminator = discriminators.Discriminator(
             pathways, options.discriminator_width, (SMALLEST, SMALLEST), labels, nn.BatchNorm2d
         )
-        self.latent_judge = judges.latent_discriminator(recipe.network["latent"])
-        self.network = nn.ModuleList([self.caae, self.judge, self.latent_judge, self.scales])
+        self.latent_discriminator = discriminators.latent_discriminator(recipe.network["latent"])
+        self.network = nn.ModuleList(
+            [self.caae, self.discriminator, self.latent_discriminator, self.scales]
+        )
 
     def _shrunk(self, faces: Tensor) -> Tensor:
         return (avg_pool2d(faces, 2**self.options.vgg_halvings) + 1) / 2
 
     def _maps(self, faces: Tensor) -> list[Tensor]:
-        return judges.at_each(self.scales, self._shrunk(faces))
+        return discriminators.at_each(self.scales, self._shrunk(faces))
 
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
         learning = [weight for weight in self.network.parameters() if weight.requires_grad]
@@ -85,27 +89,27 @@ class PaperTask(Task):
 
     def losses(self, crops: Tensor, ages: Tensor, race: Tensor, prior: Tensor) -> dict[str, Tensor]:
         """Equations 1 to 6, with each discriminator's own loss beside them."""
-        options, faces, groups = self.options, from_bytes(crops), judges.age_group(ages)
+        options, faces, groups = self.options, from_bytes(crops), discriminators.age_group(ages)
         labels = self.caae.labels(one_hot(groups, len(AGE_GROUPS)), race)
         z = self.caae.encoder(faces)
         made = self.caae.generate(z, labels)
         return {
             "reconstruction": options.alpha * mse_loss(made, faces),
-            **judges.picture_losses(
-                self.judge,
+            **discriminators.picture_losses(
+                self.discriminator,
                 self._maps(faces),
                 self._maps(made),
                 labels,
                 groups if options.age_loss else None,
             ),
-            **judges.latent_losses(self.latent_judge, z, prior),
-            "variation": options.beta * judges.total_variation(made),
+            **discriminators.latent_losses(self.latent_discriminator, z, prior),
+            "variation": options.beta * discriminators.total_variation(made),
         }
 
     def _editor(self) -> PaperEditor:
         return PaperEditor(self.caae, str(self.caae.layout_points.device))
 
-    def sheet(self) -> np.ndarray:
+    def sample_sheet(self) -> np.ndarray:
         rows, ages = [], list(AGE_GROUPS.values())
         for pack, index in sample_faces(self.packs):
             crop, (_, _, race) = pack.crop(index, PORTRAIT), self.labeller.labels(pack, index)

@@ -24,18 +24,18 @@ from agetool.pipeline.caae_loader import load_editor
 from agetool.training.data.dataset import TrainingData
 from agetool.training.data.statistics import DataStatistics
 from agetool.training.engine.recipe import Recipe
-from agetool.training.engine.task import FEWEST, Task
-from agetool.training.models.caae import discriminators as judges
+from agetool.training.engine.task import MIN_FACES, Task
+from agetool.training.models.caae import discriminators
 from agetool.training.models.caae.adapt import adapted, trust_in
 from agetool.training.models.caae.cohorts import condition_of
 from agetool.training.models.caae.fit import CaaeDesign, check_ages, fit_caae, maps_of
 from agetool.training.models.caae.flatten import layout_for
-from agetool.training.models.caae.survey import Face, Labeller, Surveyor, choose_rows
 from agetool.training.models.caae.trainable import TrainableCaae
-from agetool.training.samples import sample_faces, series
+from agetool.training.models.caae.unwrap import Face, Labeller, Unwrapper, choose_rows
+from agetool.training.samples import age_series_sheet, sample_faces
 
 ENOUGH = 1000  # faces, to train from nothing
-LEAST_SURVEYED = 500  # faces, whatever the budget
+LEAST_UNWRAPPED = 500  # faces, whatever the budget
 USUAL_SKIN = (-0.55, -0.1, 0.13)  # the tone that the discriminator's faces are given
 
 
@@ -75,7 +75,9 @@ def as_rgb(tone: Tensor) -> Tensor:
 
 
 class CaaeTask(Task):
-    MODEL, TABLES, TAKES_PHOTOS = "caae", {"network": CaaeDesign, "options": CaaeOptions}, True
+    """Trains agetool's own CAAE, the conditional adversarial autoencoder that ages skin maps."""
+
+    MODEL, TABLES, ACCEPTS_PHOTOS = "caae", {"network": CaaeDesign, "options": CaaeOptions}, True
 
     @classmethod
     def check_data(cls, recipe: Recipe, data: TrainingData, statistics: DataStatistics) -> None:
@@ -86,14 +88,14 @@ class CaaeTask(Task):
     def __init__(self, recipe: Recipe, data: TrainingData) -> None:
         self.options, self._data = CaaeOptions(**recipe.options), data
         vgg = data.folder / self.options.vgg if self.options.vgg else None
-        self.judge = judges.SkinDiscriminator(self.options.discriminator_width, vgg)
+        self.discriminator = discriminators.SkinDiscriminator(self.options.discriminator_width, vgg)
         self._parser, self._estimator = data.network("parser"), data.network("estimator")
         freedom = self._start(recipe, np.random.default_rng(recipe.seed))
         for name in Caae.TRAINED:
             offset = _Offset(getattr(self.caae, name), freedom if name.endswith("curve") else None)
             parametrize.register_parametrization(self.caae, name, offset)
-        self.latent_judge = judges.latent_discriminator(len(self.caae.encoder))
-        self.network = nn.ModuleList([self.caae, self.judge, self.latent_judge])
+        self.latent_discriminator = discriminators.latent_discriminator(len(self.caae.encoder))
+        self.network = nn.ModuleList([self.caae, self.discriminator, self.latent_discriminator])
         self._peers = defaultdict(list)
         for face in self.faces:
             self._peers[_kind(face)].append(face)
@@ -110,17 +112,17 @@ class CaaeTask(Task):
             layout = editor.layout
         else:
             layout = layout_for(data.packs, rng)
-        self.surveyor = Surveyor(layout, self._parser, Labeller(self._estimator))
-        self.faces = self._survey(self.options.faces, False, rng)
-        if len(self.faces) < (FEWEST if data.init else 1):
+        self.unwrapper = Unwrapper(layout, self._parser, Labeller(self._estimator))
+        self.faces = self._unwrap(self.options.faces, False, rng)
+        if len(self.faces) < (MIN_FACES if data.init else 1):
             raise AgetoolError(
                 f"Too few faces: {data.folder} has {len(self.faces)} that are near frontal and "
-                f"without glasses. Add photos, until there are {FEWEST}."
+                f"without glasses. Add photos, until there are {MIN_FACES}."
             )
         self.facts = data.caae_facts(earlier)
         self.notes: list[str] = [
             f"{len(self.faces):,} faces were used: near frontal, and without glasses.",
-            data.labellers(),
+            data.labelling_note(),
         ]
         if earlier is not None:
             whose = (
@@ -132,16 +134,16 @@ class CaaeTask(Task):
                 self.notes.append(
                     f"Under {ENOUGH:,} faces give weak, blotchy ageing. --init would do better."
                 )
-            self.caae = fit_caae(self.faces, self.surveyor, CaaeDesign(**recipe.network))
+            self.caae = fit_caae(self.faces, self.unwrapper, CaaeDesign(**recipe.network))
         if not data.init:
             return None
         design = CaaeDesign(**(recipe.network or Recipe.read("caae").network))
-        self.caae, notes = adapted(self.caae, self.faces, self.surveyor, design)
+        self.caae, notes = adapted(self.caae, self.faces, self.unwrapper, design)
         self.notes += notes
         spans = pad(trust_in(self.faces, self.caae.knots), (1, 1), value=1.0)
         return torch.minimum(spans[..., :-1], spans[..., 1:])[..., None]
 
-    def _survey(self, count: int, held_out: bool, rng: np.random.Generator) -> list[Face]:
+    def _unwrap(self, count: int, held_out: bool, rng: np.random.Generator) -> list[Face]:
         data, total, faces = self._data, sum(self._data.packs.values()), list[Face]()
         chosen = {
             pack: choose_rows(pack, round(count * share / total), held_out, rng)
@@ -152,11 +154,11 @@ class CaaeTask(Task):
             (n / len(rows), p, row) for p, rows in chosen.items() for n, row in enumerate(rows)
         ]
         for done, (_, pack, row) in enumerate(sorted(turns, key=itemgetter(0)), 1):
-            if face := self.surveyor.face(pack, row):
+            if face := self.unwrapper.face(pack, row):
                 faces.append(face)
             if not held_out:
                 data.progress("Unwrapping faces", done, len(turns))
-                if time.monotonic() > data.deadline and done > LEAST_SURVEYED:
+                if time.monotonic() > data.deadline and done > LEAST_UNWRAPPED:
                     break
         return faces
 
@@ -165,7 +167,7 @@ class CaaeTask(Task):
         face = self.faces[rng.integers(len(self.faces))]
         peers = self._peers[_kind(face)]
         pair = sorted([face, peers[rng.integers(len(peers))]], key=lambda one: one.age)
-        skins = [skin for one in pair if (skin := self.surveyor.skin(one.pack, one.index))]
+        skins = [skin for one in pair if (skin := self.unwrapper.skin(one.pack, one.index))]
         return (
             np.stack([skin.tone.transpose(2, 0, 1) for skin in skins]),
             np.stack([skin.visible[None] for skin in skins]).astype(np.float32),
@@ -192,26 +194,26 @@ class CaaeTask(Task):
         shown = visible.prod(1)
         aged = tones[:, 0] + edit + lines * lines.new_tensor([1, 0, 0])[:, None, None]
         fake, real = as_rgb(aged * shown), as_rgb(tones[:, 1] * shown)
-        groups = judges.age_group(target.age)
-        labels = torch.cat([one_hot(groups, judges.GROUPS), race, sex], 1)
+        groups = discriminators.age_group(target.age)
+        labels = torch.cat([one_hot(groups, discriminators.GROUPS), race, sex], 1)
         error = ((before.tone - tones[:, 0]).square() * visible[:, 0]).mean()
         return {
             "reconstruction": self.options.alpha * error,
-            **judges.picture_losses(self.judge, [real], [fake], labels, groups),
-            **judges.latent_losses(self.latent_judge, z, prior),
-            "variation": self.options.beta * judges.total_variation(edit),
+            **discriminators.picture_losses(self.discriminator, [real], [fake], labels, groups),
+            **discriminators.latent_losses(self.latent_discriminator, z, prior),
+            "variation": self.options.beta * discriminators.total_variation(edit),
         }
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {name: to_numpy(getattr(self.caae, name)) for name in Caae.tensor_names()}
 
-    def sheet(self) -> np.ndarray:
+    def sample_sheet(self) -> np.ndarray:
         ageing_model = AgeingModel(Editor(self._arrays()), self._parser, self._estimator)
-        return series(ageing_model, sample_faces(self._data.packs))
+        return age_series_sheet(ageing_model, sample_faces(self._data.packs))
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
-        faces = self._survey(400, True, np.random.default_rng(0))
+        faces = self._unwrap(400, True, np.random.default_rng(0))
         if not faces:
             return {}
         (tone, visible), condition = maps_of(faces), condition_of(faces)

@@ -6,6 +6,8 @@ from agetool.networks.caae import Caae
 
 
 class TrainableCaae(Caae, nn.Module):
+    """A `Caae` whose TRAINED tensors are parameters, and whose others are buffers."""
+
     def __init__(self, given: dict[str, Tensor]) -> None:
         nn.Module.__init__(self)
         for name in self.tensor_names():

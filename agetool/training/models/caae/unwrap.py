@@ -31,7 +31,7 @@ class Face:
     race: np.ndarray
     tone: np.ndarray  # (height, width / 2, 3) float16
     visible: np.ndarray  # (height, width / 2) float16
-    roughness: np.ndarray  # (height / 2, width / 4): the size of marks about as wide as a line
+    roughness: np.ndarray  # (height / 2, width / 4): the contrast of detail about as wide as a line
 
     @property
     def mesh(self) -> np.ndarray:
@@ -75,14 +75,19 @@ class Labeller:
         (lowest, highest), sex, race = pack.ages[index], pack.sexes[index], pack.races[index]
         age, sexes, races = lowest, np.eye(len(SEXES))[sex], np.eye(len(RACES))[race]
         if sway or lowest != highest or min(sex, race) < 0:
-            (reading,) = estimate_faces(self._estimator, pack.crop(index, ESTIMATOR)[None])
-            age = reading.age if np.isnan(lowest) else np.clip(reading.age, lowest, highest)
-            age += sway * (reading.age - age)
-            sexes, races = sexes if sex >= 0 else reading.sex, races if race >= 0 else reading.race
+            (attributes,) = estimate_faces(self._estimator, pack.crop(index, ESTIMATOR)[None])
+            age = attributes.age if np.isnan(lowest) else np.clip(attributes.age, lowest, highest)
+            age += sway * (attributes.age - age)
+            sexes, races = (
+                sexes if sex >= 0 else attributes.sex,
+                races if race >= 0 else attributes.race,
+            )
         return float(age), sexes, races
 
 
-class Surveyor:
+class Unwrapper:
+    """Unwraps training faces onto the skin layout, and labels them."""
+
     def __init__(self, layout: Layout, parser: Network, labeller: Labeller) -> None:
         self.layout, self._parser, self._labeller = layout, parser, labeller
 
@@ -103,7 +108,7 @@ class Surveyor:
         if skin is None or np.average(skin.visible, weights=self.layout.cheeks) < 0.5:
             return None
         luma, visible = skin.tone[..., 0], folded(skin.visible)
-        marks = np.minimum(np.abs(luma - blur(luma, 1.6)), 0.15)
+        detail = np.minimum(np.abs(luma - blur(luma, 1.6)), 0.15)
         return Face(
             pack,
             index,
@@ -112,5 +117,5 @@ class Surveyor:
                 "f2"
             ),
             visible.astype(np.float16),
-            halved(folded(marks * skin.visible)) / (halved(visible) + 1e-3),
+            halved(folded(detail * skin.visible)) / (halved(visible) + 1e-3),
         )
