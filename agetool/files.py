@@ -36,7 +36,7 @@ def read_only_uri(database: Path) -> str:
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Write `path` atomically: yield a draft's name beside it, and rename that on success."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -79,7 +79,7 @@ def unwritable(path: Path, error: Exception) -> AgetoolError:
     )
 
 
-def check_free(
+def check_outputs(
     outputs: Sequence[Path], inputs: Sequence[Path], overwrite: bool, ours: Collection[Path] = ()
 ) -> None:
     """Raise unless every output may be written. An input is never overwritten.

@@ -147,7 +147,6 @@ def rows(clip: Path, scenery: Path | None, seconds: int, folder: Path) -> Iterat
         "A wrong argument",
         lambda: (quickest(*AGETOOL, "age", "a.mp4", "-o", out, "--to", 200, status=1), *torch()),
     )
-    yield "`age`, one photo of 12 MP", lambda: (large("age", "--to", 75), *torch())
     yield (
         "`age`, one photo of 12 MP",
         lambda: (large("age", "--to", 75), *pillow(photos(1, 4000, 3000))),

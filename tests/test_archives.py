@@ -253,7 +253,7 @@ def test_a_dry_run_writes_nothing(tmp_path, tree, cli, run):
 
 
 def test_a_very_large_photo_waits_to_be_done_alone(run, monkeypatch):
-    monkeypatch.setattr(tasks, "HELD_PIXELS", 1000)
+    monkeypatch.setattr(tasks, "MAX_BATCH_PIXELS", 1000)
     assert [file.outcome for file in run().values()] == ["edited", "no face", "edited"]
 
 
@@ -265,7 +265,7 @@ def read_bytes(path):
         os.abort()
     if path.name == "hang.jpg":
         from agetool.pipeline import pools
-        pools.heartbeat(0.2 - pools.PATIENCE)
+        pools.heartbeat(0.2 - pools.HANG_TIMEOUT)
         ctypes.PyDLL(None).sleep(600)  # holding the interpreter's lock, as a decoder may
     return read(path)
 pathlib.Path.read_bytes = read_bytes

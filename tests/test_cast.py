@@ -313,3 +313,9 @@ def test_any_name_stays_text_in_a_sheet(scanned, name):
 
 def test_a_name_that_is_not_utf8_can_be_written(scanned):
     assert list(written("caf\udce9", scanned)["people"]) == ["caf?"]
+
+
+def test_a_dry_run_shows_a_sheets_ages(tmp_path, scanned, sheet, models):
+    cast = sheet('[people.a]\ntracks = ["1a"]\nages = { "0f" = 30, "9f" = 60 }')
+    summary = agetool.age(scanned[0], tmp_path / "o.mkv", cast=cast, dry_run=True, models=models)
+    assert summary.files[0].asked == "a to 30 to 60"

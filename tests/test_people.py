@@ -77,7 +77,7 @@ def test_only_the_largest_is_edited(edits, portrait, other):
 
 def test_a_jump_cut_or_a_dissolve_does_not_hand_the_edit_on(edits, photo, portrait, other):
     inside = cv2.GaussianBlur(
-        (Placement(165, 185, 150, 0).reach(grid((480, 360))) < 0.55) * 1.0, (0, 0), 5
+        (Placement(165, 185, 150, 0).elliptical_distance(grid((480, 360))) < 0.55) * 1.0, (0, 0), 5
     )
     swapped = (portrait + inside[..., None] * (other - portrait.astype(float))).astype("u1")
     dissolve = [cv2.addWeighted(portrait, 1 - s, other, s, 0) for s in np.linspace(0, 1, 16)]
@@ -91,9 +91,9 @@ def test_a_jump_cut_or_a_dissolve_does_not_hand_the_edit_on(edits, photo, portra
 @pytest.mark.parametrize("in_front", ["match", "other"])
 def test_people_who_cross_keep_their_own_faces(edits, photo, portrait, other, wall, in_front):
     def laid(frame, person, x):
-        alpha = moved((Placement(165, 175, 150, 0).reach(grid((480, 360))) < 0.7) * 1.0, x)[
-            ..., None
-        ]
+        alpha = moved(
+            (Placement(165, 175, 150, 0).elliptical_distance(grid((480, 360))) < 0.7) * 1.0, x
+        )[..., None]
         return (frame + alpha * (moved(person, x) - frame.astype(float))).astype("u1")
 
     frames, steps = [], np.linspace(-80, 230, 40)

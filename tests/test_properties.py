@@ -9,7 +9,7 @@ from agetool import AgetoolError, Change
 from agetool.ageing.plan import ADULT
 from agetool.ageing.raster import TriangleRaster
 from agetool.cast.age_floor import plan_for
-from agetool.cli.options import ages_in
+from agetool.cli.options import parse_ages
 from agetool.faces.attributes import Attributes
 from agetool.faces.landmarks import Placement
 from agetool.imaging.geometry import grid, transform, warp
@@ -87,7 +87,7 @@ def test_times_read_as_written(hours, minutes, milliseconds):
 
 @given(st.text("0123456789:.,; -e", max_size=8))
 def test_typed_text_is_read_or_refused(text):
-    for parse in (seconds_in, ages_in):
+    for parse in (seconds_in, parse_ages):
         try:
             assert np.all(np.array(parse(text)) >= 0)
         except AgetoolError as error:

@@ -249,7 +249,9 @@ def test_workers_render_a_cast_sheet_as_one_process_does(tmp_path, clip, models,
     monkeypatch.setattr(
         "agetool.pipeline.compositor.Compositor.segments", lambda self, part: [part[:3], part[3:]]
     )
-    monkeypatch.setattr("agetool.pipeline.compositor.Compositor.would_idle", lambda *_: True)
+    monkeypatch.setattr(
+        "agetool.pipeline.compositor.Compositor.workers_would_help", lambda *_: True
+    )
     agetool.scan(clip, sheet := tmp_path / "cast.toml", models=models)
     sheet.write_text(sheet.read_text().replace("\n# to = ", "\nto = "))
     for jobs in (1, 2):

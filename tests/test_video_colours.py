@@ -7,7 +7,7 @@ from clips import ffmpeg
 
 import agetool
 from agetool import Change, Encoding
-from agetool.media.auxiliary import as_shown
+from agetool.media.auxiliary import comparison_half
 from agetool.media.video.clip import Clip
 
 PATCHES = np.array([(24, 24, 24), (230, 230, 230), (200, 40, 40), (40, 180, 60), (50, 70, 210)])
@@ -101,7 +101,7 @@ def test_untagged_hd_is_taken_for_bt709(tmp_path, models):
 def test_untagged_hd_is_shown_to_the_models_as_bt709(tmp_path):
     scale = "scale=out_color_matrix=bt709:flags=accurate_rnd,format=yuv420p,setparams=colorspace=2"
     source = patches(tmp_path / "in.mp4", "-vf", scale, "-qp", 1, size=(1280, 64))
-    shown = as_shown(next(Clip(source).frames()).picture())
+    shown = comparison_half(next(Clip(source).frames()).picture())
     assert np.abs(shown[32, 128::256] - PATCHES).max() <= 3
 
 

@@ -50,7 +50,7 @@ def recolour_facial_hair(
     `head` is cut to `facial_hair_box`, and the windows cover that box.
     """
     luma, grids = head.reduced(windows[0]), _grids(head, greying.lost > 0)
-    weight, skin_luma = luma.spread(head.to_frame, *grids)
+    weight, skin_luma = luma.resample(head.to_frame, *grids)
     fine = luma.values - blur(luma.values, max(0.5 * head.cell(luma), 0.7))
     if greying.lost:
         # What is already a little darker than its neighbours is a hair, and goes darkest.

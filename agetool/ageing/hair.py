@@ -63,7 +63,7 @@ def recolour_scalp(
     matte, gate = _coverage(head, greying.lost > 0)
     luma = head.reduced(windows[0])
     cover = matte.over([luma, *windows[1:]], head.to_frame)
-    cover *= luma.spread(head.to_frame, gate * presence)[0]
+    cover *= luma.resample(head.to_frame, gate * presence)[0]
     if greying.gained:
         lift, contrast, bleached = _greyed(luma, head, cover, greying.gained)
         relight(windows, luma, lift, contrast, bleached, head.light.tint)
@@ -93,7 +93,7 @@ def _greyed(
     luma: Window, head: HeadCrop, cover: np.ndarray, gained: float
 ) -> tuple[np.ndarray, ...]:
     """Return the luma to add, the contrast to add to finer detail, and the colour to take out."""
-    own, level, apart = luma.spread(head.to_frame, *_shading(head), grain=2)
+    own, level, apart = luma.resample(head.to_frame, *_shading(head), detail=2)
     locks = gaussian(luma.values, max(0.4 * head.cell(luma), 0.7))
     relief = locks - own
     relief /= 0.8 * own + abs(relief) + 0.024

@@ -11,7 +11,7 @@ import numpy as np
 from agetool.ageing.light import Light
 from agetool.faces.parse import Parts
 from agetool.imaging.geometry import blur, ramp, scale_of, shift
-from agetool.imaging.windows import Patch, Window
+from agetool.imaging.windows import Region, Window
 from agetool.networks.specs import HEAD, Part
 
 Box = tuple[slice, slice] | None  # rows and columns of a grid, or None if empty
@@ -64,7 +64,7 @@ class HeadCrop:
         )
         return (rows, columns) if width else None
 
-    def patch_of(self, box: tuple[slice, slice]) -> Patch:
+    def patch_of(self, box: tuple[slice, slice]) -> Region:
         """Return a box's matrix to frame coordinates, and its size in cells."""
         rows, columns = box
         size = columns.stop - columns.start, rows.stop - rows.start

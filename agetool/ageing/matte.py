@@ -61,9 +61,9 @@ class HairMatte:
 
     def over(self, windows: list[Window], to_frame: np.ndarray) -> np.ndarray:
         """Return alpha, 0..1, at the first window's size. `to_frame` is the grids' matrix."""
-        alpha, *slopes = windows[0].spread(
-            to_frame, self._base, *self._slopes[: len(windows)], grain=2
+        alpha, *slopes = windows[0].resample(
+            to_frame, self._base, *self._slopes[: len(windows)], detail=2
         )
         for window, slope in zip(windows, slopes, strict=True):
-            alpha += slope * windows[0].fitted(window.values)
+            alpha += slope * windows[0].resize_to_fit(window.values)
         return alpha.clip(0, 1)

@@ -18,7 +18,7 @@ from agetool.faces.parse import parse_heads
 from agetool.faces.views import View
 from agetool.imaging.geometry import transform
 from agetool.imaging.picture import Picture
-from agetool.networks.runtime import Network, in_parts
+from agetool.networks.runtime import Network, run_splitting_on_oom
 from agetool.networks.specs import HEAD, Framing
 
 if TYPE_CHECKING:
@@ -49,7 +49,9 @@ class AgeingModel:
         view_sets, plans = zip(*requests, strict=True)
         people = {views[0]: views for views in view_sets}  # one person may come at several ages
         subjects = {first: Subject(self._skin(views), first) for first, views in people.items()}
-        parts = in_parts(self.editor.edits, [subjects[views[0]] for views in view_sets], plans)
+        parts = run_splitting_on_oom(
+            self.editor.edits, [subjects[views[0]] for views in view_sets], plans
+        )
         edits = [edit for part in parts for edit in part]
         return [
             balanced(edit, plan, views[0], self.editor.layout, self.parser, self.estimator)

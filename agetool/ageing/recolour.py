@@ -41,9 +41,11 @@ def relight(
     new colour, as Cb and Cr over luma.
     """
     full, *chromas = windows
-    full.values *= full.fitted(contrast + 1)
-    full.values += full.fitted(lift - contrast * luma.values)
+    full.values *= full.resize_to_fit(contrast + 1)
+    full.values += full.resize_to_fit(lift - contrast * luma.values)
     # Added luma has the tint already, and `tinted` of the old colour gives way to it.
     gained = lift + tinted * luma.values
     for chroma, ratio in zip(chromas, tint.tolist(), strict=False):
-        chroma.values += ratio * chroma.fitted(gained) - chroma.fitted(tinted) * chroma.values
+        chroma.values += (
+            ratio * chroma.resize_to_fit(gained) - chroma.resize_to_fit(tinted) * chroma.values
+        )

@@ -21,7 +21,7 @@ from agetool.faces.observation import Observation
 from agetool.imaging.filters import displaced, positive, resize
 from agetool.imaging.geometry import blur, mean_under, ramp
 from agetool.imaging.picture import Picture
-from agetool.imaging.windows import Window, within
+from agetool.imaging.windows import Window, sub_windows
 from agetool.networks.specs import HEAD, Part
 
 # Light that scatters in a crease comes out redder: Cb and Cr lag a change in luma by these shares.
@@ -102,7 +102,7 @@ class Renderer:
         patch, areas = head.patch_of((rows, columns)), []
         with picture.graded(patch) as shown, shown.editing(patch) as windows:
             for box, apply, *arguments in passes if windows else ():
-                if boxed := within(windows, head.patch_of(box)):
+                if boxed := sub_windows(windows, head.patch_of(box)):
                     areas.append(apply(boxed, head.within(box), *arguments))
         if matte:
             _paint_matte(matte, head, areas)
@@ -135,9 +135,9 @@ class Renderer:
         )
         x, y, across, down, *strengths = uv_map.stretched(grids, head.mesh)
         strengths = [layer * amount for layer in strengths] if amount < 1 else strengths
-        if moved and (boxed := within(windows, head.patch_of(moved))):
+        if moved and (boxed := sub_windows(windows, head.patch_of(moved))):
             _warp(boxed, head.to_frame, x, y)
-        if shaded and (boxed := within(windows, head.patch_of(shaded))):
+        if shaded and (boxed := sub_windows(windows, head.patch_of(shaded))):
             self._shade(boxed, head, across, down, *strengths)
         return head.box, strengths[0] + abs(x) + abs(y)
 
@@ -173,7 +173,7 @@ class Renderer:
         places = (
             (share * n - 0.5).clip(1, n - 3) for share, n in ((across, width), (down, height))
         )
-        x, y, weights = luma.spread(to_frame, *places, weight)
+        x, y, weights = luma.resample(to_frame, *places, weight)
         gain: np.ndarray = cv2.remap(texture, x, y, cv2.INTER_LINEAR)
         gain *= weights
 
@@ -181,13 +181,13 @@ class Renderer:
         source = luma if self._removes_lines else small  # removing a line takes its finest edge too
         find = lines_to_remove if self._removes_lines else lines_to_deepen
         lines = find(positive(source.values) + BLACK, face_size * source.size[0] / luma.size[0])
-        gain += luma.fitted(lines * source.spread(to_frame, own_lines)[0])
+        gain += luma.resize_to_fit(lines * source.resample(to_frame, own_lines)[0])
 
         # Brightening lifts what is darker than the skin around, and so never burns a highlight.
-        (ceiling,) = small.spread(to_frame, _ceiling(head, self._edit.headroom), grain=4)
+        (ceiling,) = small.resample(to_frame, _ceiling(head, self._edit.headroom), detail=4)
         room = -np.minimum(small.values - ceiling, 0.05 * small.values - 0.05)
         easing = positive(gain)
-        easing *= luma.fitted((abs(small.values) + BLACK) / room.clip(1e-3, np.inf))
+        easing *= luma.resize_to_fit((abs(small.values) + BLACK) / room.clip(1e-3, np.inf))
         easing += 1
         gain /= easing
         change = cv2.exp(gain)
@@ -199,8 +199,8 @@ class Renderer:
         lift *= change
         luma.values += lift
         if chromas:
-            level, change = chromas[0].fitted(luma.values), chromas[0].fitted(change)
-            colours = chromas[0].spread(to_frame, *(tint * light.colour for tint in tints))
+            level, change = chromas[0].resize_to_fit(luma.values), chromas[0].resize_to_fit(change)
+            colours = chromas[0].resample(to_frame, *(tint * light.colour for tint in tints))
             for chroma, colour, warmth in zip(chromas, colours, CREASE_WARMTH, strict=True):
                 follows = light.colour * (1 - warmth) + (1 - light.colour) * light.toning
                 chroma.values += chroma.values * change * follows + colour * level
@@ -215,7 +215,7 @@ def _paint_matte(matte: Picture, head: HeadCrop, areas: list[Area]) -> None:
     touched[[0, -1]] = touched[:, [0, -1]] = 0
     with matte.editing(head.patch_of(head.box)) as windows:
         for window in windows:
-            window.values[:] = np.maximum(window.values, window.spread(head.to_frame, touched)[0])
+            window.values[:] = np.maximum(window.values, window.resample(head.to_frame, touched)[0])
 
 
 @cached_per_parse
@@ -258,7 +258,7 @@ def _warp(windows: list[Window], to_frame: np.ndarray, x: np.ndarray, y: np.ndar
     """Warp the windows in place, by grids of movement in cells."""
     luma, *chromas = windows
     to_luma = -(luma.frame_to_window @ to_frame)[:2, :2]
-    x, y = luma.spread(to_frame, *(a * x + b * y for a, b in to_luma.tolist()))
+    x, y = luma.resample(to_frame, *(a * x + b * y for a, b in to_luma.tolist()))
     luma.values[:] = displaced(luma.values, x, y, True)  # linear sampling would wipe out grain
     if chromas and (size := chromas[0].size) != luma.size:
         x, y = (

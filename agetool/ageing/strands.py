@@ -60,4 +60,4 @@ def strands(head: HeadCrop, window: Window) -> np.ndarray:
     """Return noise of deviation up to about 1 over `window`, along the hair's locks and outline."""
     softness = max(head.light.blur_across, head.light.blur_down) * ZOOM * HEAD.pixels / HEAD.span
     total = _softened(head, round(max(softness, 0.5 * ZOOM / head.cell(window)), 1))
-    return window.spread(head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM), total)[0]
+    return window.resample(head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM), total)[0]

@@ -13,7 +13,7 @@ from safetensors.numpy import save
 from agetool.cast.change import Change
 from agetool.errors import AgetoolError
 from agetool.faces.views import View
-from agetool.files import staged
+from agetool.files import atomic_write
 
 PERSON_VERSION = 1
 SUFFIX = ".person"
@@ -43,7 +43,7 @@ class SavedPerson:
             for part, data in zip(VIEW_PARTS, astuple(view), strict=True)
         }
         header = {"agetool_person": str(PERSON_VERSION), "settings": json.dumps(self.settings)}
-        with staged(path) as draft:
+        with atomic_write(path) as draft:
             draft.write_bytes(save(arrays, header))
 
     @classmethod

@@ -104,7 +104,7 @@ def numbers_in(text: str | None, option: str) -> list[float | None]:
         ) from error
 
 
-def ages_in(text: str) -> list[float]:
+def parse_ages(text: str) -> list[float]:
     words = re.findall(r"[^,;\s]+", text)
     if not all(re.fullmatch(r"\d+(\.\d+)?", word) and float(word) <= 100 for word in words):
         raise AgetoolError(f"--ages cannot be {text}. List ages up to 100, such as 10,30,50,70.")

@@ -45,7 +45,7 @@ def run(
     people = agetool.preview(
         source,
         output,
-        None if ages is None else options.ages_in(ages),
+        None if ages is None else options.parse_ages(ages),
         at=seconds_in(at),
         change=agetool.Change(by=0, source_age=source_age, strength=strength, seed=seed, **traits),
         colorspace=colorspace,

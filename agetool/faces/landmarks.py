@@ -61,7 +61,7 @@ class Placement:
             [[cos, -sin, x - (cos - sin) * half], [sin, cos, y - (sin + cos) * half], [0, 0, 1]]
         )
 
-    def reach(self, points: np.ndarray) -> np.ndarray:
+    def elliptical_distance(self, points: np.ndarray) -> np.ndarray:
         """Return the elliptical distance of (..., 2) points from the face's centre, in face sizes.
 
         The face's own outline is at about 0.5.

@@ -12,7 +12,7 @@ from agetool.networks.runtime import Network
 from agetool.networks.specs import HEAD, Part
 
 MAX_HEAD_BACKGROUND = 0.6  # a pixel that is less probably background than this is on the head
-# Ramps over `Placement.reach`, in face sizes: where a pixel starts to be left out, and is wholly.
+# Elliptical distances, in face sizes, at which a pixel starts to be left out, and is wholly.
 NEARER_TO_OTHER = -0.05, 0.1  # how much nearer it is to another face than to this one
 OUTSIDE_OWN_FACE = 0.5, 0.6
 INSIDE_OTHER_FACE = 0.6, 0.5
@@ -42,8 +42,8 @@ class Parts:
     def without(self, others: Sequence[Placement], own: Placement) -> Parts:
         """Leave other people's faces out, and the hair that is nearer to them than to `own`."""
         places = transform(own.crop_to_frame(HEAD), PARSED_PLACES)
-        mine = own.reach(places)
-        theirs = np.min([other.reach(places) for other in others], axis=0)
+        mine = own.elliptical_distance(places)
+        theirs = np.min([other.elliptical_distance(places) for other in others], axis=0)
         nearer = ramp(mine - theirs, *NEARER_TO_OTHER) * ramp(mine, *OUTSIDE_OWN_FACE)
         probabilities = self.probabilities
         for part, share in (

@@ -1,11 +1,7 @@
 """Laying out labelled tiles for contact sheets and previews. All are uint8 RGB."""
 
-from pathlib import Path
-
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-
-from agetool.files import staged
 
 BACKDROP = (32, 32, 32)
 
@@ -22,8 +18,3 @@ def strip(text: str, width: int, size: int = 18, centred: bool = True) -> np.nda
 def labelled(tile: np.ndarray, text: str, size: int = 18) -> np.ndarray:
     """Return a (height, width, 3) uint8 tile with a line of text above it."""
     return np.vstack([strip(text, tile.shape[1], size), tile])
-
-
-def save_png(sheet: np.ndarray, path: Path) -> None:
-    with staged(path) as draft:
-        Image.fromarray(sheet).save(draft, "PNG", compress_level=3)

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from agetool.imaging.geometry import corners, shift, transform, warp
-from agetool.imaging.windows import ALIGN, Patch, Rect, Window, aligned_rect, plane_slices
+from agetool.imaging.windows import ALIGN, Rect, Region, Window, aligned_rect, plane_slices
 
 CV_DEPTHS = {1: cv2.CV_8U, 2: cv2.CV_16U, 4: cv2.CV_32F}  # by the bytes in a sample
 # Summed over luma and chroma, in 0..1. `Picture.graded` takes a smaller change for no edit.
@@ -156,7 +156,7 @@ class Picture:
         return cv2.convertScaleAbs(crop, alpha=255 / plane.highest)
 
     @contextmanager
-    def graded(self, area: Patch) -> Iterator[Picture]:
+    def graded(self, area: Region) -> Iterator[Picture]:
         """Yield the area converted for an ordinary display, to be edited.
 
         Only the change is converted back, so a sample that is not edited keeps its exact value.
@@ -184,7 +184,7 @@ class Picture:
                 part.write(layer + change)
 
     @contextmanager
-    def editing(self, area: Patch) -> Iterator[list[Window]]:
+    def editing(self, area: Region) -> Iterator[list[Window]]:
         """Yield windows on the luma, then any chromas, of this area. Store them on leaving.
 
         The list is empty where the area lies outside the picture.
@@ -199,7 +199,7 @@ class Picture:
         for part, value in zip(parts, values, strict=True):
             part.write(value)
 
-    def _planes_around(self, area: Patch) -> list[Plane]:
+    def _planes_around(self, area: Region) -> list[Plane]:
         to_luma = self.planes[0].frame_to_plane
         rect, to_frame = aligned_rect(to_luma, area), np.linalg.inv(to_luma)
         parts = [plane.part(rect, plane.frame_to_plane @ to_frame) for plane in self.planes]

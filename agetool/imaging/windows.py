@@ -13,12 +13,12 @@ from agetool.imaging.geometry import bounds, scale_of, scaling, shift
 ALIGN = 4  # pixels; windows start on this grid, so that every plane and reduction lines up
 Rect = tuple[int, int, int, int]  # left, top, width and height, in luma pixels
 # An area of the frame: the 3x3 map from a pixel grid to frame coordinates, and that grid's size.
-Patch = tuple[np.ndarray, Size]
+Region = tuple[np.ndarray, Size]
 # Window pixels per detail of a map. Above these, it is warped at a half or a quarter of the size.
 HALF_SIZE_ZOOM, QUARTER_SIZE_ZOOM = 1.7, 3.4
 
 
-def aligned_rect(frame_to_luma: np.ndarray, area: Patch) -> Rect:
+def aligned_rect(frame_to_luma: np.ndarray, area: Region) -> Rect:
     """Return the smallest rectangle on the `ALIGN` grid that contains the area."""
     left, top, right, bottom = (at / ALIGN for at in bounds(frame_to_luma @ area[0], area[1]))
     left, top = math.floor(left), math.floor(top)
@@ -52,27 +52,30 @@ class Window:
     def size(self) -> Size:
         return self.values.shape[1], self.values.shape[0]
 
-    def spread(
-        self, grid_to_frame: np.ndarray, *grids: np.ndarray, grain: int = 1
+    def resample(
+        self, grid_to_frame: np.ndarray, *grids: np.ndarray, detail: int = 1
     ) -> list[np.ndarray]:
         """Resample coarse float32 maps to this window's pixels.
 
         `grain` is the size of their finest detail, in their own pixels. A larger one is quicker.
         """
         # Warping a map while it is small, and enlarging it after, is several times faster.
-        zoom = grain * scale_of(self.frame_to_window @ grid_to_frame)
+        zoom = detail * scale_of(self.frame_to_window @ grid_to_frame)
         size, to_small = self._reduced_geometry(
             ALIGN if zoom > QUARTER_SIZE_ZOOM else 2 if zoom > HALF_SIZE_ZOOM else 1
         )
         matrix, edge = (to_small @ grid_to_frame)[:2], cv2.BORDER_REPLICATE
-        return [self.fitted(cv2.warpAffine(grid, matrix, size, borderMode=edge)) for grid in grids]
+        return [
+            self.resize_to_fit(cv2.warpAffine(grid, matrix, size, borderMode=edge))
+            for grid in grids
+        ]
 
     def _reduced_geometry(self, step: int) -> tuple[Size, np.ndarray]:
         width, height = self.size
         size = -(-width // step), -(-height // step)
         return size, scaling(size[0] / width, size[1] / height) @ self.frame_to_window
 
-    def fitted(self, values: np.ndarray) -> np.ndarray:
+    def resize_to_fit(self, values: np.ndarray) -> np.ndarray:
         """Resize a map that covers the same area as this window."""
         return resize(values, self.size)
 
@@ -82,7 +85,7 @@ class Window:
         return Window(resize(self.values, size, True) if step > 1 else 1 * self.values, matrix)
 
 
-def within(windows: Sequence[Window], area: Patch) -> list[Window]:
+def sub_windows(windows: Sequence[Window], area: Region) -> list[Window]:
     """Return views of the windows around a smaller area, or none if it lies outside them."""
     to_luma = windows[0].frame_to_window
     rect, to_frame, views = aligned_rect(to_luma, area), np.linalg.inv(to_luma), []

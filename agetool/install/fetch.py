@@ -9,7 +9,7 @@ from http.client import HTTPException
 from pathlib import Path
 
 from agetool.errors import AgetoolError
-from agetool.files import staged
+from agetool.files import atomic_write
 from agetool.networks.weight_files import fetched
 from agetool.progress import Progress, silent
 
@@ -29,7 +29,7 @@ def fetch_pack(url: str = URL, progress: Progress = silent) -> list[Path]:
     from agetool.faces.detect import Detector
 
     with ExitStack() as stack:
-        drafts = {"detector": stack.enter_context(staged(fetched("detector")))}
+        drafts = {"detector": stack.enter_context(atomic_write(fetched("detector")))}
         archive = stack.enter_context(tempfile.TemporaryFile(dir=drafts["detector"].parent))
         try:
             with urllib.request.urlopen(url, timeout=60) as response:
@@ -46,7 +46,7 @@ def fetch_pack(url: str = URL, progress: Progress = silent) -> list[Path]:
             with zipfile.ZipFile(archive) as pack:
                 members = {model: _members(pack, model) for model in MEMBER_PATTERNS}
                 if members["embedding"]:
-                    drafts["embedding"] = stack.enter_context(staged(fetched("embedding")))
+                    drafts["embedding"] = stack.enter_context(atomic_write(fetched("embedding")))
                 for model, draft in drafts.items():
                     (member,) = members[model]
                     draft.write_bytes(pack.read(member))

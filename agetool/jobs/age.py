@@ -156,8 +156,8 @@ def _asked(target: Target, job_settings: JobSettings) -> str:
     if not job_settings.sheet:
         return target.change.in_words
     return ", ".join(
-        f"{role.name} to {' to '.join(f'{age:g}' for _, age in role.age_table)}"
-        if role.age_table
+        f"{role.name} to {' to '.join(f'{age:g}' for _, age in role.ages)}"
+        if role.ages
         else f"{role.name} {role.change.in_words}"
         for role in job_settings.sheet.roles
         if role.change

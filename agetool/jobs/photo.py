@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from agetool.errors import AgetoolError
-from agetool.files import staged
-from agetool.media.photos.photo import Photo, save_sheet
+from agetool.files import atomic_write
+from agetool.media.photos.photo import Photo, save_picture
 from agetool.pipeline.analyse import analyse_photo
 from agetool.pipeline.edit_cache import EditCache
 from agetool.pipeline.file_job import FileJob
@@ -53,7 +53,7 @@ class PhotoJob:
         return [self._write(target, file_job, edit_cache) for target, file_job in self._file_jobs]
 
     def _write(self, target: Target, file_job: FileJob, edit_cache: EditCache) -> FileSummary:
-        photo, output, notes = self._photo.fresh(), target.output, list[str]()
+        photo, output, notes = self._photo.unedited(), target.output, list[str]()
         file_job.begin(edit_cache)
         pictures, *_ = [file_job.render(*numbered) for numbered in enumerate(photo.pages)]
         is_copy = not file_job.frames_edited and photo.format_for(output) == photo.format
@@ -61,15 +61,15 @@ class PhotoJob:
         with ExitStack() as stack:
             if is_copy and not is_skipped:
                 notes = copy_or_link(
-                    photo.path, stack.enter_context(staged(output)), self._request.unchanged
+                    photo.path, stack.enter_context(atomic_write(output)), self._request.unchanged
                 )
             elif not is_skipped:
-                notes = photo.save(stack.enter_context(staged(output)))
+                notes = photo.save(stack.enter_context(atomic_write(output)))
             for kind, path in self._request.auxiliaries.items():
-                draft = stack.enter_context(staged(path))
+                draft = stack.enter_context(atomic_write(path))
                 if kind == "matte":  # given the photo's orientation tag, so that they line up
                     matte = (pictures[kind] >> 8).astype("u1")
-                    save_sheet(matte, draft, False, photo.pages[0].orientation)
+                    save_picture(matte, draft, False, photo.pages[0].orientation)
                 else:
-                    save_sheet(pictures[kind], draft)
+                    save_picture(pictures[kind], draft)
         return file_job.summary(None if is_skipped else output, notes)

@@ -10,9 +10,9 @@ from agetool.cast.age_floor import plan_without_floor
 from agetool.cast.change import Change
 from agetool.errors import AgetoolError, with_limits_explained
 from agetool.faces.attributes import estimate_person
-from agetool.files import check_free, staged
+from agetool.files import atomic_write, check_outputs
 from agetool.imaging.montage import labelled
-from agetool.media.photos.photo import save_sheet
+from agetool.media.photos.photo import save_picture
 from agetool.networks.specs import AGE_GROUPS
 from agetool.pipeline.analyse import analyse_pictures, open_footage
 from agetool.pipeline.models import Models
@@ -45,7 +45,7 @@ def preview(
         raise AgetoolError(f"--ages takes from 1 to {MAX_AGES} ages, such as 10,30,50,70.")
     changes = [replace(change or Change(by=0), to=age, by=None) for age in ages_by_label.values()]
     check_input(source)
-    check_free([output], inputs_of(source), overwrite)
+    check_outputs([output], inputs_of(source), overwrite)
     check_suffix(output, as_photo=True)
     picture = open_footage(source, colorspace).frame_at(at).fields()[0]
     models = models or Models()
@@ -63,6 +63,6 @@ def preview(
         labels = [f"Person {number}, about {plans[0].source_age:.0f}", *ages_by_label]
         tiles = models.ageing_model.age_series(picture, next(track.observations()).mesh, plans)
         rows.append(np.hstack([labelled(*pair) for pair in zip(tiles, labels, strict=True)]))
-    with staged(output) as draft:
-        save_sheet(np.vstack(rows), draft)
+    with atomic_write(output) as draft:
+        save_picture(np.vstack(rows), draft)
     return len(tracks)

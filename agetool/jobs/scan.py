@@ -13,8 +13,8 @@ from agetool.cast.role import Role
 from agetool.cast.saved_person import LOOK_SETTINGS, SUFFIX, SavedPerson
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError, with_limits_explained
-from agetool.files import check_free
-from agetool.media.photos.photo import save_sheet
+from agetool.files import check_outputs
+from agetool.media.photos.photo import save_picture
 from agetool.pipeline.analyse import cached_analysis, open_footage
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import Paths, as_paths, check_input, inputs_of
@@ -49,7 +49,7 @@ def scan(
         raise AgetoolError(f"Cannot write a cast sheet as {sheet}. End it in .toml.")
     analysis_path, first_page = sheet.with_suffix(".analysis"), sheet.with_suffix(".contacts.png")
     inputs, ours = [*inputs_of(source), *as_paths(match)], delivered_outputs(sheet, work_folder)
-    check_free([sheet, analysis_path, first_page], inputs, overwrite, ours)
+    check_outputs([sheet, analysis_path, first_page], inputs, overwrite, ours)
     footage, models = open_footage(source, colorspace), models or Models()
     references = [Reference.read(path, models) for path in as_paths(match)]
     with open_work_folder(sheet, work_folder) as work:
@@ -61,8 +61,8 @@ def scan(
             for number, page in enumerate(pages, 1):
                 path = sheet.with_suffix(f".contacts-{number}.png") if number > 1 else first_page
                 drafts[path] = folder / f"{number}.png"
-                save_sheet(page, drafts[path], altered=False)
-            check_free(list(drafts), inputs, overwrite, ours)
+                save_picture(page, drafts[path], altered=False)
+            check_outputs(list(drafts), inputs, overwrite, ours)
             header = {
                 "source": source.name,
                 "analysis": analysis_path.name,
@@ -135,7 +135,7 @@ def save_person(
         raise AgetoolError(f"Cannot save a person as {output}. End it in {SUFFIX}.")
     cast = CastSheet(sheet)
     with closing(cast.analysis.store):
-        check_free([output], cast.files, overwrite)
+        check_outputs([output], cast.files, overwrite)
         role = cast.role_of(name)
         if not role.tracks and not role.saved:
             raise AgetoolError(f"{role.name} has no tracks in {sheet}. Choose someone who has.")

@@ -41,7 +41,7 @@ def _key(name: str) -> tuple[str, ...]:
     return PurePosixPath(unicodedata.normalize("NFKC", name).casefold().replace("\\", "/")).parts
 
 
-def plain(cell: str) -> str:
+def normalised_cell(cell: str) -> str:
     """Normalise a cell: lower case, ASCII hyphens, and no leading apostrophe."""
     text = unicodedata.normalize("NFKC", cell).lower().strip().lstrip("'")
     return re.sub("[\N{MINUS SIGN}\N{HYPHEN}-\N{EM DASH}]", "-", text)
@@ -195,7 +195,9 @@ class FileTable[Value]:
             raise AgetoolError(f"{where} has more cells than headings. Put the name in quotes.")
         given = {c: cell.strip() for c, cell in zip(columns, cells, strict=False) if c}
         name = given.pop("file", "")
-        given = {column: cell for column, cell in given.items() if plain(cell) not in BLANKS}
+        given = {
+            column: cell for column, cell in given.items() if normalised_cell(cell) not in BLANKS
+        }
         if given and not name:
             raise AgetoolError(f"{where} has {self._what} and no file. Name it, or delete the row.")
         try:

@@ -80,7 +80,7 @@ def age_video(
                 target.output.suffix,
                 target.change,
                 job_settings.cache_key,
-                [o.way for o in outputs.values()],
+                [o.encoder_settings for o in outputs.values()],
             )
             summaries.append(writer.write(file_job, target, outputs, segment_cache))
             if keeps_date and file_job.frames_edited:
@@ -151,7 +151,7 @@ class _TargetWriter:
     ) -> None:
         _check_space(self.work, [outputs], sum(map(len, segments)), len(file_job.part))
         scratch = new_folder(self.work.scratch)
-        encodings = {kind: output.way for kind, output in outputs.items()}
+        encodings = {kind: output.encoder_settings for kind, output in outputs.items()}
         source = file_job.footage.path
         render_task = RenderTask(
             source,
@@ -166,7 +166,7 @@ class _TargetWriter:
         may_use_workers = self.jobs not in (None, 1) and len(segments) > 1
         if self.pool:
             render_on(self.pool, render_task, segments, file_job.part, self.progress)
-        elif may_use_workers and file_job.compositor.would_idle(segments, cores()):
+        elif may_use_workers and file_job.compositor.workers_would_help(segments, cores()):
             with pool_for(self.jobs, None, self.has_gpu) as pool:
                 render_on(pool, render_task, segments, file_job.part, self.progress)
         else:
@@ -196,9 +196,9 @@ def _check_space(
     """
     outputs = [output for outputs in all_outputs for output in outputs.values()]
     work.check_space(
-        remaining * (extra_bytes + sum(output.bytes_a_frame for output in outputs)),
+        remaining * (extra_bytes + sum(output.bytes_per_frame for output in outputs)),
         [
-            (output.path, frames * (output.bytes_a_frame + output.other_bytes))
+            (output.path, frames * (output.bytes_per_frame + output.other_bytes))
             for output in outputs
             if isinstance(output, ClipOutput) or not work.shares_disk(output.path)
         ],

@@ -48,7 +48,7 @@ def matte_codec(suffix: str) -> str:
     return {".mkv": "ffv1", ".avi": "ffv1", ".mov": "prores", ".mxf": "prores"}.get(suffix, "h264")
 
 
-def as_shown(picture: Picture) -> np.ndarray:
+def comparison_half(picture: Picture) -> np.ndarray:
     """Return one half of a comparison: upright uint8 RGB, with even sides."""
     zoom = min(MAX_COMPARISON_SIDE / 2 / picture.size[0], MAX_COMPARISON_SIDE / picture.size[1], 1)
     width, height = (max(int(side * zoom) // 2 * 2, 2) for side in picture.size)

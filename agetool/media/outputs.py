@@ -47,8 +47,8 @@ class ClipOutput:
         preflight = Preflight(path, video, encoding, scratch, clip, has_gpu, only_video)
         self._muxer, self.notes = preflight.muxer, preflight.notes
         # Segments can be joined only if all were made with the same encoder and settings.
-        self.way: object = self._muxer.encoder.choice
-        self.bytes_a_frame, self.other_bytes = preflight.bytes_a_frame, preflight.other_bytes
+        self.encoder_settings: object = self._muxer.encoder.choice
+        self.bytes_per_frame, self.other_bytes = preflight.bytes_per_frame, preflight.other_bytes
 
     def leave_out_unedited_streams(self, shows_face: ShowsFace) -> None:
         """Drop the streams that could show an unedited face. Call it before `join`."""
@@ -104,12 +104,12 @@ class ClipOutput:
 class SequenceOutput:
     """An image sequence, with the interface of `ClipOutput`. A segment is a folder of frames."""
 
-    way = None  # it has no encoder settings that segments must share
+    encoder_settings = None  # it has no encoder settings that segments must share
 
-    def __init__(self, pattern: SequencePattern, bytes_a_frame: float, is_numbered: bool) -> None:
+    def __init__(self, pattern: SequencePattern, bytes_per_frame: float, is_numbered: bool) -> None:
         """Files take their source file's number if `is_numbered`, or else their frame's."""
         self.path, self._pattern, self._is_numbered = pattern.path, pattern, is_numbered
-        self.bytes_a_frame, self.other_bytes, self.notes = bytes_a_frame, 0, list[str]()
+        self.bytes_per_frame, self.other_bytes, self.notes = bytes_per_frame, 0, list[str]()
 
     @contextmanager
     def segment(self, folder: Path) -> Iterator[WriteFrame]:

@@ -33,7 +33,7 @@ class Look:
     depth: Array  # (batch, 1, height, width): how deep the lines are, 1 being usual at 75
 
 
-def hats(age: Array, knots: Array) -> Array:
+def interpolation_weights(age: Array, knots: Array) -> Array:
     """Return (batch, knots) weights that interpolate linearly, and hold beyond the ends."""
     passed = ((age[:, None] - knots[:-1]) / (knots[1:] - knots[:-1])).clip(0, 1)
     none = 0 * passed[:, :1]
@@ -100,7 +100,7 @@ class Caae:
         """Return a curve's (batch, values) at each person's sex, race and age."""
         groups = condition.sex[:, :, None, None] * condition.race[:, None, :, None]
         return library(curve).tensordot(
-            groups * hats(condition.age, self.knots)[:, None, None], curve, 3
+            groups * interpolation_weights(condition.age, self.knots)[:, None, None], curve, 3
         )
 
     def cohort_tone(self, condition: Condition) -> Array:

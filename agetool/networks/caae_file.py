@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from agetool.errors import AgetoolError
-from agetool.files import staged
+from agetool.files import atomic_write
 from agetool.networks.weight_files import check_stamp, stamp
 
 Facts = dict[str, str]  # a file's metadata
@@ -33,7 +33,7 @@ def write_tensors(path: Path, tensors: dict[str, np.ndarray], facts: Facts) -> N
     end = 8 + int.from_bytes(data[:8], "little")
     header = json.dumps(json.loads(data[8:end]), sort_keys=True).encode()
     header += b" " * (-len(header) % 8)
-    with staged(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
 
 

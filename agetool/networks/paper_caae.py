@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from agetool.networks.caae import hats
+from agetool.networks.caae import interpolation_weights
 from agetool.networks.specs import AGE_GROUPS, PORTRAIT, RACES
 
 ENCODER_WIDTHS, GENERATOR_WIDTHS = (1, 2, 4, 8, 8), (8, 8, 4, 2, 1, 1)  # 1 is 64 in the paper
@@ -14,7 +14,7 @@ SMALLEST = PORTRAIT.pixels // 2 ** len(ENCODER_WIDTHS)  # the side of the coarse
 
 def soft_groups(age: Tensor) -> Tensor:
     """Return (batch, age groups) labels: one-hot at a group's middle, and linear in between."""
-    return hats(age, age.new_tensor(list(AGE_GROUPS.values())))
+    return interpolation_weights(age, age.new_tensor(list(AGE_GROUPS.values())))
 
 
 def _normalised(layer: nn.Conv2d | nn.ConvTranspose2d) -> nn.Module:

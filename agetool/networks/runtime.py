@@ -100,7 +100,7 @@ def check_memory(error: Exception) -> None:
         raise AgetoolError("Memory ran out. Close other programs, or use --device cpu.") from error
 
 
-def in_parts[Result](run: Callable[..., Result], *columns: Any) -> list[Result]:
+def run_splitting_on_oom[Result](run: Callable[..., Result], *columns: Any) -> list[Result]:
     """Return a list of `run`'s results: one for the batch, or one for each half if memory ran out.
 
     `columns` are `run`'s arguments, each with a row for each item. A half may be halved again.
@@ -113,7 +113,7 @@ def in_parts[Result](run: Callable[..., Result], *columns: Any) -> list[Result]:
             raise
     middle = len(columns[0]) // 2  # out here, what the failed run held has been freed
     halves = [c[:middle] for c in columns], [c[middle:] for c in columns]
-    return [result for half in halves for result in in_parts(run, *half)]
+    return [result for half in halves for result in run_splitting_on_oom(run, *half)]
 
 
 class Network:
@@ -126,5 +126,5 @@ class Network:
 
     def __call__(self, crops: np.ndarray) -> Sequence[np.ndarray]:
         """Run a batch, and return each of the model's outputs."""
-        parts = in_parts(lambda some: self._session.run(None, {"input": some}), crops)
+        parts = run_splitting_on_oom(lambda some: self._session.run(None, {"input": some}), crops)
         return parts[0] if len(parts) == 1 else list(map(np.concatenate, zip(*parts, strict=True)))

@@ -21,7 +21,7 @@ from agetool.pipeline.edit_cache import EditCache
 from agetool.pipeline.models import Models
 from agetool.pipeline.person_plan import PersonPlan
 from agetool.tracking.analysis import Analysis
-from agetool.tracking.smoothing import FlowPatch, slip_between
+from agetool.tracking.smoothing import FlowPatch, flow_residual
 from agetool.tracking.track import Track
 
 LEAD_IN = 8  # frames before a segment over which its `HeadState` is warmed up
@@ -78,7 +78,7 @@ class Compositor:
             np.clip(SEGMENT_SECONDS / cost, SHORTEST_SEGMENT, LONGEST_SEGMENT)
         )
 
-    def would_idle(self, segments: Sequence[range], cores: int) -> bool:
+    def workers_would_help(self, segments: Sequence[range], cores: int) -> bool:
         """Say whether worker processes would be faster than this one.
 
         The codecs use every core but rendering uses one, so with many faces the codecs wait.
@@ -119,7 +119,7 @@ class Compositor:
         for active in self._active:
             if number % self._segment_length == 0:
                 active.state, active.next_state = active.next_state, HeadState()
-            others = [place for path, place in all_faces if path != active.track.path]
+            others = [place for other, place in all_faces if other != active.track.tracklet_id]
             observations.append(replace(next(active.observations), others=others))
         for field_index, field in enumerate(fields):
             observations = (
@@ -163,7 +163,7 @@ class Compositor:
 
 def _in_second_field(observation: Observation, first: Picture, second: Picture) -> Observation:
     """Move a mesh to the second field by optical flow, as the fields may show the same instant."""
-    motion, _ = slip_between(
+    motion, _ = flow_residual(
         FlowPatch.of(first, observation.mesh), FlowPatch.of(second, observation.mesh)
     )
     return replace(observation, mesh=observation.mesh + np.pad(motion, ((0, 0), (0, 1))))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from agetool.cast.change import Change
-from agetool.media.auxiliary import as_shown
+from agetool.media.auxiliary import comparison_half
 from agetool.media.footage import Footage, Frame
 from agetool.pipeline.compositor import Compositor, edited_face_counts
 from agetool.pipeline.edit_cache import EditCache
@@ -63,12 +63,12 @@ class FileJob:
         "matte" is (height, width) uint16. "compare" is uint8 RGB, with before and after side by
         side.
         """
-        before = as_shown(frame.picture()) if "compare" in self._auxiliaries else None
+        before = comparison_half(frame.picture()) if "compare" in self._auxiliaries else None
         matte = frame.picture().blank() if "matte" in self._auxiliaries else None
         self.compositor.render(number, frame, matte)
         pictures = {"matte": matte.planes[0].samples} if matte else {}
         if before is not None:
-            pictures["compare"] = np.hstack([before, as_shown(frame.picture())])
+            pictures["compare"] = np.hstack([before, comparison_half(frame.picture())])
         return pictures
 
     def summary(self, output: Path | None, notes: Sequence[str] = ()) -> FileSummary:

@@ -24,7 +24,8 @@ def people_summaries(
         ):
             is_minor = any(t.name == track.name for t in person_plan.minors)
             is_edited = any(
-                t.path == track.path and t.overlaps(track.frames) for t in person_plan.tracks
+                t.tracklet_id == track.tracklet_id and t.overlaps(track.frames)
+                for t in person_plan.tracks
             )
             target = person_plan.age_at(track.end - 1, analysis.timeline.seconds)
             ages = person_plan.source_age, target if is_edited else person_plan.source_age
@@ -90,7 +91,7 @@ def _why_unchanged(person_plan: PersonPlan) -> str:
 
 
 def _faded_ranges(track: Track) -> list[range]:
-    return _runs(track.strength(track.frames)[0] < FADED_CONFIDENCE, track.first)
+    return _runs(track.confidence_and_presence(track.frames)[0] < FADED_CONFIDENCE, track.first)
 
 
 def _runs(flags: np.ndarray, first: int) -> list[range]:

@@ -98,7 +98,7 @@ class Models:
         return hashlib.sha256(files).hexdigest()
 
     @cached_property
-    def finders_digest(self) -> str:
+    def detection_digest(self) -> str:
         """A digest of the models that locate faces: detector, mesh and orientation."""
         return " ".join(
             file_digest(self._files[m]) or "" for m in ("detector", "mesh", "orientation")

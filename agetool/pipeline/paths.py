@@ -6,7 +6,7 @@ from pathlib import Path
 
 from agetool.cast.change import Change
 from agetool.errors import AgetoolError, UnsupportedFileError
-from agetool.files import check_free
+from agetool.files import check_outputs
 from agetool.media.photos import photo
 from agetool.media.sequences.sequence import SequencePattern
 from agetool.media.video import mux
@@ -82,7 +82,7 @@ def _check_pair(
         raise AgetoolError("-o, --matte and --compare name the same file. Give each its own.")
     inputs = [*inputs_of(source), *request.match, *request.exclude, *filter(None, [request.cast])]
     files = [file for path in outputs for file in ([path] if is_photo(source) else inputs_of(path))]
-    check_free(files, inputs, overwrite, ours)
+    check_outputs(files, inputs, overwrite, ours)
     if is_sequence and not (
         SequencePattern.of(output) and _normal_suffix(output) == _normal_suffix(source)
     ):

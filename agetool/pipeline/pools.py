@@ -20,7 +20,7 @@ from agetool.pipeline import process
 
 WORKER_BYTES = 1.5e9  # memory for one worker: the models, and a batch of ordinary photos
 GPU_WORKERS = 2  # each takes most of a gigabyte of GPU memory, and some cards have few encoders
-PATIENCE = 120.0  # seconds without progress, after which a worker is taken to hang
+HANG_TIMEOUT = 120.0  # seconds without progress, after which a worker is taken to hang
 
 
 class WorkerPool(Protocol):
@@ -175,13 +175,15 @@ _watchdog_log: Any = None
 
 
 def heartbeat(more_seconds: float = 0) -> None:
-    """Restart the watchdog, which ends a worker after `PATIENCE` plus `more_seconds` of silence.
+    """Restart the watchdog, which ends a worker silent for `HANG_TIMEOUT` plus `more_seconds`.
 
     It uses faulthandler's timer, which fires even while a decoder holds the interpreter's lock.
     Outside a worker this does nothing.
     """
     if _watchdog_log:
-        faulthandler.dump_traceback_later(PATIENCE + more_seconds, exit=True, file=_watchdog_log)
+        faulthandler.dump_traceback_later(
+            HANG_TIMEOUT + more_seconds, exit=True, file=_watchdog_log
+        )
 
 
 @contextmanager
@@ -202,7 +204,7 @@ def pool_for(
         pool.close()
 
 
-def results[Item](
+def run_groups[Item](
     pool: WorkerPool,
     function: Callable,
     groups: Iterable[Sequence[Item]],

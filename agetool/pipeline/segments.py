@@ -11,7 +11,7 @@ import numpy as np
 
 from agetool.errors import AgetoolError
 from agetool.files import new_folder
-from agetool.media.auxiliary import AuxiliaryFrame, as_shown
+from agetool.media.auxiliary import AuxiliaryFrame, comparison_half
 from agetool.media.footage import Footage, Frame
 from agetool.media.outputs import ClipOutput, SequenceOutput, auxiliary_output
 from agetool.media.prefetch import prefetched
@@ -20,7 +20,7 @@ from agetool.media.video.clip import Clip
 from agetool.pipeline.analyse import open_footage
 from agetool.pipeline.file_job import FileJob
 from agetool.pipeline.job_settings import JobSettings
-from agetool.pipeline.pools import WorkerPool, heartbeat, results
+from agetool.pipeline.pools import WorkerPool, heartbeat, run_groups
 from agetool.pipeline.request import Target
 from agetool.pipeline.work_folder import commit_to_cache
 from agetool.progress import Progress
@@ -56,7 +56,7 @@ def prepared_outputs(
         size = np.mean([path.stat().st_size for path in footage.files.values()])
         outputs["output"] = SequenceOutput(pattern, float(size), is_numbered=True)
     samples = {"matte": lambda: picture.blank().planes[0].samples}
-    samples["compare"] = lambda: np.hstack([as_shown(picture)] * 2)
+    samples["compare"] = lambda: np.hstack([comparison_half(picture)] * 2)
     for kind, path in job_settings.request.auxiliaries.items():
         outputs[kind] = auxiliary_output(
             path, samples[kind](), footage.clock, video, scratch / kind
@@ -146,7 +146,7 @@ def render_on(
 ) -> None:
     """Render segments on a pool, one to a task. `part` is all the frames, for progress."""
     done = len(part) - sum(map(len, segments))
-    for (segment,), is_rendered in results(
+    for (segment,), is_rendered in run_groups(
         pool, _render_segment, ([segment] for segment in segments), render_task
     ):
         if not is_rendered:
@@ -176,7 +176,8 @@ def _set_up(render_task: RenderTask) -> tuple[FileJob, Outputs]:
         only_video=True,
     )
     if any(
-        outputs[kind].way != encoding_used for kind, encoding_used in render_task.encodings.items()
+        outputs[kind].encoder_settings != encoding_used
+        for kind, encoding_used in render_task.encodings.items()
     ):
         raise AgetoolError("A worker has other encoders. Install the same PyAV everywhere.")
     outputs = {kind: outputs[kind] for kind in render_task.encodings}

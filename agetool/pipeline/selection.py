@@ -19,7 +19,14 @@ from agetool.pipeline.analyse import analyse_pictures, longest_gap
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import check_input, is_photo
 from agetool.tracking.analysis import Analysis
-from agetool.tracking.grouping import RIVAL, TrackGroup, grouped, matched, scores, second_matches
+from agetool.tracking.grouping import (
+    RIVAL_MARGIN,
+    TrackGroup,
+    grouped,
+    matched,
+    scores,
+    second_matches,
+)
 from agetool.tracking.manual import track_from_placement
 from agetool.tracking.store import TrackStore
 from agetool.tracking.track import Track, views_of
@@ -159,8 +166,8 @@ def _excluded_groups(
             scores(group.identity, [r.identity for r in each]) for each in (references, excluded)
         )
         best_excluded, best_match = exclude_scores.max(), match_scores.max(initial=-1)
-        if best_excluded >= thresholds.doubt and best_excluded > best_match - RIVAL:
-            is_sure = best_excluded >= max(thresholds.same, best_match + RIVAL) or bool(
+        if best_excluded >= thresholds.doubt and best_excluded > best_match - RIVAL_MARGIN:
+            is_sure = best_excluded >= max(thresholds.same, best_match + RIVAL_MARGIN) or bool(
                 references and best_match < thresholds.doubt
             )
             exclusions[number] = (
@@ -197,7 +204,7 @@ def sheet_roles(
             )
         ends = tracklet.first in analysis.cuts, tracklet.end == analysis.shot_end(tracklet.first)
         track = Track(
-            store, tracklet.path, tracklet.first, tracklet.end, *ends, name=f"placed-{number}"
+            store, tracklet.id, tracklet.first, tracklet.end, *ends, name=f"placed-{number}"
         )
         tracks = sorted([*roles[face.person].tracks, track], key=lambda track: track.first)
         roles[face.person] = replace(roles[face.person], tracks=tracks)

@@ -9,7 +9,7 @@ from agetool.faces.recognise import Thresholds
 from agetool.faces.similarity import Embeddings, MeanEmbedding, mean_embedding, similarity
 from agetool.tracking.track import Track
 
-RIVAL = 0.08  # of similarity; a second match that comes this close makes the first uncertain
+RIVAL_MARGIN = 0.08  # of similarity; a second match that comes this close makes the first uncertain
 # Unrelated children score higher than adults, so under this age a match needs this much more.
 CHILD_AGE, CHILD_MARGIN = 14, 0.1
 UNCLEAR_PENALTY = 0.15  # taken off the similarity of a face whose clarity is 0
@@ -90,7 +90,7 @@ def matched(
     uncertain: dict[Track, str] = {}
     ranked = sorted(zip(similarities, groups, strict=True), key=lambda pair: -pair[0])
     for score, group in (pair for pair in ranked if pair[0] >= thresholds.doubt):
-        rivals = [other for s, other in ranked if other is not group and s > score - RIVAL]
+        rivals = [other for s, other in ranked if other is not group and s > score - RIVAL_MARGIN]
         needed = thresholds.match + (
             CHILD_MARGIN if score >= thresholds.match and age_of(group) < CHILD_AGE else 0
         )
@@ -122,4 +122,7 @@ def _could_be_another(
     ]
     if not rest or not non_matches:
         return False
-    return scores(identity, non_matches).max() > scores(identity, [mean_embedding(rest)])[0] - RIVAL
+    return (
+        scores(identity, non_matches).max()
+        > scores(identity, [mean_embedding(rest)])[0] - RIVAL_MARGIN
+    )

@@ -49,7 +49,7 @@ class FlowPatch:
         return transform(np.linalg.inv(self.crop_to_frame), self.mesh[:, :2])
 
 
-def slip_between(then: FlowPatch, now: FlowPatch) -> tuple[np.ndarray, float]:
+def flow_residual(then: FlowPatch, now: FlowPatch) -> tuple[np.ndarray, float]:
     """Return `now`'s (468, 2) flow residual against `then`, in frame pixels, and its quality."""
     start, fitted = then.points()[FLOW_POINTS], now.points()
     flowed, found, errors = cv2.calcOpticalFlowPyrLK(

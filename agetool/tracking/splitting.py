@@ -42,7 +42,7 @@ def _split(track: Track, thresholds: Thresholds) -> list[Track]:
     mean: MeanEmbedding | None = None
     recent: deque[IdentitySample] = deque()
     outliers: list[IdentitySample] = []
-    for sample in track.store.samples(track.path, track.frames):
+    for sample in track.store.samples(track.tracklet_id, track.frames):
         if sample.clarity < MIN_CLARITY:
             continue
         if not mean:
@@ -96,11 +96,11 @@ def _is_mixed(sample: IdentitySample, old: MeanEmbedding, new: MeanEmbedding) ->
 def _is_new_scene(track: Track, before: int, after: int) -> bool:
     """Compare the colours of the last view up to frame `before` and the first from `after`."""
     store = track.store
-    frames = [frame for _, frame in store.view_qualities(track.path, range(track.end))]
+    frames = [frame for _, frame in store.view_qualities(track.tracklet_id, range(track.end))]
     ends = (
         max(f for f in frames if f <= before),
         min((f for f in frames if f >= after), default=frames[-1]),
     )
-    heads = (store.view(track.path, frame).head for frame in ends)
+    heads = (store.view(track.tracklet_id, frame).head for frame in ends)
     first, second = (cv2.calcHist([head], [0, 1, 2], None, [8] * 3, [0, 256] * 3) for head in heads)
     return cv2.compareHist(first, second, cv2.HISTCMP_BHATTACHARYYA) > NEW_SCENE_DISTANCE

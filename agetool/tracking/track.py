@@ -35,7 +35,7 @@ class Track:
     """
 
     store: TrackStore = field(repr=False)
-    path: int  # the tracklet's id
+    tracklet_id: int
     first: int  # frame
     end: int  # the frame after the last
     opens_shot: bool  # whether it starts at a cut, or the like, so that the edit does not fade in
@@ -62,27 +62,27 @@ class Track:
         )
 
     def place_at(self, frame: int) -> Placement:
-        return self.store.places(self.path, range(frame, frame + 1))[0]
+        return self.store.places(self.tracklet_id, range(frame, frame + 1))[0]
 
     def area(self) -> float:
         """Return the face's size squared, added up over its frames."""
-        return sum(place.size**2 for place in self.store.places(self.path, self.frames))
+        return sum(place.size**2 for place in self.store.places(self.tracklet_id, self.frames))
 
     def identity(self) -> MeanEmbedding:
-        samples = self.store.samples(self.path, self.frames)
+        samples = self.store.samples(self.tracklet_id, self.frames)
         return mean_embedding(sample.identity for sample in samples).capped(MAX_IDENTITY_WEIGHT)
 
     def best_views(self, count: int) -> list[tuple[float, int]]:
         """Return the quality and frame of the best view in each of `count` stretches."""
-        views = self.store.view_qualities(self.path, self.frames)
-        views = views or self.store.view_qualities(self.path, range(self.end))[-1:]
+        views = self.store.view_qualities(self.tracklet_id, self.frames)
+        views = views or self.store.view_qualities(self.tracklet_id, range(self.end))[-1:]
         stretches = np.array_split(np.arange(len(views)), min(count, len(views)))
         return [max(views[n] for n in stretch) for stretch in stretches]
 
-    def strength(self, frames: range) -> tuple[np.ndarray, np.ndarray]:
+    def confidence_and_presence(self, frames: range) -> tuple[np.ndarray, np.ndarray]:
         """Return `Observation.confidence` and `.presence` for each of these frames."""
         confidence = grey_closing(
-            self.store.confidence(self.path, frames), DIP_FRAMES, mode="nearest"
+            self.store.confidence(self.tracklet_id, frames), DIP_FRAMES, mode="nearest"
         )
         confidence = uniform_filter1d(
             ramp(confidence, *CONFIDENCE_RAMP), FADE_FRAMES, mode="nearest"
@@ -101,8 +101,8 @@ class Track:
             around = self.part(
                 range(low - SMOOTH_MARGIN, low + SMOOTH_FRAMES + SMOOTH_MARGIN)
             ).frames
-            meshes = smoothed(*self.store.meshes(self.path, around))
-            confidence, presence = self.strength(around)
+            meshes = smoothed(*self.store.meshes(self.tracklet_id, around))
+            confidence, presence = self.confidence_and_presence(around)
             for frame in range(max(low, start), min(low + SMOOTH_FRAMES, self.end)):
                 at = frame - around.start
                 yield Observation(meshes[at], float(confidence[at]), float(presence[at]))
@@ -114,7 +114,7 @@ def views_of(tracks: Sequence[Track], count: int = VIEWS) -> list[View]:
     found = [(*view, track) for track in tracks for view in track.best_views(each)]
     found.sort(key=lambda view: -view[0])
     best = [view for view in found[:count] if view[0] > MIN_VIEW_QUALITY * found[0][0]]
-    return [track.store.view(track.path, frame) for _, frame, track in best]
+    return [track.store.view(track.tracklet_id, frame) for _, frame, track in best]
 
 
 def joined_tracks(tracks: Sequence[Track]) -> list[Track]:
@@ -123,7 +123,7 @@ def joined_tracks(tracks: Sequence[Track]) -> list[Track]:
     for track in sorted(tracks, key=lambda track: track.first):
         for n in range(max(len(joined) - JOIN_CANDIDATES, 0), len(joined)):
             last = joined[n]
-            is_same_tracklet = (last.store, last.path) == (track.store, track.path)
+            is_same_tracklet = (last.store, last.tracklet_id) == (track.store, track.tracklet_id)
             if is_same_tracklet and (last.piece + 1 == track.piece or last.end == track.first):
                 joined[n] = replace(
                     last, end=track.end, closes_shot=track.closes_shot, piece=track.piece

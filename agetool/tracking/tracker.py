@@ -247,7 +247,7 @@ class Tracker:
                 tracklet for tracklet in self._tracklets if quarters_of(tracklet.place) != way_up
             ]
             for tracklet in turned:
-                self._store.forget(tracklet.path)
+                self._store.forget(tracklet.id)
             search = replace(self._search, way_up=way_up)
             places = self._face_models.detector.find(picture, search)
             self._add_detections(picture, places + [tracklet.place for tracklet in turned], search)
@@ -317,10 +317,10 @@ class Tracker:
         is_short = tracklet.searches == 1 and (tracklet.opens_shot or closes_shot)
         if is_short or (tracklet.hits > 1 and tracklet.hits > MIN_HIT_RATE * tracklet.searches):
             self._ended.append(
-                [tracklet.path, tracklet.first, tracklet.end, tracklet.opens_shot, closes_shot]
+                [tracklet.id, tracklet.first, tracklet.end, tracklet.opens_shot, closes_shot]
             )
         else:
-            self._store.forget(tracklet.path)
+            self._store.forget(tracklet.id)
 
     def _end_shot(self) -> None:
         for tracklet in self._tracklets:

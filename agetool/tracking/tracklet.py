@@ -12,7 +12,7 @@ from agetool.faces.similarity import Embeddings, MeanEmbedding
 from agetool.faces.views import View
 from agetool.imaging.picture import Picture
 from agetool.networks.specs import POINTS
-from agetool.tracking.smoothing import FlowPatch, slip_between
+from agetool.tracking.smoothing import FlowPatch, flow_residual
 from agetool.tracking.store import IdentitySample, TrackStore
 
 # Frames between stored views, between identity samples, and between the mesh network's fits.
@@ -27,8 +27,6 @@ STEADY_FLOW = 0.85  # the share of the usual flow quality below which the flow c
 FLOW_QUALITY_RATE = 0.25  # the newest frame's weight in the usual flow quality
 MIN_CONFIDENCE, MIN_FLOW_QUALITY = 0.9, 0.6  # to follow a face by the flow, without a fit
 NO_RESIDUAL = np.zeros((POINTS, 2), np.float32)
-# A field's key in the tracker's checkpoint, where that is not the field's name.
-CHECKPOINT_KEYS = {"rechecks": "doubts", "flow_quality": "trust", "searches": "looks"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +41,7 @@ class FlowFit(MeshFit):
 class Tracklet:
     """One face, from its first frame to the latest in which it was found."""
 
-    path: int  # its id in the store
+    id: int  # in the store
     first: int  # frame
     end: int  # the frame after the last in which it was found
     opens_shot: bool  # whether `first` is its shot's first frame
@@ -85,7 +83,7 @@ class Tracklet:
         ):
             return None
         flow_patch = FlowPatch.of(picture, self.mesh, self.flow_patch.crop_to_frame)
-        residual, flow_quality = slip_between(self.flow_patch, flow_patch)
+        residual, flow_quality = flow_residual(self.flow_patch, flow_patch)
         if flow_quality < max(STEADY_FLOW * self.flow_quality, MIN_FLOW_QUALITY):
             return None
         mesh = self.mesh.copy()
@@ -104,12 +102,12 @@ class Tracklet:
         else:
             flow_patch, self.fitted = FlowPatch.of(picture, fit.mesh), frame
             if self.flow_patch and frame == self.end:
-                residual, flow_quality = slip_between(self.flow_patch, flow_patch)
+                residual, flow_quality = flow_residual(self.flow_patch, flow_patch)
         for missed in range(self.end, frame):
             mesh = self.mesh + (fit.mesh - self.mesh) * (missed - self.end + 1) / (
                 frame - self.end + 1
             )
-            store.add_step(self.path, missed, mesh, NO_RESIDUAL)
+            store.add_step(self.id, missed, mesh, NO_RESIDUAL)
         sample, is_new = None, False
         # While the optical flow is unbroken, it is the same person.
         is_steady = not self.rechecks and flow_quality > STEADY_FLOW * self.flow_quality
@@ -119,7 +117,7 @@ class Tracklet:
             sample, self.sampled = IdentitySample(frame, *recognise(picture, fit.mesh)), frame
             is_new = self._update_identity(sample, frames) < recognise.thresholds.same
             self.rechecks = RECHECK_FRAMES if is_new else max(self.rechecks - 1, 0)
-        store.add_step(self.path, frame, fit.mesh, residual, fit.confidence, flow_quality, sample)
+        store.add_step(self.id, frame, fit.mesh, residual, fit.confidence, flow_quality, sample)
         # A face that has changed may be someone else's, who needs a view of their own.
         if self.viewed is None or frame - self.viewed >= (
             NEW_FACE_VIEW_EVERY if is_new else VIEW_EVERY
@@ -128,7 +126,7 @@ class Tracklet:
             quality = (
                 float(fit.confidence**8 * facing**4 * min(fit.place.size, FULL_QUALITY_SIZE)) + 1e-6
             )
-            store.add_view(self.path, frame, quality, View.of(picture, fit.mesh))
+            store.add_view(self.id, frame, quality, View.of(picture, fit.mesh))
             self.viewed = frame
         last, steps = self.place, frame - self.end + 1
         self.speed = (fit.place.x - last.x) / steps, (fit.place.y - last.y) / steps
@@ -148,7 +146,7 @@ class Tracklet:
             self.identity.weight,
             self.identity.clarity,
         ]
-        values = {CHECKPOINT_KEYS.get(f.name, f.name): getattr(self, f.name) for f in fields(self)}
+        values = {f.name: getattr(self, f.name) for f in fields(self)}
         return values | {
             "identity": identity,
             "flow_patch": self.flow_patch and self.flow_patch.crop_to_frame,
@@ -156,8 +154,7 @@ class Tracklet:
 
     @classmethod
     def restored(cls, saved: dict[str, Any], last_picture: Picture) -> Tracklet:
-        names = {key: name for name, key in CHECKPOINT_KEYS.items()}
-        tracklet = cls(**{names.get(key, key): value for key, value in saved.items()})
+        tracklet = cls(**saved)
         table, weight, clarity = saved["identity"]
         tracklet.identity = MeanEmbedding(
             Embeddings.of_table(np.array(table, np.float32)), weight, clarity

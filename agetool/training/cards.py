@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agetool.files import staged
+from agetool.files import atomic_write
 from agetool.training.data.statistics import DataStatistics
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import Task
@@ -37,6 +37,6 @@ class ModelCard:
 
 def publish(task: Task, card: str, path: Path) -> None:
     """Write the card beside `path`, then the weights, whose presence means a finished run."""
-    with staged(path.with_suffix(".md")) as draft:
+    with atomic_write(path.with_suffix(".md")) as draft:
         draft.write_text(card, "utf-8")
     task.export(path, {"card": card, **task.facts})

@@ -18,10 +18,10 @@ from agetool.errors import AgetoolError, with_limits_explained
 from agetool.faces.attributes import estimate_faces
 from agetool.faces.landmarks import Placement
 from agetool.faces.similarity import weighted_cosine
-from agetool.files import check_free, staged
+from agetool.files import atomic_write, check_outputs
 from agetool.imaging.geometry import warp
-from agetool.imaging.montage import save_png
 from agetool.imaging.picture import Picture
+from agetool.media.photos.writer import save_png
 from agetool.networks.caae_file import Facts
 from agetool.networks.devices import gpu_for
 from agetool.networks.runtime import Network
@@ -74,7 +74,7 @@ def evaluate(
         raise AgetoolError(f"--faces cannot be {faces}. Choose 1 or more.")
     folder = Path(output) if output else None
     files = [folder / "evaluation.json", folder / "evaluation.png"] if folder else []
-    check_free(files, [], overwrite)
+    check_outputs(files, [], overwrite)
     chosen = Weights.of(weights)
     editor, facts = load_editor(path := chosen["caae"], gpu_for(device))
     if raw and isinstance(editor, Editor):
@@ -112,7 +112,7 @@ def evaluate(
     }
     if files:
         save_png(sheet_of(series, ["Before", *AGE_GROUPS]), files[1])
-        with staged(files[0]) as draft:
+        with atomic_write(files[0]) as draft:
             draft.write_text(json.dumps(report, indent=2))
     return report
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 from agetool.errors import AgetoolError, with_limits_explained
-from agetool.files import locked, staged
+from agetool.files import atomic_write, locked
 from agetool.networks.devices import gpu_for
 from agetool.networks.runtime import check_memory
 from agetool.networks.weight_files import FILES, Weights
@@ -126,7 +126,7 @@ def train(
             return Trained(None, {})
         if process_group.is_leader:
             stack.enter_context(locked(output / ".lock", output))
-            with staged(output / "data.json") as draft:
+            with atomic_write(output / "data.json") as draft:
                 draft.write_text(json.dumps(statistics.as_json(), indent=2))
         checkpoints = Checkpoints(
             output / "checkpoint.pt", resolved, training_data.digest(resolved), overwrite
@@ -166,7 +166,7 @@ def _run(
     if not process_group.is_leader:
         return Trained(None, {})
     figures = {name: round(value, 3) for name, value in task.evaluate().items()}
-    with staged(path.parent / "figures.json") as draft:
+    with atomic_write(path.parent / "figures.json") as draft:
         draft.write_text(json.dumps(figures, indent=2))
     cards.publish(task, card.text(steps, figures), path)
     return Trained(path, figures)

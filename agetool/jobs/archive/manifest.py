@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from agetool.errors import AgetoolError
-from agetool.files import read_only_uri, staged
+from agetool.files import atomic_write, read_only_uri
 from agetool.pipeline.summary import FileSummary
 
 MANIFEST_VERSION = 2
@@ -166,7 +166,7 @@ class Manifest:
 def write_listing(files: Iterator[FileSummary], output: Path) -> None:
     """Write the CSV of every file's outcome into the output folder."""
     with (
-        staged(output / LISTING) as draft,
+        atomic_write(output / LISTING) as draft,
         draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
     ):
         rows = csv.writer(file)

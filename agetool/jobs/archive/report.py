@@ -16,10 +16,10 @@ import numpy as np
 from PIL import Image
 
 from agetool.errors import AgetoolError
-from agetool.files import staged
+from agetool.files import atomic_write
 from agetool.jobs.archive.manifest import stat_signature
 from agetool.pipeline.analyse import open_footage
-from agetool.pipeline.pools import WorkerPool, heartbeat, results
+from agetool.pipeline.pools import WorkerPool, heartbeat, run_groups
 from agetool.pipeline.summary import FileSummary
 from agetool.progress import Progress
 
@@ -49,7 +49,7 @@ def write_report(
     missing = (
         each for each in files if not each.error and not (folder / _thumbnail_name(each)).exists()
     )
-    for group, _ in results(
+    for group, _ in run_groups(
         pool, draw_thumbnails, iter(lambda: list(islice(missing, THUMBNAILS_PER_TASK)), []), folder
     ):
         done += len(group)
@@ -68,7 +68,7 @@ def write_report(
         _write_page(folder, name, counts[name], rest)
     facts = {"folder": quote(os.fsencode(folder.name)), "counts": counts, "size": PAGE_SIZE}
     template = Path(__file__).with_name("report.html").read_text("utf-8")
-    with staged(report) as draft:
+    with atomic_write(report) as draft:
         draft.write_text(template.replace("FACTS", json.dumps(facts)), "utf-8")
 
 
@@ -127,7 +127,7 @@ def draw_thumbnails(files: Sequence[FileSummary], folder: Path) -> bool:
             )
             halves = [_thumbnail_pixels(path, file) for path in paths]
             halves[-1] = cv2.resize(halves[-1], halves[0].shape[1::-1])  # a clip may change size
-            with staged(folder / _thumbnail_name(file)) as draft:
+            with atomic_write(folder / _thumbnail_name(file)) as draft:
                 Image.fromarray(np.hstack(halves)).save(draft, quality=85)
     return True
 

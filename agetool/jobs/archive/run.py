@@ -33,7 +33,7 @@ from agetool.pipeline.pools import (
     WorkerPool,
     free_memory,
     pool_for,
-    results,
+    run_groups,
 )
 from agetool.pipeline.request import Target
 from agetool.pipeline.summary import FileSummaries, FileSummary
@@ -121,7 +121,7 @@ class _Run:
         """Run the groups, and return the photos deferred as too large, with their pixel counts."""
         item_progress = self._progress if isinstance(self._pool, InlinePool) else silent
         shared, large = (self._job_settings, is_alone, self._shares_segments, item_progress), []
-        for group, done in results(self._pool, age_group, groups, *shared, most=most):
+        for group, done in run_groups(self._pool, age_group, groups, *shared, most=most):
             for item, result in zip(group, done or [_crash_result(group[0])], strict=True):
                 if result.pixels:
                     large.append((item, result.pixels))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from agetool.files import copy_date, staged
+from agetool.files import atomic_write, copy_date
 from agetool.media import xmp
 from agetool.pipeline.summary import FileSummary
 
@@ -28,7 +28,7 @@ def with_sidecars(summary: FileSummary, names: Sequence[str]) -> FileSummary:
             notes.append(f"The thumbnail in {name} was left out, since it shows the old face.")
         # Files of one name share a sidecar, so one that is not edited does not put the old back.
         if (wanted := altered if summary.frames_edited else existing or original) != existing:
-            with staged(copy) as draft:
+            with atomic_write(copy) as draft:
                 draft.write_bytes(wanted)
                 copy_date(source, draft)
     return replace(summary, notes=notes)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from agetool.cast.change import Change
-from agetool.jobs.spreadsheet import FileTable, plain
+from agetool.jobs.spreadsheet import FileTable, normalised_cell
 from agetool.networks.specs import OLDEST
 
 # Each accepted heading, as lower-case letters only, and the column that it means.
@@ -23,7 +23,7 @@ NUMBER = re.compile(r"([+-]?\d{1,3}(?:[.,]\d+)?(?:e[+-]?\d\d?)?) ?(?:y|yo|yrs?|y
 def _ages(cells: dict[str, str]) -> dict[str, float]:
     ages = {}
     for column, text in cells.items():
-        number, lowest = NUMBER.fullmatch(plain(text)), -OLDEST if column == "by" else 0
+        number, lowest = NUMBER.fullmatch(normalised_cell(text)), -OLDEST if column == "by" else 0
         if not number or not lowest <= (age := float(number[1].replace(",", "."))) <= OLDEST:
             raise ValueError(f"{column} cannot be {text!r}. Give {lowest} to {OLDEST}.")
         ages[column] = age

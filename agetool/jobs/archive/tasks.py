@@ -20,7 +20,7 @@ from agetool.pipeline.request import Target
 from agetool.pipeline.summary import FileSummary
 from agetool.progress import Progress
 
-HELD_PIXELS = 50_000_000  # the most that photos may total while they wait for a batch to fill
+MAX_BATCH_PIXELS = 50_000_000  # the most that photos may total while they wait for a batch to fill
 SLOWEST_BYTES, SLOWEST_PIXELS = 2e6, 2e5  # rates a second, below which a worker counts as hung
 QUEUE_SECONDS = 3600  # how long a video's segments may wait on a cluster behind other files
 
@@ -79,7 +79,7 @@ def age_group(
                     footage, item.targets, job_settings, report_progress, pool, keeps_date=True
                 )
                 result.summaries = [with_sidecars(s, item.sidecars) for s in summaries]
-            elif footage.pixels > HELD_PIXELS and not is_alone:
+            elif footage.pixels > MAX_BATCH_PIXELS and not is_alone:
                 result.pixels = footage.pixels
             else:
                 heartbeat(footage.pixels / SLOWEST_PIXELS)
@@ -92,7 +92,7 @@ def age_group(
             sum(bool(person_plan.tracks) for person_plan in person_plans)
             >= job_settings.models.batch_size
         )
-        if is_full or pixels > HELD_PIXELS or item is items[-1]:
+        if is_full or pixels > MAX_BATCH_PIXELS or item is items[-1]:
             edit_cache = EditCache(person_plans, job_settings.models)
             for held_item, held_result, photo_job in held:
                 with _catching_failure(held_item, held_result):

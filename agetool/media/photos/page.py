@@ -134,7 +134,7 @@ class Page:
             )
         return self.picture()
 
-    def fresh(self) -> Page:
+    def unedited(self) -> Page:
         """Return the page without its edits."""
         return replace(self)
 
@@ -150,14 +150,14 @@ class Page:
                     np.where(now == was, layer, self._cast_like(now * self._opacity, layer))
                     for now, was, layer in zip(
                         self._working_colours,
-                        self.fresh()._working_colours,
+                        self.unedited()._working_colours,
                         self.layers,
                         strict=False,
                     )
                 ]
             return [*channels, *self.layers[self.colours :]]
         indices, rgb = self.layers[0].copy(), cv2.merge(self._working_colours)
-        changed = (rgb != cv2.merge(self.fresh()._working_colours)).any(2)
+        changed = (rgb != cv2.merge(self.unedited()._working_colours)).any(2)
         # A transparent entry would show as a hole, so keep to those that the edited pixels had.
         usable = np.unique(indices[changed]) if self.has_alpha else np.arange(len(self.palette))
         if changed.any():

@@ -163,10 +163,10 @@ class Photo:
             return self.pages[0].picture()
         return [page for page in self.pages if page.stamp <= 1000 * seconds + 0.5][-1].picture()
 
-    def fresh(self) -> Photo:
+    def unedited(self) -> Photo:
         """Return the photo without its edits, and without decoding it again."""
         photo = copy(self)
-        photo._pages = [page.fresh() for page in self.pages]
+        photo._pages = [page.unedited() for page in self.pages]
         return photo
 
     def format_for(self, path: Path) -> str:
@@ -233,7 +233,9 @@ class Photo:
         return image
 
 
-def save_sheet(pixels: np.ndarray, path: Path, altered: bool = True, orientation: int = 1) -> None:
+def save_picture(
+    pixels: np.ndarray, path: Path, altered: bool = True, orientation: int = 1
+) -> None:
     """Write uint8 grey or RGB pixels as a new picture, in the format of the path's suffix.
 
     `altered` adds the notice that faces were altered. `orientation` is EXIF's.

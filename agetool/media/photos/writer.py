@@ -8,8 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
+from agetool.files import atomic_write
 from agetool.media.notice import NOTICE
 
 DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
@@ -57,3 +59,9 @@ def write_image(
                 or image
             )
     image.save(file, kind, **options)
+
+
+def save_png(pixels: np.ndarray, path: Path) -> None:
+    """Write uint8 RGB as a PNG without metadata, whole or not at all."""
+    with atomic_write(path) as draft:
+        write_image("PNG", Image.fromarray(pixels), {}, draft)

@@ -42,7 +42,7 @@ class Preflight:
     """Chooses an output's encoder and streams by writing one frame, or raises `AgetoolError`.
 
     The results are `muxer`, `notes` on what will be converted or lost, and the estimated bytes per
-    frame of the video (`bytes_a_frame`) and of the other streams (`other_bytes`).
+    frame of the video (`bytes_per_frame`) and of the other streams (`other_bytes`).
     """
 
     def __init__(
@@ -280,7 +280,7 @@ class Preflight:
             self.other_bytes = (
                 max(clip.path.stat().st_size - clip.probe.video_bytes, 0) // clip.probe.packets
             )
-        self.bytes_a_frame = float(size)
+        self.bytes_per_frame = float(size)
 
 
 def _properties(clip: Clip, video: VideoSpec) -> dict[str, object]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from agetool.errors import AgetoolError
 from agetool.faces.landmarks import Placement, turn_of
-from agetool.files import staged
+from agetool.files import atomic_write
 from agetool.imaging.geometry import warp
 from agetool.networks.specs import ESTIMATOR, RACES, SEXES, Framing
 from agetool.training.data.deduplication import duplicate_groups, fingerprint
@@ -134,7 +134,7 @@ class Pack:
 
 def add_to_pack(path: Path, **arrays: np.ndarray) -> None:
     """Rewrite a pack's file with these arrays added or replaced."""
-    with staged(path) as draft, np.load(path) as stored:
+    with atomic_write(path) as draft, np.load(path) as stored:
         np.savez(draft, **{**stored, **arrays})
 
 

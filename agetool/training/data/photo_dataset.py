@@ -14,7 +14,7 @@ from agetool.jobs.archive.walk import walk
 from agetool.jobs.spreadsheet import NoHeadingsError
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import is_photo
-from agetool.pipeline.pools import pool_for, results
+from agetool.pipeline.pools import pool_for, run_groups
 from agetool.progress import Progress
 from agetool.training.data import photo_labels
 from agetool.training.data.deduplication import duplicate_groups
@@ -141,7 +141,7 @@ def _find_faces(paths: Sequence[Path], models: Models, progress: Progress) -> li
     chunks = [tuple(paths[n : n + CHUNK]) for n in range(0, len(paths), CHUNK)]
     found: dict[Path, PhotoFaces] = {}
     with pool_for("auto" if len(paths) > PARALLEL_ABOVE else None, None) as pool:
-        for chunk, faces in results(pool, find_in, chunks, models):
+        for chunk, faces in run_groups(pool, find_in, chunks, models):
             found.update(
                 zip(chunk, faces or [PhotoFaces(problem="reading it crashes")], strict=True)
             )

@@ -13,7 +13,7 @@ from agetool.errors import AgetoolError
 from agetool.faces.attributes import Attributes, estimate_faces
 from agetool.faces.landmarks import Placement
 from agetool.faces.views import JPEG
-from agetool.files import file_digest, home, staged
+from agetool.files import atomic_write, file_digest, home
 from agetool.imaging.geometry import scaling, shift, transform
 from agetool.imaging.picture import Picture
 from agetool.media.photos.photo import Photo
@@ -64,7 +64,7 @@ def _find(path: Path, models: Models) -> PhotoFaces:
         return PhotoFaces(problem=str(error).replace(str(path), "it"))
     digest = file_digest(path) or ""
     # Only the meshes are kept, so that no copy of anyone's picture is left behind.
-    key = hashlib.sha256(f"{digest} {models.finders_digest}".encode()).hexdigest()
+    key = hashlib.sha256(f"{digest} {models.detection_digest}".encode()).hexdigest()
     entry = home() / "cache" / "faces-1" / key[:2] / f"{key}.npy"
     try:
         meshes, was_cached = np.load(entry).reshape(-1, POINTS, 3), True
@@ -72,7 +72,7 @@ def _find(path: Path, models: Models) -> PhotoFaces:
         tracks = analyse_pictures([picture], models).tracks
         meshes, was_cached = np.array([next(t.observations()).mesh for t in tracks], "f4"), False
         np.save(buffer := io.BytesIO(), meshes)
-        with staged(entry) as draft:
+        with atomic_write(entry) as draft:
             draft.write_bytes(buffer.getvalue())
     faces = sorted(
         (_crop_face(picture, mesh, models) for mesh in meshes), key=lambda face: -face.size

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from agetool.jobs.spreadsheet import FileTable, plain
+from agetool.jobs.spreadsheet import FileTable, normalised_cell
 from agetool.networks.specs import OLDEST, RACES
 
 LONGEST_LIFE = 122  # years; the longest on record
@@ -70,7 +70,9 @@ class Label:
 
 def ages_in(text: str) -> tuple[float, float] | None:
     """Read an age or a band: 34, 30-39, (25, 32), 60s, 70+, under 5."""
-    text = re.sub(r"^ages?[ _-]?|[ _]?(?:years?|yrs?|y/?o|y)(?:[ _]old)?$", "", plain(text))
+    text = re.sub(
+        r"^ages?[ _-]?|[ _]?(?:years?|yrs?|y/?o|y)(?:[ _]old)?$", "", normalised_cell(text)
+    )
     if band := re.fullmatch(r"[(\[](\d+), ?(\d+)[)\]]", text):
         text = f"{band[1]}-{band[2]}"
     for form, meaning in AGE_FORMS.items():
@@ -103,7 +105,9 @@ def by_folders(place: Path, people: bool) -> Label:
     for folder in folders:
         # A folder called 1987 is a year, and 2019-07 a month.
         ages = None if re.search(r"\d{4}", folder) else ages_in(folder)
-        label = Label(ages, SEX_WORDS.get(plain(folder), "") if len(folder) > 1 else "").over(label)
+        label = Label(
+            ages, SEX_WORDS.get(normalised_cell(folder), "") if len(folder) > 1 else ""
+        ).over(label)
     return label
 
 
@@ -117,9 +121,14 @@ def _from_cells(cells: dict[str, str]) -> Label:
     for column, words in (("sex", "male or female"), ("race", ", ".join(RACES))):
         if re.fullmatch(r"[\d.-]+", cells.get(column, "")):
             raise ValueError(f"{column} is a number, whose meaning differs by set. Write {words}.")
-    sex, race = (re.sub("[^a-z]", "", plain(cells.get(key, ""))) for key in ("sex", "race"))
+    sex, race = (
+        re.sub("[^a-z]", "", normalised_cell(cells.get(key, ""))) for key in ("sex", "race")
+    )
     return Label(
-        ages, SEX_WORDS.get(sex, ""), RACE_WORDS.get(race, ""), plain(cells.get("person", ""))
+        ages,
+        SEX_WORDS.get(sex, ""),
+        RACE_WORDS.get(race, ""),
+        normalised_cell(cells.get("person", "")),
     )
 
 

@@ -48,13 +48,13 @@ def batches(
     )
     source: Iterator[list[Tensor]] = (samples[step] for step in steps)
     if workers and task.prepare_for_workers():
+        cv2.setNumThreads(0)  # a forked worker crashes if OpenCV's threads were running
         loader = DataLoader(
             samples,
             batch_size=None,
             sampler=steps,
             num_workers=workers,
             multiprocessing_context="fork",
-            worker_init_fn=lambda _: cv2.setNumThreads(0),
         )
         source = iter(loader)
     for step in steps:

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from agetool.errors import AgetoolError
-from agetool.files import staged
+from agetool.files import atomic_write
 from agetool.training.engine.recipe import Recipe
 
 VERSION = 1
@@ -50,7 +50,7 @@ class Checkpoints:
         return state
 
     def write(self, state: State) -> None:
-        with staged(self.path) as draft, draft.open("wb") as file:
+        with atomic_write(self.path) as draft, draft.open("wb") as file:
             identity = {"version": VERSION, "recipe": asdict(self.recipe), "data": self.data}
             torch.save(state | identity, file)
 

@@ -9,7 +9,7 @@ import onnx
 import torch
 from onnx import helper, numpy_helper
 
-from agetool.files import staged
+from agetool.files import atomic_write
 from agetool.networks.weight_files import stamp
 
 FULL_PRECISION_SIZE = 2000  # values; smaller tensors stay float32, since they take little room
@@ -53,7 +53,7 @@ def traced(
 def write_onnx(model: onnx.ModelProto, path: Path, facts: dict[str, str]) -> None:
     _store_as_half(model.graph)
     helper.set_model_props(model, stamp(path.stem) | facts)
-    with staged(path) as draft:
+    with atomic_write(path) as draft:
         onnx.save(model, draft)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from agetool.files import staged
-from agetool.imaging.montage import save_png
+from agetool.files import atomic_write
+from agetool.media.photos.writer import save_png
 
 # Drawing takes about 0.3 s, which a quick run should not pay at every checkpoint.
 REDRAW_SECONDS = 30
@@ -28,7 +28,7 @@ class RunLogger:
     def add(self, step: int, losses: dict[str, float]) -> None:
         """Log each loss's mean since the last call. The curves lag until `draw_curves`."""
         self._rows.append({"step": step} | {name: round(loss, 5) for name, loss in losses.items()})
-        with staged(self._log) as draft:
+        with atomic_write(self._log) as draft:
             draft.write_text("".join(json.dumps(row) + "\n" for row in self._rows))
         if time.monotonic() - self._drawn_at >= REDRAW_SECONDS:
             self.draw_curves()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from agetool.faces import landmarks
-from agetool.networks.caae import Condition, hats
+from agetool.networks.caae import Condition, interpolation_weights
 from agetool.networks.specs import RACES, SEXES
 from agetool.training.models.caae.unwrap import Face, smile_of
 
@@ -26,7 +26,10 @@ def condition_of(faces: Sequence[Face]) -> Condition:
 
 def _terms(condition: Condition, by_race: bool) -> tuple[Tensor, Tensor]:
     """Return the regression's terms, and the shrinkage of each."""
-    ages, broad = hats(condition.age, KNOTS), hats(condition.age, GROUP_KNOTS)
+    ages, broad = (
+        interpolation_weights(condition.age, KNOTS),
+        interpolation_weights(condition.age, GROUP_KNOTS),
+    )
     sex, race = condition.sex[:, :1] - 0.5, condition.race - 1 / len(RACES)
     blocks = [
         (ages, 0.5),
@@ -49,7 +52,10 @@ def _nuisances(faces: Sequence[Face]) -> Tensor:
     table = np.column_stack([back[:, 1], back[:, 1] ** 2, back[:, 0] ** 2, *sources])
     table = (table - table.mean(0)) / (table.std(0) + 1e-6)
     # A smile folds young cheeks too, and so hides much of age. The curves are for a face at rest.
-    smile, ages = smile_of(meshes)[:, None], hats(condition_of(faces).age, GROUP_KNOTS).numpy()
+    smile, ages = (
+        smile_of(meshes)[:, None],
+        interpolation_weights(condition_of(faces).age, GROUP_KNOTS).numpy(),
+    )
     # The small scale shrinks that term, which would take all the credit where everyone smiles.
     columns = table, 2 * smile, smile**2, 0.25 * smile * ages
     return torch.tensor(np.hstack(columns), dtype=torch.float32)
