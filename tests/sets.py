@@ -96,7 +96,7 @@ def snapshot(portrait):
 
 @pytest.fixture(scope="session")
 def photo_dataset(tmp_path_factory, snapshot):
-    folder = tmp_path_factory.mktemp("album")
+    folder = tmp_path_factory.mktemp("photos")
     for number, age in enumerate(np.linspace(10, 95, 30, dtype=int)):
         snapshot(folder / str(age) / "photo.jpg", number, age)
     return folder
@@ -104,5 +104,5 @@ def photo_dataset(tmp_path_factory, snapshot):
 
 @pytest.fixture
 def shared_cache(own_home, tmp_path_factory, monkeypatch):
-    """So that the album's faces are found only once."""
+    """So that these photos' faces are found only once."""
     monkeypatch.setenv("AGETOOL_HOME", str(tmp_path_factory.getbasetemp() / "faces"))

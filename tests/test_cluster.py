@@ -61,7 +61,7 @@ def contents(folder):
 
 @pytest.fixture
 def film(tmp_path, portrait):
-    """Long enough for three acts, most of it without a face."""
+    """Long enough for three segments, most of it without a face."""
     small, plain = portrait[40:300:2, 40:300:2], np.full((130, 130, 3), 90, "u1")
     frames = [
         moved(small, n % 7) if n % 240 + 240 * (n % 240 < 15) > 225 else plain for n in range(500)

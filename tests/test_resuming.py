@@ -103,7 +103,7 @@ from agetool.pipeline import compositor
 compositor.LONGEST_SEGMENT = 12
 def progress(name, done, total):
     if (name, done) == ("Rendering", 32):
-        for _ in range(600):  # rendering runs ahead of the encoder, which may not have kept act 12
+        for _ in range(600):  # the encoder lags, and may not have finished segment 12
             if any(pathlib.Path(sys.argv[3]).glob("*/render0*/12")):
                 break
             time.sleep(0.05)
