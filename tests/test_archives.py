@@ -22,7 +22,7 @@ import agetool
 from agetool import AgetoolError, Change
 from agetool.ageing.edit import Editor
 from agetool.jobs.archive import tasks
-from agetool.jobs.archive.table import AgeTable
+from agetool.jobs.archive.age_table import AgeTable
 from agetool.pipeline import analyse
 
 OLD = Change(to=75)

@@ -7,7 +7,7 @@ import typer
 
 from agetool.cli import age, doctor, evaluate, models, preview, scan, train
 from agetool.errors import AgetoolError
-from agetool.pipeline import process
+from agetool.pipeline import process_settings
 
 app = typer.Typer(
     help="Make the faces in film footage and photos older or younger.\n\n"
@@ -27,8 +27,8 @@ app.add_typer(models.app, name="models")
 
 
 def main() -> None:
-    process.use_utf8_names()
-    process.tune()
+    process_settings.use_utf8_names()
+    process_settings.tune()
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every name fits every encoding
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

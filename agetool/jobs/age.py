@@ -8,10 +8,10 @@ from pathlib import Path
 from agetool.cast.change import Change
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError, explaining_limits
+from agetool.jobs.archive.age_table import AgeTable
 from agetool.jobs.archive.plan import ArchiveRequest
 from agetool.jobs.archive.report import check_report
 from agetool.jobs.archive.run import age_archive
-from agetool.jobs.archive.table import AgeTable
 from agetool.jobs.archive.walk import is_pattern
 from agetool.jobs.photo import PhotoJob
 from agetool.jobs.video import age_video

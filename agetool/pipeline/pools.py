@@ -16,7 +16,7 @@ from typing import Any, Protocol
 import psutil
 
 from agetool.errors import AgetoolError
-from agetool.pipeline import process
+from agetool.pipeline import process_settings
 
 WORKER_BYTES = 1.5e9  # memory for one worker: the models, and a batch of ordinary photos
 GPU_WORKERS = 2  # each takes most of a gigabyte of GPU memory, and some cards have few encoders
@@ -145,13 +145,13 @@ def _start_worker(parent_pipe: Any) -> None:
             parent_pipe.recv()
         os._exit(0)
 
-    process.tune(is_worker=True)
+    process_settings.tune(is_worker=True)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 def _on_cluster(folder: Path, function: Callable, *arguments: Any) -> Any:
-    process.tune(is_worker=True)
+    process_settings.tune(is_worker=True)
     with suppress(OSError):  # relative paths then mean what they meant to the user
         os.chdir(folder)
     try:

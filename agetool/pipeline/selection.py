@@ -27,7 +27,7 @@ from agetool.tracking.grouping import (
     scores,
     second_matches,
 )
-from agetool.tracking.manual import track_from_placement
+from agetool.tracking.placed_faces import track_from_placement
 from agetool.tracking.store import TrackStore
 from agetool.tracking.track import Track, views_of
 

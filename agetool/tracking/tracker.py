@@ -123,7 +123,9 @@ class Tracker:
         self._last_search, self._shot_searches = saved["searches"]
         thumbnails = {name: np.float32(saved["cuts"][name]) for name in ("last", "marked")}
         self._cuts = CutDetector(**saved["cuts"] | thumbnails)
-        self._tracklets = [Tracklet.restored(tracklet, recent[-1]) for tracklet in saved["tracklets"]]
+        self._tracklets = [
+            Tracklet.restored(tracklet, recent[-1]) for tracklet in saved["tracklets"]
+        ]
         self._recent.extend(recent[self._shot_start - self._frame :])
 
     def _tracklet_at(self, place: Placement, within: float = SAME_FACE_DISTANCE) -> Tracklet | None:

@@ -32,7 +32,7 @@ from agetool.progress import Progress, silent
 from agetool.training.data.dataset import UNLISTED, digests_in, labellers_of, lineage
 from agetool.training.data.packs import Pack
 from agetool.training.data.sources import DataSource
-from agetool.training.samples import sheet_of
+from agetool.training.sample_sheets import sheet_of
 from agetool.training.ssim import ssim
 
 SCORES = ("age_error", "identity", "ssim", "pixel_cosine")

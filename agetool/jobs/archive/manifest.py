@@ -4,10 +4,8 @@ Both are in SQLite, so that memory does not grow with the archive. An output's `
 relative to the output folder.
 """
 
-import csv
 import json
 import os
-import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -17,14 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from agetool.errors import AgetoolError
-from agetool.files import atomic_write, read_only_uri
+from agetool.files import read_only_uri
 from agetool.pipeline.summary import FileSummary
 
 MANIFEST_VERSION = 2
 MANIFEST_FOLDER, DATABASE, LISTING = ".agetool", "manifest.db", "agetool-manifest.csv"
 COMMIT_EVERY = 2  # seconds
-# Where a spreadsheet could read a formula: at a cell's start, or after another separator.
-FORMULA = re.compile(r"(?:^|[;\t\n\r]) *(?=[=+@-])")
 UPGRADES = (  # from each version to the next; a new file has version 0
     """CREATE TABLE files (
         place BLOB PRIMARY KEY, source, source_mark, digest, settings, output_mark, summary
@@ -161,23 +157,3 @@ class Manifest:
     def summaries(self) -> Iterator[tuple[str, bool]]:
         """Yield each summary as JSON, and whether it is an earlier run's."""
         return self._db.execute("SELECT summary, task IS 0 FROM plan ORDER BY number")
-
-
-def write_listing(files: Iterator[FileSummary], output: Path) -> None:
-    """Write the CSV of every file's outcome into the output folder."""
-    with (
-        atomic_write(output / LISTING) as draft,
-        draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
-    ):
-        rows = csv.writer(file)
-        rows.writerow(("input", "output", "outcome", "faces", "edited", "doubtful", "notes"))
-        for each in files:
-            texts = each.input, each.output or "", each.outcome, " ".join(each.remarks)
-            counts = len(each.people), sum(face.edited for face in each.people), len(each.doubts)
-            *first, last = map(_as_text, texts)
-            rows.writerow((*first, *counts, last))
-
-
-def _as_text(value: object) -> str:
-    """Put an apostrophe before anything that a spreadsheet could run as a formula."""
-    return FORMULA.sub(r"\g<0>'", str(value))

@@ -12,8 +12,8 @@ from pathlib import Path
 from agetool.cast.change import Change
 from agetool.errors import AgetoolError
 from agetool.files import DRAFT_PREFIX, file_digest
+from agetool.jobs.archive.age_table import AgeTable, with_row_ages
 from agetool.jobs.archive.manifest import MANIFEST_FOLDER, Entry, Manifest, as_json, stat_signature
-from agetool.jobs.archive.table import AgeTable, with_row_ages
 from agetool.jobs.archive.walk import InputFile, root_of, walk
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.paths import label_of, output_name_for

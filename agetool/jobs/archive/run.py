@@ -18,10 +18,10 @@ from agetool.jobs.archive.manifest import (
     as_json,
     damaged_manifest,
     stat_signature,
-    write_listing,
 )
 from agetool.jobs.archive.plan import ArchiveRequest, Planner
 from agetool.jobs.archive.report import write_report
+from agetool.jobs.archive.results_csv import write_results_csv
 from agetool.jobs.archive.tasks import ArchiveItem, ItemResult, age_group
 from agetool.media.photos import photo
 from agetool.pipeline.job_settings import JobSettings
@@ -68,7 +68,7 @@ def age_archive(
             pool = stack.enter_context(pool_for(jobs, ray, bool(job_settings.models.gpu)))
             _Run(archive, job_settings, manifest, pool, progress).finish()
             files = FileSummaries(manifest.summaries())
-            write_listing(iter(files), archive.output)
+            write_results_csv(iter(files), archive.output)
             if archive.report:
                 try:
                     write_report(files, archive.report, pool, progress)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageSequence
 
-from agetool.media.notice import CREDENTIALS_NOTE, with_notice
+from agetool.media.alteration_notice import CREDENTIALS_NOTE, with_notice
 from agetool.media.photos import metadata
 from agetool.media.photos.metadata import metadata_options
 from agetool.media.photos.page import Page, PortableMetadata, UnsupportedError

@@ -8,7 +8,7 @@ from pathlib import Path
 import imagecodecs
 from PIL import AvifImagePlugin, Image
 
-from agetool.media.notice import CREDENTIALS_NOTE
+from agetool.media.alteration_notice import CREDENTIALS_NOTE
 from agetool.media.photos import metadata
 from agetool.media.photos.metadata import metadata_options
 from agetool.media.photos.page import Page, PortableMetadata, pixels_of_still

@@ -8,7 +8,7 @@ import pillow_heif
 from PIL import Image
 
 from agetool.media import xmp
-from agetool.media.notice import CREDENTIALS_NOTE
+from agetool.media.alteration_notice import CREDENTIALS_NOTE
 from agetool.media.photos import metadata
 from agetool.media.photos.page import Page, PortableMetadata
 from agetool.media.photos.writer import DEFAULT_OPTIONS

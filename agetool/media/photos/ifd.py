@@ -6,7 +6,7 @@ Maker notes hold offsets that no library knows of, and rewriting the structure b
 import struct
 
 from agetool.media import xmp
-from agetool.media.notice import with_notice
+from agetool.media.alteration_notice import with_notice
 
 SOFTWARE, XMP = 305, 700
 BYTE, ASCII = 1, 2

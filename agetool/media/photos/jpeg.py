@@ -8,8 +8,8 @@ from pathlib import Path
 from PIL import JpegImagePlugin
 
 from agetool.media import xmp
+from agetool.media.alteration_notice import CREDENTIALS_NOTE, NOTICE
 from agetool.media.jpeg_markers import END, START, markers
-from agetool.media.notice import CREDENTIALS_NOTE, NOTICE
 from agetool.media.photos import metadata
 from agetool.media.photos.metadata import EXIF
 from agetool.media.photos.page import Page, PortableMetadata

@@ -19,8 +19,8 @@ from agetool.errors import AgetoolError, UnsupportedFileError, is_lack_of_memory
 from agetool.files import copy_date
 from agetool.imaging.picture import Picture
 from agetool.media import xmp
+from agetool.media.alteration_notice import NOTICE
 from agetool.media.colour import HLG, P3_PQ, PQ, grade_for
-from agetool.media.notice import NOTICE
 from agetool.media.photos.metadata import metadata_options
 from agetool.media.photos.page import MAX_PIXELS, AnimatedError, Page, PhotoFile, UnsupportedError
 from agetool.media.photos.writer import write_image

@@ -13,8 +13,8 @@ import imagecodecs
 from PIL import PngImagePlugin
 
 from agetool.media import xmp
+from agetool.media.alteration_notice import CREDENTIALS_NOTE, with_notice
 from agetool.media.colour import LINEAR
-from agetool.media.notice import CREDENTIALS_NOTE, with_notice
 from agetool.media.photos import metadata
 from agetool.media.photos.page import Page, PortableMetadata, pixels_of_still
 from agetool.media.photos.profiles import profile_of

@@ -12,8 +12,8 @@ from PIL import TiffImagePlugin
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from agetool.media import xmp
+from agetool.media.alteration_notice import CREDENTIALS_NOTE
 from agetool.media.colour import LINEAR
-from agetool.media.notice import CREDENTIALS_NOTE
 from agetool.media.photos import metadata
 from agetool.media.photos.ifd import XMP, IfdEditor
 from agetool.media.photos.page import Page, PortableMetadata, UnsupportedError

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from PIL import WebPImagePlugin
 
-from agetool.media.notice import CREDENTIALS_NOTE
+from agetool.media.alteration_notice import CREDENTIALS_NOTE
 from agetool.media.photos import metadata
 from agetool.media.photos.metadata import metadata_options
 from agetool.media.photos.page import Page, PortableMetadata, pixels_of_still

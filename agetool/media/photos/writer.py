@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from agetool.files import atomic_write
-from agetool.media.notice import NOTICE
+from agetool.media.alteration_notice import NOTICE
 
 DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
     "JPEG": {"quality": 95, "subsampling": 0},

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agetool.media.notice import NOTICE
+from agetool.media.alteration_notice import NOTICE
 from agetool.media.sequences.exr import write_new_exr
 
 

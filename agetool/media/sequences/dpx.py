@@ -10,7 +10,7 @@ import numpy as np
 
 from agetool.imaging.geometry import scaling
 from agetool.imaging.picture import EXIF_TRANSFORMS, Picture, Plane, orient, rgb_to_ycc
-from agetool.media.notice import with_notice
+from agetool.media.alteration_notice import with_notice
 from agetool.media.sequences.frame_file import (
     DAMAGED,
     REC709,

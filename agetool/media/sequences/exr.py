@@ -11,8 +11,8 @@ import numpy as np
 
 from agetool.imaging.geometry import shift
 from agetool.imaging.picture import Picture, Plane, orient
+from agetool.media.alteration_notice import NOTICE
 from agetool.media.colour import LINEAR, is_known_space
-from agetool.media.notice import NOTICE
 from agetool.media.sequences.frame_file import (
     DAMAGED,
     REC709,

@@ -21,7 +21,7 @@ from agetool.media.video.clip import VideoSpec
 from agetool.media.video.codecs import EncoderChoice
 from agetool.media.video.colour_tags import ColourTags, convert_colours
 from agetool.media.video.hdr import with_dynamic_metadata
-from agetool.media.video.piped import PipedEncoder
+from agetool.media.video.piped_encoder import PipedEncoder
 
 PIPED_FILE = "piped.mkv"
 ALPHA_SIDE_DATA: Final = "matroska_block_additional"  # the side data in which VP9 keeps its alpha

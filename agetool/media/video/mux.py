@@ -14,7 +14,7 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Discard, Disposition, Stream
 
 from agetool.media import xmp
-from agetool.media.notice import with_notice
+from agetool.media.alteration_notice import with_notice
 from agetool.media.timeline import Timeline, fraction_of
 from agetool.media.video.clip import Clip, open_clip, tag
 from agetool.media.video.colour_tags import MATRICES

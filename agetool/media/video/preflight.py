@@ -10,8 +10,8 @@ import numpy as np
 from av.format import Flags
 
 from agetool.errors import AgetoolError
+from agetool.media.alteration_notice import CREDENTIALS_NOTE
 from agetool.media.colour import space_of_tags
-from agetool.media.notice import CREDENTIALS_NOTE
 from agetool.media.timeline import Timeline
 from agetool.media.video import captions, hdr
 from agetool.media.video.clip import Clip, VideoSpec, open_clip

@@ -13,11 +13,11 @@ from agetool.training.engine.batches import batches, workers_for
 from agetool.training.engine.checkpoints import Checkpoints, TrainingState
 from agetool.training.engine.distributed import ProcessGroup
 from agetool.training.engine.logger import RunLogger
+from agetool.training.engine.schedule import rate_factor
 from agetool.training.engine.task import Task
 
 CHECKPOINT_EVERY = 100  # steps
 SAMPLE_SHEETS = 10  # in a long run
-WARM_UP, DECAY = 0.02, 0.7  # the shares of a run in which the learning rate rises, and falls
 LEAST_SECONDS_A_MINUTE = 6  # of the time budget, that steps get however long preparing took
 SHOWN_STEPS = 20  # over which the progress line averages each loss
 
@@ -27,14 +27,6 @@ class DivergedError(Exception):
 
     def __init__(self, step: int, kept: int) -> None:
         self.step, self.kept = step, kept
-
-
-def rate_factor(done: float, step: float) -> float:
-    """Return the learning rate's factor, 0..1: a linear warm-up, a plateau, and a linear decay.
-
-    `done` is the share of the run that is over, and `step` the share that one step takes.
-    """
-    return min((done + step) / (WARM_UP + step), 1.0, (1 - done) / DECAY)
 
 
 def precision_for(asked: str, device: str) -> torch.dtype:

@@ -22,7 +22,7 @@ from agetool.training.models.caae import discriminators
 from agetool.training.models.caae.flatten import layout_for
 from agetool.training.models.caae.unwrap import Labeller
 from agetool.training.models.caae.vgg import narrow, standardised, vgg_scales
-from agetool.training.samples import sample_faces, sheet_of
+from agetool.training.sample_sheets import sample_faces, sheet_of
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ from agetool.training.models.caae.fit import CaaeDesign, check_ages, fit_caae, m
 from agetool.training.models.caae.flatten import layout_for
 from agetool.training.models.caae.trainable import TrainableCaae
 from agetool.training.models.caae.unwrap import Face, Labeller, Unwrapper, choose_rows
-from agetool.training.samples import age_series_sheet, sample_faces
+from agetool.training.sample_sheets import age_series_sheet, sample_faces
 
 ENOUGH = 1000  # faces, to train from nothing
 LEAST_UNWRAPPED = 500  # faces, whatever the budget
