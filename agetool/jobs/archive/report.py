@@ -54,6 +54,7 @@ def write_report(
     ):
         done += len(group)
         progress("Report", done, None)
+    progress("Report", done, done)
     for page in folder.glob("pages/*.js"):
         page.unlink()
     counts, rows = Counter[str](), dict[str, list[dict]]()
