@@ -55,7 +55,7 @@ def plan_for(
         return replace(plan, target_age=source, strength=0, held_back=ALREADY_AT_FLOOR)
     years = min(years_asked, years_over_floor)
     strength, held_back = min(plan.strength, years_over_floor / years), []
-    if years < years_asked:
+    if round(plan.target_age) < round(source - years):
         why = (
             f", since the face looks {floor_estimate.age:.0f}"
             if floor_estimate.age < source - 1
