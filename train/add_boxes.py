@@ -8,11 +8,18 @@ import numpy as np
 import onnxruntime
 from insightface.model_zoo.scrfd import SCRFD
 
+from agetool.faces.detect import placement_of
 from agetool.faces.landmarks import five_points
+from agetool.faces.mesh import fit_mesh
+from agetool.imaging.picture import Picture
+from agetool.networks.runtime import Network
+from agetool.networks.weight_files import built_in
 from agetool.training.data.packs import Pack, add_to_pack
 
 MIN_SCORE = 0.3  # below training's own threshold, so that doubtful faces are not taken as negatives
 FOREHEAD = 0.08  # of a mesh's height; it stops lower on the forehead than a detector's box does
+# `--meshes` fits a face only with this score, size in pixels, and confidence in the mesh.
+SURE_SCORE, MIN_FACE_SIZE, SURE_MESH = 0.6, 36, 0.9
 
 
 def find_boxes(teacher: SCRFD, rgb: np.ndarray, side: int) -> np.ndarray:
@@ -33,11 +40,23 @@ def box_of(mesh: np.ndarray) -> np.ndarray:
     return np.array([box], np.float32)[: int(np.isfinite(left))]
 
 
+def fitted_mesh(network: Network, rgb: np.ndarray, boxes: np.ndarray) -> np.ndarray | float:
+    """Return the mesh of the face with the highest score, or NaN if it is small or doubtful."""
+    if not len(boxes) or boxes[0, 0] < SURE_SCORE:
+        return np.nan
+    place = placement_of(boxes[0, 1:5], boxes[0, 5:].reshape(5, 2), np.eye(3))
+    fit = fit_mesh(network, Picture.of_rgb(rgb), place)
+    return fit.mesh if fit.confidence > SURE_MESH and fit.place.size >= MIN_FACE_SIZE else np.nan
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("teacher", help="an SCRFD model with five points, or the word meshes")
     parser.add_argument("packs", type=Path, nargs="+")
     parser.add_argument("--side", type=int, default=128, help="pixels, a multiple of 32")
+    parser.add_argument(
+        "--meshes", action="store_true", help="fit the built-in mesh where MediaPipe found no face"
+    )
     args = parser.parse_args()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
@@ -51,6 +70,10 @@ def main() -> None:
             for index, mesh in enumerate(pack.meshes)
         ]
         added = {"boxes": np.concatenate(boxes), "box_offsets": np.cumsum([0, *map(len, boxes)])}
+        if args.meshes:
+            network, added["meshes"] = Network("mesh", built_in("mesh")), pack.meshes
+            for index in np.flatnonzero(~pack.has_mesh).tolist():
+                pack.meshes[index] = fitted_mesh(network, pack.image(index), boxes[index])
         add_to_pack(path, **added)
         print(f"{path}: {len(added['boxes'])} boxes in {len(pack)} pictures")
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from mediapipe.python.solutions.face_mesh import FaceMesh
+from scipy.io import loadmat
 
 PACK_VERSION = 1
 MESH_POINTS = 468
@@ -31,6 +32,8 @@ FAIRFACE_RACES = {
     "Indian": "indian",
 }
 HAIR_BGR, UNLABELLED_BGR = (204, 0, 0), (255, 255, 255)
+# Clothing Co-Parsing's classes for hair, skin, glasses and sunglasses, and their colours in a mask.
+CLOTHING_BGR = {19: HAIR_BGR, 41: (120, 160, 200), 17: (0, 204, 204), 47: (0, 204, 204)}
 LAST_WOMAN_IN_ALL_AGE_FACES = 7380
 FIRST_TEST_CONGRESS = 103  # later members' portraits are kept for testing
 THUMBNAIL_BYTES = 12_000  # a portrait no larger than this has too little detail to use
@@ -91,6 +94,12 @@ def figaro(folder: Path) -> Iterator[Sample]:
         yield Sample(path, mask=folder / "GT/Training" / path.name.replace("org.jpg", "gt.pbm"))
 
 
+def clothing(folder: Path) -> Iterator[Sample]:
+    for path in sorted(folder.glob("photos/*.jpg")):
+        mask = folder / "annotations/pixel-level" / f"{path.stem}.mat"
+        yield Sample(path, mask=mask if mask.exists() else None)
+
+
 def congress(folder: Path) -> Iterator[Sample]:
     with (folder / "members.csv").open(newline="", encoding="utf-8") as table:
         rows = list(csv.DictReader(table))
@@ -125,6 +134,7 @@ READERS = {
     "all-age-faces": all_age_faces,
     "celebamask": celebamask,
     "figaro": figaro,
+    "clothing": clothing,
     "congress": congress,
     "people": people,
     "faces": unlabelled,
@@ -148,7 +158,12 @@ def mask_file(path: Path | None, size: tuple[int, int]) -> bytes:
     """Return a colour-coded PNG of that width and height. A bitmap labels only the hair."""
     if path is None:
         return b""
-    mask = cv2.resize(cv2.imread(str(path)), size, interpolation=cv2.INTER_NEAREST_EXACT)
+    if path.suffix == ".mat":
+        colours = np.array([CLOTHING_BGR.get(number, (0, 0, 0)) for number in range(256)], np.uint8)
+        mask = colours[loadmat(path)["groundtruth"]]
+    else:
+        mask = cv2.imread(str(path))
+    mask = cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
     if path.suffix == ".pbm":
         mask = np.where(mask > 0, HAIR_BGR, UNLABELLED_BGR).astype(np.uint8)
     return cv2.imencode(".png", mask)[1].tobytes()

@@ -13,10 +13,10 @@ from agetool.ageing.head import HeadCrop
 from agetool.ageing.light import measure_light
 from agetool.ageing.uv_map import MAX_STRETCH
 from agetool.faces.landmarks import Placement
-from agetool.faces.magnify import magnify_thumbnail
+from agetool.faces.magnify import HeadCrops, Magnification
 from agetool.faces.observation import Observation
-from agetool.faces.parse import Parts, parse_heads
-from agetool.imaging.geometry import blur, ramp, scale_of, scaling, transform
+from agetool.faces.parse import Parts, magnification_of, parse_heads
+from agetool.imaging.geometry import blur, ramp, scale_of, transform
 from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network
 from agetool.networks.specs import HEAD, Part
@@ -25,7 +25,7 @@ LIGHT_RATE = 0.45  # the share of a change in the measured light that is followe
 LIGHT_EVERY = 3  # parses between measurements of the light, unless the head changes suddenly
 LIGHT_TOLERANCE = 0.06  # of `Light.gap_to`; with a larger gap, each frame is measured again
 NEIGHBOUR_DISTANCE = 2.2  # face sizes; a face further off is outside the head crop
-THUMBNAIL_SIZE = (HEAD.pixels // 2, HEAD.pixels // 2)
+THUMBNAIL_SHRINK = 2, 4  # of the head crop and the wide crop, in which to look for a change
 PIXEL_CHANGE = 9  # levels of 255; a smaller change moves no edge by much
 # How many of the parser's output pixels must change for a new parse, by the frames since the last.
 CHANGED_PIXELS = 400, 120, 60, 30, 12
@@ -45,10 +45,10 @@ class MaskSmoother:
     def can_reuse(self, thumbnail: np.ndarray, cell: float) -> bool:
         """Say whether the last masks will do for this frame. Call it once a frame, before `smooth`.
 
-        `thumbnail` is the uint8 grey head crop at half size, and `cell` a cell's width in frame
-        pixels.
+        `thumbnail` is the uint8 grey picture under the parser's output, and `cell` a cell's width
+        in frame pixels.
         """
-        self._thumbnail = magnify_thumbnail(thumbnail)
+        self._thumbnail = thumbnail
         if not self._last:
             return False
         self._change = blur(cv2.absdiff(self._thumbnail, self._last[0]).astype(np.float32), 1.2)
@@ -64,7 +64,7 @@ class MaskSmoother:
         if self._last:
             weight = STILL_WEIGHT + MOTION_WEIGHT * ramp(self._change[..., None], *MOTION_RAMP)
             last = self._last[1].probabilities
-            parts = Parts(last + weight * (parts.probabilities - last))
+            parts = Parts(last + weight * (parts.probabilities - last), parts.magnification)
         self._last, self._waited = (self._thumbnail, parts), 0
         return parts
 
@@ -77,17 +77,20 @@ class HeadState:
         self._head: HeadCrop | None = None
         self._is_light_settled = True
 
-    def crop_to_parse(self, picture: Picture, observation: Observation) -> np.ndarray | None:
-        """Start a frame. Return the uint8 RGB head crop if it has to be parsed, or else None."""
+    def crop_to_parse(
+        self, picture: Picture, observation: Observation, magnification: Magnification
+    ) -> HeadCrops | None:
+        """Start a frame. Return the head's uint8 RGB crops if it has to be parsed, or else None."""
         self._place = Placement.of(observation.mesh)
         self._to_frame = to_frame = self._place.crop_to_frame(HEAD)
-        thumbnail = picture.grey(to_frame @ scaling(2, 2), THUMBNAIL_SIZE)
+        small = HeadCrops.of(picture.grey, to_frame, THUMBNAIL_SHRINK)
+        thumbnail = magnification.magnify(small, magnification.pixels // 2)
         if self._smoother.can_reuse(thumbnail, scale_of(to_frame)) and self._is_light_settled:
             return None
-        return picture.rgb(to_frame, (HEAD.pixels, HEAD.pixels))
+        return HeadCrops.of(picture.rgb, to_frame)
 
     def update(
-        self, picture: Picture, observation: Observation, parsed: tuple[np.ndarray, Parts] | None
+        self, picture: Picture, observation: Observation, parsed: tuple[HeadCrops, Parts] | None
     ) -> HeadCrop:
         """Finish a frame. `parsed` is the result of `crop_to_parse` with its parts, if any."""
         last, mesh = self._head, transform(np.linalg.inv(self._to_frame), observation.mesh)
@@ -101,7 +104,7 @@ class HeadState:
             other for other in observation.others if other.distance(place) < NEIGHBOUR_DISTANCE
         ]:
             parts = parts.without(neighbours, place)
-        ycc = cv2.transform(parsed[0].astype(np.float32), picture.to_ycc / 255)
+        ycc = cv2.transform(parsed[0].head.astype(np.float32), picture.to_ycc / 255)
         if (
             last
             and self._parses % LIGHT_EVERY
@@ -122,7 +125,10 @@ def update_heads(
     parser: Network, picture: Picture, faces: Sequence[tuple[HeadState, Observation]]
 ) -> list[HeadCrop]:
     """Advance each head's state to `picture`, and parse those that need it in one batch."""
-    crops = [state.crop_to_parse(picture, observation) for state, observation in faces]
+    magnification = magnification_of(parser)
+    crops = [
+        state.crop_to_parse(picture, observation, magnification) for state, observation in faces
+    ]
     parts = iter(parse_heads(parser, [crop for crop in crops if crop is not None]))
     return [
         state.update(picture, observation, None if crop is None else (crop, next(parts)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,10 +14,11 @@ from agetool.ageing.plan import Plan
 from agetool.ageing.render import Renderer
 from agetool.ageing.skin import Skin
 from agetool.faces.landmarks import Placement
+from agetool.faces.magnify import HeadCrops
 from agetool.faces.observation import Observation
 from agetool.faces.parse import parse_heads
 from agetool.faces.views import View
-from agetool.imaging.geometry import transform
+from agetool.imaging.geometry import transform, warp
 from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network, run_splitting_on_oom
 from agetool.networks.specs import HEAD, Framing
@@ -78,10 +80,10 @@ class AgeingModel:
 
     def _skin(self, views: Sequence[View]) -> Skin:
         """Unwrap the best views, and average each pixel over those that show it."""
-        heads = [view.head for view in views[:SKIN_VIEWS]]
+        heads = [HeadCrops.of(partial(warp, view.head), np.eye(3)) for view in views[:SKIN_VIEWS]]
         skins = [
-            Skin.of(head, view.mesh, parts, self.editor.layout)
-            for head, view, parts in zip(
+            Skin.of(crops.head, view.mesh, parts, self.editor.layout)
+            for crops, view, parts in zip(
                 heads, views, parse_heads(self.parser, heads), strict=False
             )
         ]

@@ -174,12 +174,12 @@ class Detector:
         bgr = cv2.copyMakeBorder(bgr, 0, -size[1] % 32, 0, -size[0] % 32, cv2.BORDER_CONSTANT)
         boxes, points = self._scrfd.detect(bgr, input_size=bgr.shape[1::-1], det_thresh=lowest)
         return [
-            (box[4], _placement(box, five, to_frame))
+            (box[4], placement_of(box, five, to_frame))
             for box, five in zip(boxes, points, strict=True)
         ]
 
 
-def _placement(box: np.ndarray, five: np.ndarray, to_frame: np.ndarray) -> Placement:
+def placement_of(box: np.ndarray, five: np.ndarray, to_frame: np.ndarray) -> Placement:
     """Estimate, from SCRFD's box and five points, the placement that a mesh would give."""
     width, height = box[2:4] - box[:2]
     x, y = transform(to_frame, (box[:2] + box[2:4]) / 2 + (0, 0.06 * height)).tolist()

@@ -10,7 +10,7 @@ from agetool.networks.specs import Part
 
 
 class ParserNetwork(nn.Module):
-    """Segments a magnified head crop into `Part`s."""
+    """Segments the magnified picture of a head into `Part`s."""
 
     def __init__(self, widths: Sequence[int], depths: Sequence[int]) -> None:
         super().__init__()
@@ -21,7 +21,7 @@ class ParserNetwork(nn.Module):
         self.head = nn.Conv2d(widths[0], len(Part), 1)
 
     def forward(self, crops: Tensor) -> Tensor:
-        """Take (batch, 160, 160, 3) uint8 RGB to (batch, 80, 80, parts) probabilities."""
+        """Take (batch, 224, 224, 3) uint8 RGB to (batch, 112, 112, parts) probabilities."""
         *skips, features = self.trunk(from_bytes(crops))
         for narrow, merge, skip in zip(self.narrow, self.merge, reversed(skips), strict=True):
             features = merge(doubled(narrow(features)) + skip)

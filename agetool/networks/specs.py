@@ -21,7 +21,8 @@ ESTIMATOR = Framing(pixels=96, span=1.0, drop=0.02)  # as tight as UTKFace's cro
 EMBEDDING = Framing(pixels=64, span=1.1, drop=-0.02)
 PORTRAIT = Framing(pixels=224, span=1.1)  # for the paper's CAAE
 HEAD = Framing(pixels=256, span=2.7, drop=0.15)  # the head crop, for parsing and rendering
-PARSER_PIXELS = 160  # the side of the parser's input, which is a magnified head crop
+WIDE = Framing(pixels=256, span=5.4, drop=1.1)  # the wide crop, which holds all of the hair
+PARSER_PIXELS = 224  # the side of the parser's input: the wide crop, with the face magnified
 
 OLDEST = 100  # years
 AGE_GROUP_ENDS = (5, 10, 15, 20, 30, 40, 50, 60, 70)  # of the CAAE paper's ten groups
@@ -39,7 +40,7 @@ class Part(IntEnum):
 
     BACKGROUND = 0
     SKIN = 1
-    NECK = 2
+    NECK = 2  # and the bare chest
     HAIR = 3
     BROWS = 4
     BEARD = 5

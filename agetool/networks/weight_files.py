@@ -7,7 +7,7 @@ from pathlib import Path
 from agetool.errors import AgetoolError
 from agetool.files import home, shipped
 
-WEIGHTS_VERSION = 1
+VERSIONS = {"parser": 2}  # of the files that are written now; 1 for any other model
 FILES = {
     "detector": "detector.onnx",
     "mesh": "mesh.onnx",
@@ -40,16 +40,16 @@ def fetched(model: str) -> Path:
 
 def stamp(model: str) -> dict[str, str]:
     """Return the metadata that marks a file as agetool's weights for `model`."""
-    return {"agetool_model": model, "agetool_version": str(WEIGHTS_VERSION)}
+    return {"agetool_model": model, "agetool_version": str(VERSIONS.get(model, 1))}
 
 
 def check_stamp(metadata: dict[str, str], model: str, path: Path) -> None:
-    """Raise `AgetoolError` unless `metadata` marks this version's weights for `model`."""
+    """Raise `AgetoolError` unless `metadata` marks weights for `model`, of a known version."""
     if metadata.get("agetool_model") != model:
         raise AgetoolError(
             f"{path} does not hold {model} weights. Make some with `agetool train {model}`."
         )
-    if metadata.get("agetool_version") != str(WEIGHTS_VERSION):
+    if metadata.get("agetool_version") not in map(str, range(1, VERSIONS.get(model, 1) + 1)):
         raise AgetoolError(f"{path} is from a newer agetool. Upgrade to use it.")
 
 

@@ -16,6 +16,7 @@ NOSE_BRIDGE = [5, 195, 197]
 MASK_COLOURS = np.array([(235, 235, 235), (150, 195, 225), (35, 35, 38), (150, 130, 130)])
 LENSES = [[70, 105, 55, 245, 120, 117, 143], [300, 334, 285, 465, 349, 346, 372]]
 LETTERS = list("etaoinshrdlucmfwypETAOINS    ,.")
+ROTATIONS = None, cv2.ROTATE_90_COUNTERCLOCKWISE, cv2.ROTATE_180, cv2.ROTATE_90_CLOCKWISE
 CORNER_PICTURES = 500  # the most from each pack
 # A uniform draw chooses the occluder: the first whose limit it is below, or else a letterbox bar.
 HAND_BELOW, OBJECT_BELOW, SUBTITLE_BELOW = 0.45, 0.85, 0.95
@@ -55,9 +56,8 @@ class Backgrounds:
         side = min(height, width) * rng.uniform(least, 1)
         matrix = np.diag([side / pixels, side / pixels, 1])
         matrix[:2, 2] = rng.uniform(0, (width - side, height - side))
-        return np.ascontiguousarray(
-            np.rot90(warp(picture, matrix, (pixels,) * 2), int(rng.integers(4)))
-        )
+        view, rotation = warp(picture, matrix, (pixels,) * 2), ROTATIONS[rng.integers(4)]
+        return view if rotation is None else cv2.rotate(view, rotation)
 
 
 def occlude(

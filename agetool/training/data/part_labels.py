@@ -5,7 +5,7 @@ import numpy as np
 
 from agetool.faces import landmarks
 from agetool.faces.landmarks import Placement
-from agetool.imaging.geometry import blur
+from agetool.imaging.geometry import blur, grid
 from agetool.networks.specs import Part
 
 # fmt: off
@@ -37,6 +37,9 @@ def bits(*parts: Part) -> int:
 ANYTHING = bits(*Part)
 NOT_HAIR = ANYTHING - bits(Part.HAIR)
 UNLABELLED = 0xFFFFFF  # white, in a mask that labels only the hair
+BARE = 0xC8A078  # in a mask that labels bare skin, and not which part of the body it is
+ANY_BARE_PART = ANYTHING - bits(Part.BACKGROUND, Part.HAIR)
+CHEST_REACH = 1.7  # an elliptical distance from the face; bare skin further off may be an arm
 
 
 def _filled(shape: tuple[int, ...], *outlines: np.ndarray, grown: float = 0) -> np.ndarray:
@@ -56,7 +59,16 @@ def from_mask(mask: np.ndarray) -> np.ndarray:
     for part, colours in MASK_COLOURS.items():
         labels[np.isin(codes, np.array(colours) @ (1 << 16, 1 << 8, 1))] = bits(part)
     labels[codes == UNLABELLED] = NOT_HAIR
+    labels[codes == BARE] = ANY_BARE_PART
     return labels
+
+
+def narrow_by_mesh(labels: np.ndarray, mesh: np.ndarray) -> None:
+    """Where a mask leaves several parts open, keep those that the mesh allows, in place."""
+    is_far = Placement.of(mesh).elliptical_distance(grid(labels.shape[::-1])) > CHEST_REACH
+    labels[is_far & (labels == ANY_BARE_PART)] = NOT_HAIR
+    is_open = np.bitwise_count(labels) > 1
+    labels[is_open] &= from_mesh(labels.shape, mesh)[is_open]
 
 
 def from_mesh(shape: tuple[int, ...], mesh: np.ndarray) -> np.ndarray:

@@ -105,6 +105,32 @@ class Scene:
         centre = rng.uniform(0, PIXELS, 2)
         self._paste(picture, shift(*(centre - side / 2)), centre, side * rng.uniform(0.4, 1))
 
+    def add_animal(self, pack: Pack, index: int) -> None:
+        """Paste an animal upright, as a face would be. Do this before any face is added."""
+        rng, picture, boxes = self._rng, pack.image(index), pack.boxes(index)
+        size = np.array(picture.shape[1::-1])
+        head, extent = size * rng.uniform((0.25, 0.2), (0.75, 0.6)), size.min() / 3
+        if len(boxes):  # the teacher took this for a face
+            head, extent = (boxes[0, 1:3] + boxes[0, 3:5]) / 2, boxes[0, 4] - boxes[0, 2]
+        zoom = min(np.exp(rng.uniform(np.log(24), np.log(150))) / extent, 3)
+        rotation = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 15), zoom) * (
+            rng.choice([-1, 1]),
+            1,
+            1,
+        )
+        centre = rng.uniform(0.25, 0.75, 2) * PIXELS
+        to_scene = shift(*centre) @ np.vstack([rotation, (0, 0, 1)]) @ shift(*-head)
+        self._paste(picture, to_scene, centre, zoom * extent * rng.uniform(1, 4))
+
+    def cut_around_first_face(self) -> None:
+        """Smear the picture outward from inside a face's box, as the crop of a close-up does."""
+        box = self.boxes[0, 1:5]
+        inward = self._rng.uniform(-0.4, (0.12, 0.32, 0.12, 0.12)) * np.tile(box[2:] - box[:2], 2)
+        left, top, right, bottom = (box + inward * (1, 1, -1, -1)).clip(0, PIXELS).astype(int)
+        rest = top, PIXELS - bottom, left, PIXELS - right
+        self.rgb = cv2.copyMakeBorder(self.rgb[top:bottom, left:right], *rest, cv2.BORDER_REPLICATE)
+        self.boxes[1:, 0] = 0
+
     def _paste(
         self, picture: np.ndarray, to_scene: np.ndarray, centre: np.ndarray, reach: float
     ) -> np.ndarray:

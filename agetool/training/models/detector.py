@@ -31,6 +31,8 @@ POSITIVE_STRIDES = 0.55  # the least offset allowed; over half a stride, so some
 IGNORED_OFFSET, IGNORED_SIZE_ERROR = 0.45, 0.8  # other anchors within these are ignored
 HARD_NEGATIVE_SCORE = 0.35  # the built-in detector's, above which a faceless view is kept
 HARD_NEGATIVE_CHANCE, DISTRACTOR_CHANCE, OCCLUDER_CHANCE = 0.65, 0.4, 0.4  # for each scene
+ANIMAL_CHANCE = 0.3  # for each scene, if the recipe has animals
+CLOSE_UP_CHANCE, MIN_CLOSE_UP = 0.15, 45  # for a scene whose largest face has so many pixels
 CROWD_BELOW, FACES_BELOW = 0.2, 0.75  # a uniform draw chooses a crowd, a few faces, or none
 FOCAL_GAMMA = 1.5  # higher discounts the easy anchors more
 BOX_WEIGHT = 1.5  # of the loss on boxes and points, beside the score's
@@ -89,6 +91,7 @@ class DetectorOptions:
     """The `[options]` table of a detector's recipe."""
 
     lure_views: int = 0  # how many views without a face to search for hard negatives
+    animals: str = ""  # a pack's file, of pictures without people, whose faces must not be found
 
 
 class DetectorTask(Task):
@@ -107,8 +110,17 @@ class DetectorTask(Task):
         self.network: DetectorNetwork = DetectorNetwork(**recipe.network)
         weights = 1 + 8 * has_face(backgrounds)  # only these show hands and whole bodies
         self._people = Sampler({backgrounds: 1}, {backgrounds: weights})
-        views = DetectorOptions(**recipe.options).lure_views
-        self._hard_negatives = self._mine_hard_negatives(views, np.random.default_rng(recipe.seed))
+        options, rng = DetectorOptions(**recipe.options), np.random.default_rng(recipe.seed)
+        self._hard_negatives = self._mine_hard_negatives(options.lure_views, rng)
+        self._animals = None
+        if options.animals:
+            animals = Pack.read(data.folder / options.animals)
+            # Those in which the teacher sees a face look the most like people.
+            weights = 1 + 4 * np.array([len(animals.boxes(n)) > 0 for n in range(len(animals))])
+            self._animals = Sampler({animals: 1}, {animals: weights})
+
+    def prepare_for_workers(self) -> bool:
+        return True
 
     def _mine_hard_negatives(self, views: int, rng: np.random.Generator) -> list[np.ndarray]:
         """Collect views without a face in which the built-in detector sees one."""
@@ -138,6 +150,8 @@ class DetectorTask(Task):
             if self._hard_negatives and rng.random() < HARD_NEGATIVE_CHANCE
             else None,
         )
+        if self._animals and rng.random() < ANIMAL_CHANCE:
+            scene.add_animal(*self._animals.draw(rng))
         if rng.random() < DISTRACTOR_CHANCE:
             scene.add_distractor(*self.sampler.draw(rng))
         largest = np.exp(rng.uniform(np.log(30), np.log(190)))
@@ -150,6 +164,8 @@ class DetectorTask(Task):
                 scene.add_face(*self.sampler.draw(rng), size)
                 if size == largest and rng.random() < OCCLUDER_CHANCE:
                     scene.hide_last_face()
+            if largest > MIN_CLOSE_UP and rng.random() < CLOSE_UP_CHANCE:
+                scene.cut_around_first_face()
         return scene.finished(), targets_for(scene.boxes)
 
     def _predict(self, scenes: Tensor) -> Tensor:

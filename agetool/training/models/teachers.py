@@ -181,7 +181,7 @@ class ParserTeacher(Teacher):
     """Segments a head from DINOv2's patches, with a shallow convolutional path for sharp edges."""
 
     def __init__(self) -> None:
-        super().__init__(grid=20)
+        super().__init__(grid=24)
         self.edges = Trunk([32, 64], [1, 1])
         self.narrow = nn.Sequential(convolution(4 * WIDTH, 192, kernel=1), convolution(192, 128))
         self.merge = nn.ModuleList([convolution(128 + 64, 96), convolution(96 + 32, 48)])
@@ -191,6 +191,6 @@ class ParserTeacher(Teacher):
         patches = torch.cat(self.backbone(crops), 2)[:, 1:]
         features = self.narrow(_as_map(patches, self.backbone.grid))
         for merge, skip in zip(self.merge, reversed(self.edges(from_bytes(crops))), strict=True):
-            features = interpolate(features, scale_factor=2.0, mode="bilinear")
+            features = interpolate(features, skip.shape[2:], mode="bilinear")
             features = merge(torch.cat([features, skip], 1))
         return self.head(features).permute(0, 2, 3, 1).softmax(-1)

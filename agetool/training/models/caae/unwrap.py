@@ -1,6 +1,7 @@
 """Unwrapping and labelling the faces that the CAAE is fitted to."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from agetool.ageing.skin import Skin
 from agetool.faces import landmarks
 from agetool.faces.attributes import estimate_faces
 from agetool.faces.landmarks import Placement
+from agetool.faces.magnify import HeadCrops
 from agetool.faces.parse import parse_heads
 from agetool.imaging.geometry import blur, warp
 from agetool.networks.runtime import Network
@@ -95,8 +97,8 @@ class Unwrapper:
         """Return nothing for a face in glasses: they come with age, but are no part of ageing."""
         rgb, mesh = pack.image(index), pack.meshes[index]
         place = Placement.of(mesh)
-        head = warp(rgb, place.crop_to_frame(HEAD), (HEAD.pixels, HEAD.pixels))
-        (parts,) = parse_heads(self._parser, [head])
+        crops = HeadCrops.of(partial(warp, rgb), place.crop_to_frame(HEAD))
+        (parts,) = parse_heads(self._parser, [crops])
         if (parts[Part.GLASSES] > 0.3).sum() > 60:
             return None
         if (shrink := place.size / (0.61 * size[1])) > 1.3:
