@@ -6,7 +6,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from agetool.faces.landmarks import CHIN, TOP, Placement
+from agetool.faces.landmarks import CHIN, OVAL, TOP, Placement, filled
 from agetool.faces.magnify import MAGNIFICATION, HeadCrops
 from agetool.imaging.geometry import blur, grid, transform, warp
 from agetool.networks.specs import HEAD, PARSER_PIXELS, WIDE, Part
@@ -14,11 +14,10 @@ from agetool.training.data.occluders import Backgrounds
 from agetool.training.data.part_labels import bits
 
 SIZE = (PARSER_PIXELS, PARSER_PIXELS)
-BEYOND = 0  # the label of a pixel outside the picture, which adds nothing to the loss
 BACKGROUND, HAIR = bits(Part.BACKGROUND), bits(Part.HAIR)
 FLESH = bits(Part.SKIN, Part.NECK, Part.BROWS, Part.BEARD)
 DARKER_SKIN_CHANCE, GREY_HAIR_CHANCE = 0.25, 0.2
-HAT_CHANCE = 0.5  # that cloth covers only the crown, and not all of the hair
+HAT_CHANCE = 0.5  # that cloth is a hat, and not a headscarf
 SCENERY_PIXELS = 320  # of a background before it is magnified
 _COLUMNS, _ROWS = cv2.split(grid(SIZE))
 
@@ -33,13 +32,32 @@ class LabelledHead:
     has_mask: bool = False  # or else its labels come from the mesh alone
     is_cut_out: bool = False  # its mask says where the head ends, and not only where the hair does
 
+    @property
+    def has_outline(self) -> bool:
+        """Whether the labels tell the head from its background."""
+        return bool((self.labels == BACKGROUND).any())
+
+    @property
+    def wears_hat(self) -> bool:
+        above_forehead = self.mesh[TOP] + 0.12 * (self.mesh[TOP] - self.mesh[CHIN])
+        return label_at(self.labels, above_forehead) == BACKGROUND
+
     def magnified(self, head_to_image: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Return the picture, its labels and its mesh in the parser's input."""
+        """Return the picture, its labels, its mesh and a mask of its extent, in the parser's input.
+
+        Beyond the picture, its edges and their labels are smeared outward.
+        """
         rgb = MAGNIFICATION.magnify(HeadCrops.of(partial(warp, self.rgb), head_to_image))
         places = cv2.transform(MAGNIFICATION.places(PARSER_PIXELS), head_to_image[:2])
-        labels = cv2.remap(self.labels, places, None, cv2.INTER_NEAREST)
+        labels = cv2.remap(self.labels, places, None, cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
+        inside = cv2.inRange(places, (0, 0), self.labels.shape[::-1]) > 0
         mesh = transform(np.linalg.inv(head_to_image), self.mesh)
-        return rgb, labels, MAGNIFICATION.magnify_points(mesh)
+        return rgb, labels, MAGNIFICATION.magnify_points(mesh), inside
+
+
+def label_at(labels: np.ndarray, point: np.ndarray) -> int:
+    x, y = np.clip(point[:2], 0, np.array(labels.shape[::-1]) - 1).astype(int)
+    return int(labels[y, x])
 
 
 def mesh_under(hair: np.ndarray, any_mesh: np.ndarray) -> np.ndarray:
@@ -81,6 +99,37 @@ def recoloured(
     return rgb
 
 
+def _hat(labels: np.ndarray, mesh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a boolean mask of the head's crown, and a little more."""
+    across = (_COLUMNS - mesh[TOP, 0]) / Placement.of(mesh).size
+    lowest, tilt, curve = rng.uniform((-8, -12, 0), (12, 12, 70))
+    head = blur((labels > BACKGROUND).astype(np.float32), 6) > rng.uniform(0.08, 0.4)
+    return head & (mesh[TOP, 1] + lowest + tilt * across + curve * across**2 > _ROWS)
+
+
+def _headscarf(labels: np.ndarray, mesh: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a boolean mask of the head, neck and shoulders, less an opening for the face."""
+    place = Placement.of(mesh)
+    below = (_ROWS - mesh[CHIN, 1]) / place.size + rng.uniform(0, 0.2)
+    width = rng.uniform(0.4, 0.55) + rng.uniform(0.3, 1.5) * np.sqrt(below.clip(0))
+    shoulders = (abs(_COLUMNS - place.x) < width * place.size) & (below > -0.3)
+    shoulders &= below < rng.uniform(0.4, 2)
+    covered = blur(((labels > BACKGROUND) | shoulders).astype(np.float32), 6) > 0.35
+    opening = filled(SIZE, mesh[OVAL] + (0, rng.uniform(-3, 5), 0)) * (
+        labels & bits(Part.BACKGROUND, Part.HAIR) == 0
+    )
+    return covered & (blur(opening, 3) < rng.uniform(0.4, 0.75))
+
+
+def _knit(rng: np.random.Generator) -> np.ndarray:
+    """Return rows and ribs of stitches, as shading of about -1..1."""
+    bends = cv2.resize(rng.normal(0, 4, (5, 5, 2)).astype(np.float32), SIZE)
+    across, down = 2 * np.pi / rng.uniform(2.5, 8, 2)
+    ribs, rows = np.sin(across * (_COLUMNS + bends[..., 0])), np.sin(down * (_ROWS + bends[..., 1]))
+    noise = rng.standard_normal(SIZE, np.float32)
+    return np.tensordot(rng.dirichlet((1, 1, 1, 1)), [ribs, rows, ribs * rows, noise], 1)
+
+
 def under_cloth(
     rgb: np.ndarray,
     labels: np.ndarray,
@@ -88,21 +137,21 @@ def under_cloth(
     pattern: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Cover the hair with a hat or a headscarf, and change `labels` to match, in place.
+    """Put on a hat or a headscarf, and change `labels` to match, in place.
 
-    The cloth takes some of its texture from the picture `pattern`.
+    The cloth may take some of its colours from the picture `pattern`.
     """
-    covered = blur((labels == HAIR).astype(np.float32), 4) > 0.2
-    if rng.random() < HAT_CHANCE:
-        across = (_COLUMNS - mesh[TOP, 0]) / Placement.of(mesh).size
-        lowest, tilt, curve = rng.uniform((-12, -12, 0), (10, 12, 60))
-        covered &= mesh[TOP, 1] + lowest + tilt * across + curve * across**2 > _ROWS
-    colour = np.clip(255 * rng.random() ** 2 * np.exp(rng.normal(0, 0.3, 3)), 0, 255)
-    patterned = rng.random() ** 2
+    is_hat = rng.random() < HAT_CHANCE
+    covered = (_hat if is_hat else _headscarf)(labels, mesh, rng)
+    # Dark cloth is the most like hair, so it is drawn the most often.
+    colour = (8 + 240 * rng.random() ** 3) * np.exp(rng.normal(0, rng.uniform(0, 0.4), 3))
+    patterned = rng.random() ** 6
     cloth = patterned * pattern + (1 - patterned) * colour.astype(np.float32)
-    folds = rng.normal(0, 0.15, rng.integers(4, 24, 2)).astype(np.float32)
-    shade = np.exp(cv2.resize(folds, SIZE, interpolation=cv2.INTER_CUBIC))
-    shade *= blur(covered.astype(np.float32), 6) ** 0.5
+    folds = rng.normal(0, rng.uniform(0.03, 0.25), rng.integers(4, 24, 2)).astype(np.float32)
+    shade = cv2.resize(folds, SIZE, interpolation=cv2.INTER_CUBIC)
+    if is_hat:
+        shade += rng.uniform(0, 0.7) * _knit(rng)
+    shade = np.exp(shade) * blur(covered.astype(np.float32), 6) ** rng.uniform(0, 0.8)
     labels[covered] = BACKGROUND
     return composited(cv2.convertScaleAbs(cloth * shade[..., None]), covered, rgb)
 
@@ -118,7 +167,7 @@ def clipped_by_frame(
     rest = top, PARSER_PIXELS - bottom, left, PARSER_PIXELS - right
     return (
         cv2.copyMakeBorder(rgb[inside], *rest, cv2.BORDER_REPLICATE),
-        cv2.copyMakeBorder(labels[inside], *rest, cv2.BORDER_CONSTANT, value=(BEYOND,)),
+        cv2.copyMakeBorder(labels[inside], *rest, cv2.BORDER_REPLICATE),
     )
 
 

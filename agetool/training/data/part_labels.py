@@ -80,9 +80,13 @@ def from_mesh(shape: tuple[int, ...], mesh: np.ndarray) -> np.ndarray:
     middle = cv2.convexHull(mesh[[*BARE_SKIN, 6, 199, 61, 291], :2])[:, 0]
     on_face = Part.SKIN, Part.GLASSES, Part.BEARD
     labels = np.full(shape[:2], bits(Part.BACKGROUND, Part.HAIR, Part.NECK), np.uint16)
-    labels[_filled(shape, outline, grown=0.25 * size)] = ANYTHING
-    labels[_filled(shape, outline, grown=-0.04 * size)] = bits(*on_face, Part.HAIR, Part.BROWS)
+    labels[_filled(shape, outline, grown=0.25 * size)] |= bits(*on_face, Part.OCCLUDER)
+    labels[_filled(shape, outline, grown=-0.04 * size)] = bits(*on_face, Part.HAIR)
     labels[_filled(shape, middle)] = bits(*on_face)
+    # A hat may come down to the brows.
+    above = grid(labels.shape[::-1])[..., 1] < np.vstack(brows)[:, 1].min()
+    labels[above] |= bits(Part.BACKGROUND)
+    labels[_filled(shape, *brows, grown=0.02 * size)] |= bits(Part.BROWS)
     labels[_filled(shape, *brows, grown=-0.005 * size)] = bits(Part.BROWS, Part.HAIR, Part.GLASSES)
     labels[_filled(shape, *holes, grown=0.015 * size)] |= bits(Part.EYES_AND_MOUTH)
     return labels

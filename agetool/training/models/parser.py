@@ -14,7 +14,7 @@ from agetool.networks.specs import ESTIMATOR, HEAD, PARSER_PIXELS, SEXES, Part
 from agetool.training.data import heads, part_labels
 from agetool.training.data.augment import coloured_light, degraded, framed
 from agetool.training.data.dataset import TrainingData
-from agetool.training.data.heads import BACKGROUND, BEYOND, HAIR, LabelledHead, composited
+from agetool.training.data.heads import BACKGROUND, HAIR, LabelledHead, composited
 from agetool.training.data.occluders import Backgrounds, occlude
 from agetool.training.data.packs import Pack, Sampler
 from agetool.training.data.part_labels import bits
@@ -36,10 +36,10 @@ JITTER, LOOSE_JITTER, LOOSE_CHANCE = 0.05, 0.14, 0.2
 NEW_BACKGROUND_CHANCE = 0.6  # of replacing what lies beyond the picture's edges
 NEW_WALL_CHANCE = 0.3  # of replacing the picture's own background above the chin as well
 DARK_BACKGROUND_CHANCE, SECOND_HEAD_CHANCE = 0.25, 0.2  # for each new background
-CLOTH_CHANCE, OCCLUDER_CHANCE, CLIPPED_CHANCE = 0.06, 0.3, 0.25
+CLOTH_CHANCE, OCCLUDER_CHANCE, CLIPPED_CHANCE = 0.15, 0.25, 0.2
 COLOURED_LIGHT_CHANCE, ENLARGED_CHANCE = 0.15, 0.15
 MIN_HAIR = 0.02  # the share of a picture without a mesh that must be hair
-MASKED_WEIGHT = 9
+MASKED_WEIGHT, HAT_WEIGHT = 9, 3  # how much more often such pictures are drawn
 MOST_EVALUATED = 400  # heads of each pack
 
 
@@ -49,11 +49,6 @@ def shows_a_head(pack: Pack) -> np.ndarray:
     for index in np.flatnonzero(pack.has_mask & ~pack.has_mesh).tolist():
         usable[index] = (part_labels.from_mask(pack.mask(index)) == HAIR).mean() > MIN_HAIR
     return usable
-
-
-def at_nose(labels: np.ndarray, mesh: np.ndarray) -> int:
-    x, y = np.clip(mesh[NOSE, :2], 0, np.array(labels.shape[::-1]) - 1).astype(int)
-    return labels[y, x]
 
 
 class ParserTask(DistillationTask):
@@ -69,14 +64,14 @@ class ParserTask(DistillationTask):
         # Without a teacher, a picture with a mask teaches far more than one without.
         extra = 0 if self.teacher else MASKED_WEIGHT
         weights = {pack: shows_a_head(pack) * (1 + extra * pack.has_mask) for pack in self.packs}
-        self.sampler = Sampler(self.packs, weights)
         self._masked_heads: dict[tuple[Pack, int], LabelledHead] = {}
+        for pack, own in weights.items():
+            for index in np.flatnonzero(own * pack.has_mask).tolist():
+                own[index] *= HAT_WEIGHT if self.head(pack, index).wears_hat else 1
+        self.sampler = Sampler(self.packs, weights)
 
     def prepare_for_workers(self) -> bool:
-        """Label the masked heads once, here: ONNX Runtime's threads do not survive a fork."""
-        for pack in self.packs:
-            for index in np.flatnonzero(pack.has_mask & shows_a_head(pack)).tolist():
-                self.head(pack, index)
+        """Workers cannot use ONNX Runtime, but the masked heads are labelled by now."""
         return True
 
     def head(self, pack: Pack, index: int) -> LabelledHead:
@@ -90,7 +85,7 @@ class ParserTask(DistillationTask):
         is_cut_out = bool((np.bitwise_count(labels) == 1).all())
         if not pack.has_mesh[index]:  # seen from behind
             mesh = heads.mesh_under(labels == HAIR, pack.meshes[pack.has_mesh.argmax()])
-        elif at_nose(labels, mesh) == BACKGROUND:  # the mask leaves the head out
+        elif heads.label_at(labels, mesh[NOSE]) == BACKGROUND:  # the mask leaves the head out
             labels, is_cut_out = part_labels.from_mesh(rgb.shape, mesh), False
         elif not is_cut_out:
             part_labels.narrow_by_mesh(labels, mesh)
@@ -111,27 +106,27 @@ class ParserTask(DistillationTask):
             and (other := self.head(*self.sampler.draw(rng))).is_cut_out
         ):
             aside = shift(rng.choice([-1, 1]) * rng.uniform(85, 200), rng.normal(0, 50))
-            rgb, labels, _ = other.magnified(Placement.of(other.mesh).crop_to_frame(HEAD) @ aside)
-            background = composited(rgb, labels > BACKGROUND, background)
+            matrix = Placement.of(other.mesh).crop_to_frame(HEAD) @ aside
+            rgb, labels, _, inside = other.magnified(matrix)
+            background = composited(rgb, inside & (labels > BACKGROUND), background)
         return background
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         head = self.head(*self.sampler.draw(rng))
         jitter = LOOSE_JITTER if rng.random() < LOOSE_CHANCE else JITTER
-        rgb, labels, mesh = head.magnified(framed(head.mesh, HEAD, rng, jitter))
+        rgb, labels, mesh, kept = head.magnified(framed(head.mesh, HEAD, rng, jitter))
         if head.has_mask:
             rgb = heads.recoloured(rgb, labels, head.is_cut_out, rng)
         if (background_draw := rng.random()) < NEW_BACKGROUND_CHANCE:
-            kept = labels != BEYOND
             if head.is_cut_out and background_draw < NEW_WALL_CHANCE:
                 kept[: int(mesh[CHIN, 1])] &= labels[: int(mesh[CHIN, 1])] != BACKGROUND
             rgb = composited(rgb, kept, self._background(rng))
             labels[~kept] = BACKGROUND
-        if head.is_cut_out and rng.random() < CLOTH_CHANCE:
+        if head.has_outline and rng.random() < CLOTH_CHANCE:
             rgb = heads.under_cloth(rgb, labels, mesh, heads.scenery(self.backgrounds, rng), rng)
         if rng.random() < OCCLUDER_CHANCE:
             rgb, cover = occlude(rgb, mesh, self.backgrounds, rng)
-            covered = (cover > 0.5) & (labels != BEYOND)
+            covered = cover > 0.5
             labels[covered] = labels[covered] & BACKGROUND | bits(Part.OCCLUDER)
         if rng.random() < CLIPPED_CHANCE:
             rgb, labels = heads.clipped_by_frame(rgb, labels, mesh, rng)
@@ -149,7 +144,7 @@ class ParserTask(DistillationTask):
         weights[[bits(part) for part in CLASS_WEIGHTS]] = weights.new_tensor(
             [*CLASS_WEIGHTS.values()]
         )
-        probabilities, is_inside = self.network(crops), labels != BEYOND
+        probabilities = self.network(crops)
         if self.teacher:
             target = self.teacher.to(crops.device)(crops) * (allowed + LABEL_SMOOTHING)
             target /= target.sum(-1, keepdim=True)
@@ -157,7 +152,7 @@ class ParserTask(DistillationTask):
             labels = 1 << target.argmax(-1)
         else:
             cross_entropy = -((probabilities * allowed).sum(-1) + 1e-6).log()
-        return {"parts": (cross_entropy * weights[labels.long()] * is_inside).mean()}
+        return {"parts": (cross_entropy * weights[labels.long()]).mean()}
 
     @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
@@ -167,8 +162,8 @@ class ParserTask(DistillationTask):
             rows = np.flatnonzero(pack.held_out & pack.has_mask & pack.has_mesh)
             for index in rows[:MOST_EVALUATED].tolist():
                 head = self.head(pack, index)
-                rgb, labels, _ = head.magnified(Placement.of(head.mesh).crop_to_frame(HEAD))
-                labels = labels[::2, ::2]
+                rgb, labels, _, inside = head.magnified(Placement.of(head.mesh).crop_to_frame(HEAD))
+                labels = (labels * inside)[::2, ::2]
                 predicted = 1 << self.network(*stacked([(rgb,)]))[0].argmax(-1).numpy()
                 is_exact = np.bitwise_count(labels) == 1
                 for part in Part if head.is_cut_out else [Part.HAIR]:
