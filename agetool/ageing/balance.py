@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from agetool.ageing.edit import Edit
-from agetool.ageing.head_state import HeadState, update_heads
+from agetool.ageing.head import HeadCrop
 from agetool.ageing.layout import Layout
 from agetool.ageing.plan import ADULT, Plan
 from agetool.ageing.render import Renderer
@@ -22,7 +22,7 @@ LEAST, MOST = 0.87, 1.38  # past these, an edit vanishes or looks drawn on
 
 
 def balanced(
-    edit: Edit, plan: Plan, view: View, layout: Layout, parser: Network, estimator: Network
+    edit: Edit, plan: Plan, view: View, head: HeadCrop, layout: Layout, estimator: Network
 ) -> Edit:
     """Try the edit on one view, read the result, and scale the skin's part by what it missed.
 
@@ -32,10 +32,7 @@ def balanced(
     if not wanted or min(plan.source_age, plan.target_age) < ADULT:
         return edit
     before, after = Picture.of_rgb(view.head), Picture.of_rgb(view.head)
-    observation = Observation(view.mesh, 1, 1)
-    Renderer(edit, layout).render(
-        after, observation, update_heads(parser, after, [(HeadState(), observation)])[0]
-    )
+    Renderer(edit, layout).render(after, Observation(view.mesh, 1, 1), head)
     to_view = Placement.of(view.mesh).crop_to_frame(ESTIMATOR)
     crops = np.stack(
         [p.rgb(to_view, (ESTIMATOR.pixels, ESTIMATOR.pixels)) for p in (before, after)]

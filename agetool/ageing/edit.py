@@ -1,7 +1,7 @@
 """Computing each person's edit: the difference between the CAAE's outputs for two ages."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import cv2
@@ -52,8 +52,8 @@ class Edit:
     lines: np.ndarray  # log luma to add, at DETAIL_SIZE
     own_lines: np.ndarray  # the share of the face's existing lines to add; -1 removes them
     shape: np.ndarray  # (468, 3) to add, in the head's own axes and in face sizes
-    greying: Greying
     headroom: float  # the most that a pixel is brightened to, as a multiple of the skin around
+    greying: Greying = field(default_factory=Greying)
 
     @staticmethod
     def headroom_for(plan: Plan) -> float:
@@ -64,11 +64,7 @@ class Edit:
 
         def mixed(mine: Any, theirs: Any) -> Any:
             if isinstance(mine, Greying):
-                return replace(
-                    mine,
-                    gained=mixed(mine.gained, theirs.gained),
-                    lost=mixed(mine.lost, theirs.lost),
-                )
+                return mine.toward(theirs, share)
             return mine + share * (theirs - mine)
 
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
@@ -165,6 +161,5 @@ class Editor:
             lines * strength,
             np.maximum(own_lines * strength, -1),
             shape * strength,
-            Greying.of(plan),
             Edit.headroom_for(plan),
         )

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from agetool.ageing.greying import Greying, redness
-from agetool.ageing.head import Area, Box, HeadCrop, cached_per_parse, unoccluded
-from agetool.ageing.recolour import darken, relight
+from agetool.ageing.greying import Greying
+from agetool.ageing.head import Box, HeadCrop, cached_per_parse, unoccluded
+from agetool.ageing.recolour import relight
+from agetool.ageing.skin import BLACK
 from agetool.imaging.filters import positive
 from agetool.imaging.geometry import blur, mean_under, ramp
 from agetool.imaging.windows import Window
@@ -13,9 +14,12 @@ from agetool.networks.specs import Part
 # The parser's probabilities at which recolouring starts, and is full.
 BROW_RAMP, BEARD_RAMP = (0.05, 0.6), (0.12, 0.7)
 BROW_GREYING = 0.75  # as a share of a beard's
-# Grey hair is told from skin by `redness`: the values at which none is grey, and all is.
-GREY_REDNESS = 0.95, 0.5
-DARKENED_LUMA = 0.5  # of a fully darkened hair, as a share of its luma now
+SURE_BEARD_RAMP = 0.5, 0.9  # likewise for darkening, where a mistake would look like dirt
+# Grey hair is told from skin by `_redness`: the values at which none is grey, and all is.
+GREY_REDNESS = 0.75, 0.4
+GREY_LUMA = 1.0, 1.25  # likewise in monochrome, by its luma over the skin's
+DARKENING = 0.5  # the share of its luma that a grey hair loses
+DARK_TINT = np.array([-0.05, 0.07])  # Cb and Cr over luma that darkened hair gains: a brown
 # Greying takes a pixel for wholly hair once it is this much darker than the skin, as a share.
 HAIR_DARKNESS = 0.4
 
@@ -28,24 +32,31 @@ def facial_hair_box(whole: HeadCrop) -> Box:
     )
 
 
+def _redness(head: HeadCrop) -> np.ndarray:
+    """Return a grid of Cr over luma, scaled so that the skin's mean is about 1."""
+    redness = head.ycc[..., 2] / (np.abs(head.luma) + BLACK)
+    return (redness + 0.01) / (abs(head.light.skin_red) + 0.01)
+
+
 @cached_per_parse
 def _grids(head: HeadCrop, darkening: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return grids of the recolouring's weight, 0..1, and of the nearby skin's luma."""
-    brows, beard = ramp(head[Part.BROWS], *BROW_RAMP), ramp(head[Part.BEARD], *BEARD_RAMP)
-    weight = BROW_GREYING * brows + beard
-    if darkening:
-        paler = ramp(redness(head), *GREY_REDNESS)
-        # In monochrome, redness says nothing, so a beard is darkened in part regardless.
-        weight = beard * np.maximum(paler, 0.6 - head.light.colour) + brows * (0.2 + 0.6 * paler)
     bare = np.square(np.square(head[Part.SKIN])) + 1e-6
     skin_luma = positive(mean_under(head.luma, bare, 3.5)) + 0.01
+    brows, colour = ramp(head[Part.BROWS], *BROW_RAMP), head.light.colour
+    if darkening:
+        grey = colour * ramp(_redness(head), *GREY_REDNESS)
+        grey += (1 - colour) * ramp(head.luma / skin_luma, *GREY_LUMA)
+        weight = ramp(head[Part.BEARD], *SURE_BEARD_RAMP) * grey + brows * (0.2 + 0.6 * grey)
+    else:
+        weight = BROW_GREYING * brows + ramp(head[Part.BEARD], *BEARD_RAMP)
     return weight.clip(0, 1) * unoccluded(head, 5), skin_luma
 
 
 def recolour_facial_hair(
     windows: list[Window], head: HeadCrop, greying: Greying, amount: float
-) -> Area:
-    """Recolour `windows` in place by `amount`, 0..1, and return the area that was edited.
+) -> np.ndarray:
+    """Recolour `windows` in place by `amount`, 0..1, and return a grid of where.
 
     `head` is cut to `facial_hair_box`, and the windows cover that box.
     """
@@ -55,7 +66,10 @@ def recolour_facial_hair(
     if greying.lost:
         # What is already a little darker than its neighbours is a hair, and goes darkest.
         hairs = (luma.values / skin_luma * 2 - 0.5).clip(0, 1) * (0.9 - 15 * fine).clip(0.3, 1)
-        darken(windows, luma, head.light, weight * hairs * (greying.lost * amount), DARKENED_LUMA)
+        tinted = weight * hairs * (greying.lost * amount)
+        # Dark hair shows its strands far more than white does, so only the blurred luma is scaled.
+        lift = -DARKENING * tinted * np.minimum(blur(luma.values, 2.5), 1.7 * luma.values).clip(0)
+        contrast, tint = 0.1 * tinted, head.light.tint + head.light.colour * DARK_TINT
     else:
         darker = (1 - luma.values / skin_luma).clip(0, 1)
         share = (
@@ -63,5 +77,12 @@ def recolour_facial_hair(
         )
         # Half of the way to the skin's luma, with the fine detail boosted.
         lift = share * (0.5 * darker * skin_luma + 1.3 * fine.clip(-0.1, 0.1))
-        relight(windows, luma, lift, 0.7 * share, 0.15 * share, head.light.tint)
-    return head.box, grids[0]
+        contrast, tinted, tint = 0.7 * share, 0.15 * share, head.light.tint
+    relight(windows, luma, lift, contrast)
+    # Added luma has the tint already, and `tinted` of the old colour gives way to it.
+    gained = lift + tinted * luma.values
+    for chroma, ratio in zip(windows[1:], tint.tolist(), strict=False):
+        chroma.values += (
+            ratio * chroma.resize_to_fit(gained) - chroma.resize_to_fit(tinted) * chroma.values
+        )
+    return grids[0]

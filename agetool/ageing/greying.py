@@ -1,18 +1,12 @@
-"""How grey a head of hair is, and how grey it should become."""
+"""How grey a head of hair should become."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from agetool.ageing.head import HeadCrop, cached_per_parse
+from agetool.ageing.hair_colour import HairColour
 from agetool.ageing.plan import Plan
-from agetool.ageing.skin import BLACK
 from agetool.imaging.geometry import ramp
-from agetool.networks.specs import Part
 
 GREYING_AGES = 30, 79  # years at which no hair is grey yet, and all of it is
-GREY_CHROMA = 0.17, 0.08  # hair's chroma over luma, less the light's, where not grey, and grey
-GREY_LUMA = 0.2, 0.6  # likewise its luma, as a share of `Light.white`
 
 
 def usual_grey(age: float) -> float:
@@ -22,53 +16,34 @@ def usual_grey(age: float) -> float:
 
 @dataclass(frozen=True)
 class Greying:
-    """A change in the share of grey hair. At most one of `gained`, `lost` and `wanted` is set."""
+    """A change in the share of grey hair. At most one of `gained` and `lost` is set."""
 
     gained: float = 0  # the share of the coloured strands that turn grey
     lost: float = 0  # the share of the grey strands that get their colour back
-    wanted: float | None = None  # or the share to end with, whatever the hair has now
-    strength: float = 1  # 0..1, the share of the change toward `wanted` that is made
+    scalp: float = 1  # the share of that change which the scalp gets; brows and beard get it all
 
     @classmethod
-    def of(cls, plan: Plan) -> Greying:
-        strength = min(plan.strength, 1)
+    def of(cls, plan: Plan, hair: HairColour) -> Greying:
         if plan.hair == "keep":
             return cls()
-        if plan.hair != "auto":
-            return cls(wanted=plan.hair, strength=strength)
-        return cls._between(usual_grey(plan.source_age), usual_grey(plan.target_age), strength)
-
-    @classmethod
-    def _between(cls, before: float, after: float, strength: float) -> Greying:
+        before, after = hair.grey, plan.hair
+        if after == "auto":
+            before, after = usual_grey(plan.source_age), usual_grey(plan.target_age)
+        strength = min(plan.strength, 1)
         if after >= before:
-            return cls(gained=strength * (after - before) / max(1 - before, 1e-6))
-        return cls(lost=strength * (1 - after / before))
+            gained = strength * (after - before) / max(1 - before, 1e-6)
+            return cls(gained=gained, scalp=hair.most_greying)
+        return cls(lost=strength * (1 - after / before), scalp=hair.grey)
 
-    def resolved(self, head: HeadCrop) -> Greying:
-        """Turn `wanted` into `gained` or `lost`, by how grey this head's hair is now."""
-        if self.wanted is None:
-            return self
-        return self._between(grey_now(head), self.wanted, self.strength)
-
-
-@cached_per_parse
-def mean_colour(head: HeadCrop) -> np.ndarray:
-    """Return the hair's mean Y, Cb and Cr."""
-    weights = head[Part.HAIR] ** 2 + 1e-9
-    return np.tensordot(weights, head.ycc, 2) / weights.sum()
-
-
-def grey_now(head: HeadCrop) -> float:
-    """Return how grey the hair is, 0..1.
-
-    Hair is grey if it is pale and has no more colour than the light. Blond has more.
-    """
-    mean = mean_colour(head)
-    colour = np.hypot(*(mean[1:] / (mean[0] + BLACK) - head.light.tint))
-    return float(ramp(colour, *GREY_CHROMA) * ramp(mean[0] / head.light.white, *GREY_LUMA))
-
-
-def redness(head: HeadCrop) -> np.ndarray:
-    """Return a grid of Cr over luma, scaled so that the skin's mean is about 1."""
-    redness = head.ycc[..., 2] / (np.abs(head.luma) + BLACK)
-    return (redness + 0.01) / (abs(np.average(redness, weights=head[Part.SKIN] ** 2 + 1e-6)) + 0.01)
+    def toward(self, other: Greying, share: float) -> Greying:
+        """Mix in `share` of the same person's greying for another age."""
+        gained, lost = (
+            self.gained + share * (other.gained - self.gained),
+            self.lost + share * (other.lost - self.lost),
+        )
+        nearer = (
+            self
+            if (self.gained + self.lost) * (1 - share) > (other.gained + other.lost) * share
+            else other
+        )
+        return replace(nearer, gained=gained, lost=lost)

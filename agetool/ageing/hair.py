@@ -1,111 +1,169 @@
-"""Greying and darkening the hair of the scalp."""
+"""Greying and darkening the hair of the scalp, on grids over the wide crop.
+
+The hair keeps its own locks and strands. Their contrast, and the hair's lightness, shading and
+colour, are brought to those of real grey or dark hair, which `benchmarks/real_hair.py` measures.
+Contrast and shading are in the log of luma + BLACK.
+"""
+
+import math
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from agetool.ageing.greying import Greying, grey_now, mean_colour, redness
-from agetool.ageing.head import Area, Box, HeadCrop, cached_per_parse
+from agetool.ageing.greying import Greying
+from agetool.ageing.hair_colour import LOCKS, hair_weights, lock_contrast, log_luma
+from agetool.ageing.head import Box, HeadCrop, cached_per_parse
 from agetool.ageing.matte import HairMatte
-from agetool.ageing.recolour import darken, relight
-from agetool.ageing.strands import strands
-from agetool.imaging.filters import filtered, gaussian, positive
+from agetool.ageing.recolour import relight
+from agetool.ageing.skin import BLACK
+from agetool.imaging.filters import positive
 from agetool.imaging.geometry import blur, grid, mean_under, ramp
 from agetool.imaging.windows import Window
-from agetool.networks.specs import HEAD, Part
+from agetool.networks.specs import WIDE, Part
 
-_PLACES = np.abs((grid((HEAD.pixels,) * 2) + 0.5) / HEAD.pixels * 2 - 1)
-REACH = ramp(_PLACES[..., 0], 0.86, 0.72) * ramp(_PLACES[..., 1], 1.0, 0.85)
-FLESH = Part.SKIN, Part.NECK
-SEVEN = np.full(7, 1 / 7, np.float32)
-DARK_HAIR = 0.34  # the luma of hair that has its colour back, as a share of white hair's
+
+@dataclass(frozen=True)
+class HairLook:
+    """What hair of one colour looks like."""
+
+    level: float  # its mean luma, as a share of `Light.white`
+    contrast: float  # its `lock_contrast`
+    gains: tuple[float, float]  # the least and most by which the picture's own is multiplied
+    bend: float  # above 0, shine is softened and gaps deepened; below 0, the reverse
+    tint: tuple[float, float]  # Cb and Cr over luma, under white light
+
+
+GREY = HairLook(level=0.68, contrast=0.14, gains=(0.6, 1.4), bend=0.8, tint=(-0.018, 0.02))
+DARK = HairLook(level=0.27, contrast=0.13, gains=(0.9, 1.6), bend=-0.5, tint=(-0.052, 0.07))
+# The shading of real grey hair, for each unit of: nearness to skin, nearness to the background,
+# face sizes down, and face sizes toward the light.
+SKIN_SHADE, EDGE_SHADE, LOWER_SHADE, SIDE_LIGHT = -0.34, -0.27, -0.2, 0.35
+OWN_SHADING = (
+    0.55  # the share of the hair's broad changes in luma that is kept, as the scene's light
+)
+SKIN_GLOW = 0.8  # the share of the skin's tint that shows in hair, for each unit of nearness to it
+LIGHT_TINT = 0.55  # the share of `Light.tint` that real grey hair follows
+MAX_FINE_GAIN = 2.6  # of the finest detail; more would show the noise in dark hair
+BRIGHTEST = 1.2  # as a multiple of `Light.white`
+MIN_HAIR = 0.3  # the probability from which a cell is inside the hair's box
+_OFFSETS = (grid((WIDE.pixels,) * 2) / WIDE.pixels - 0.5) * WIDE.span + np.float32([0, WIDE.drop])
+
+
+@dataclass(frozen=True)
+class _Grids:
+    """What one parse gives the recolouring. Each array is a grid."""
+
+    matte: HairMatte
+    reach: np.ndarray  # 1 where there may be hair, and 0 elsewhere
+    spill: np.ndarray  # 1 where loose strands can be recoloured without changing the background
+    own: np.ndarray  # the luma of the hair around
+    behind: np.ndarray  # the luma of what is around and is not hair
+    wanted: np.ndarray  # the luma + BLACK that the hair around is to have
+    tints: list[np.ndarray]  # the hair's new Cb and Cr over luma
+    chromas_behind: list[np.ndarray]
+    gain: float  # of the contrast
 
 
 @cached_per_parse
 def scalp_box(whole: HeadCrop) -> Box:
-    return whole.box_around(whole[Part.HAIR] * REACH > 0.15, margin=6)
+    """Return the box of the whole wide crop that holds the hair."""
+    return whole.box_around(whole[Part.HAIR] * whole.in_frame > MIN_HAIR, margin=5)
 
 
-def _outline_seen(head: HeadCrop) -> np.ndarray:
-    """Return 0 near where hair is lost against its background, so that its edge is a guess."""
-    size = max(head.ycc.shape[1] // 4, 1), max(head.ycc.shape[0] // 4, 1)
-    layers = head.ycc, head[Part.HAIR], head[Part.BACKGROUND]
-    ycc, hair, behind = (cv2.resize(layer, size) for layer in layers)
-    own, beside = (mean_under(ycc, np.square(part) + 1e-6, 1.3) for part in (hair, behind))
-    contrast = np.linalg.norm((own - beside) * np.array([1, 2, 2], np.float32), axis=2)
-    edge = blur(hair, 0.7) * blur(behind, 0.7)
-    lost = blur(edge * ramp(contrast, 0.1, 0.025), 2.2) / (blur(edge, 2.2) + 0.012)
-    return cv2.resize(ramp(lost, 0.85, 0.2), head.ycc.shape[1::-1])
+def _shading(head: HeadCrop, flesh: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the shading that grey hair would have on this head, with a mean of 0."""
+    across, down = cv2.split(_OFFSETS[head.box])
+    shading = SKIN_SHADE * blur(flesh, 5) + EDGE_SHADE * blur(head[Part.BACKGROUND], 2.5)
+    shading += LOWER_SHADE * down.clip(-1, 0.5) + SIDE_LIGHT * head.light.side * across.clip(-1, 1)
+    return shading - np.average(shading, weights=weights)
 
 
 @cached_per_parse
-def _coverage(head: HeadCrop, darkening: bool) -> tuple[HairMatte, np.ndarray]:
-    """Return the hair's matte, and a grid that limits it."""
-    hair, flesh = head[Part.HAIR], head[FLESH]
-    if darkening:  # the parser takes thin white hair for skin
-        thin = flesh * ramp(blur(hair, 4), 0.03, 0.2) * ramp(redness(head), 0.8, 0.4)
-        hair, flesh = hair + thin * head.light.colour, flesh - thin * head.light.colour
-    # Loose strands reach over the background, but little may fall on skin.
-    gate = ramp(blur(hair, 2), 0.04, 0.3) * ramp(flesh, 0.75, 0.25) * REACH[head.box]
-    gate *= ramp(head[Part.GLASSES], 0.6, 0.2) * ramp(head[Part.OCCLUDER], 0.35, 0.08)
-    # A patch that the parser is nowhere sure of is as likely a bush or a collar.
-    gate *= ramp(blur(cv2.dilate(head[Part.HAIR], np.ones((11, 11))), 2), 0.55, 0.9)
-    gate *= 0.1 + 0.9 * _outline_seen(head)
-    if darkening:  # scalp shows through sparse hair, where dark paint would look like a cap
-        gate *= ramp(blur(hair, 3), 0.0, 0.85)
-    gate[[0, -1]] = gate[:, [0, -1]] = 0
-    return HairMatte(head.ycc, hair), gate
+def _grids(head: HeadCrop, look: HairLook) -> _Grids:
+    hair, flesh, light = head[Part.HAIR], head[Part.SKIN, Part.NECK], head.light
+    weights, logs = hair_weights(head), log_luma(head)
+    locks, broad = (mean_under(logs, weights, sigma) for sigma in LOCKS)
+    mean = float(np.average(logs, weights=weights))
+    gain = float(np.clip(look.contrast / lock_contrast(head), *look.gains))
+    level = math.log(look.level * light.white + BLACK)
+    # Blond hair must not turn darker as it greys, nor dark hair paler as it is darkened.
+    level = max(level, mean) if look is GREY else min(level, mean)
+    relief = OWN_SHADING * (broad - mean) + gain * (locks - broad)
+    wanted = np.exp(level + _bent(relief, look) + _shading(head, flesh, weights))
+    behind, *chromas = cv2.split(mean_under(head.ycc, np.square(np.square(1 - hair)) + 1e-6, 1.3))
+    beyond = (behind + BLACK) / wanted if look is GREY else wanted / (positive(behind) + BLACK)
+    near = blur(hair, 1.5)
+    spill = (
+        ramp(beyond, 0.8, 1.05)
+        * ramp(near, 0.02, 0.2)
+        * ramp(blur(1 - hair - head[Part.BACKGROUND], 1), 0.3, 0.1)
+    )
+    reach = ramp(near, 0.04, 0.25) * head.parts.magnification.in_view(WIDE)[head.box]
+    reach[[0, -1]] = reach[:, [0, -1]] = 0
+    glow = SKIN_GLOW * blur(flesh, 1.5)
+    tints = [
+        white + light.colour * (own - (1 - LIGHT_TINT) * white) + glow * (skin - white)
+        for white, own, skin in zip(
+            light.tint.tolist(), look.tint, head.light.skin_tint.tolist(), strict=True
+        )
+    ]
+    own = np.exp(locks) - BLACK
+    return _Grids(
+        HairMatte(head.ycc, hair), reach, spill, own, behind, wanted, tints, chromas, gain
+    )
+
+
+def _bent(relief: np.ndarray, look: HairLook) -> np.ndarray:
+    return (1 - cv2.exp(-look.bend * relief.clip(-1.2, 1.2))) / look.bend
 
 
 def recolour_scalp(
-    windows: list[Window], head: HeadCrop, greying: Greying, presence: float
-) -> Area:
-    """`head` is the scalp's box, and the windows are around it."""
-    matte, gate = _coverage(head, greying.lost > 0)
-    luma = head.reduced(windows[0])
-    cover = matte.over([luma, *windows[1:]], head.to_frame)
-    cover *= luma.resample(head.to_frame, gate * presence)[0]
-    if greying.gained:
-        lift, contrast, bleached = _greyed(luma, head, cover, greying.gained)
-        relight(windows, luma, lift, contrast, bleached, head.light.tint)
-    else:
-        darker = min(DARK_HAIR * head.light.white / (float(mean_colour(head)[0]) + 0.01), 1)
-        darken(windows, luma, head.light, cover * (greying.lost * grey_now(head)), darker)
-    return head.box, gate
-
-
-@cached_per_parse
-def _shading(head: HeadCrop) -> tuple[np.ndarray, ...]:
-    """Return grids of the hair's luma now, its luma when white, and its distance from the skin."""
-    white, mean = head.light.white, max(float(mean_colour(head)[0]), 0)
-    weights = np.square(np.square(head[Part.HAIR])) + 1e-6
-    own = np.maximum(mean_under(head.luma, weights, 2), 0)
-    # Light spreads through grey hair, so its shine and its shadows are both a little softer.
-    spread = np.sqrt(np.average(np.square(own - mean), weights=weights))
-    black = float(np.clip(mean - 2.4 * spread, 0, 0.7 * mean))
-    shade = cv2.pow((np.maximum(own - black, 0) + 0.01) / (mean - black + 0.01), 0.62)
-    level = 1.25 * (mean / white + 0.04) ** 0.22 * shade
-    level *= 0.95 * white / np.sqrt(np.sqrt(1 + np.square(level * level)))
-    # Beside the skin the hair is in its own shadow, and a pale rim would look pasted on.
-    return own, level, ramp(blur(head[FLESH], 3), 0.55, 0.03)
-
-
-def _greyed(
-    luma: Window, head: HeadCrop, cover: np.ndarray, gained: float
-) -> tuple[np.ndarray, ...]:
-    """Return the luma to add, the contrast to add to finer detail, and the colour to take out."""
-    own, level, apart = luma.resample(head.to_frame, *_shading(head), detail=2)
-    locks = gaussian(luma.values, max(0.4 * head.cell(luma), 0.7))
-    relief = locks - own
-    relief /= 0.8 * own + abs(relief) + 0.024
-    fine = ((luma.values - locks) / (abs(locks) + 0.04)).clip(-0.3, 0.3) * 1.3
-    relief = np.minimum(relief + fine, (0.7 * relief + fine) * apart)
-    if lacking := ramp(float(mean_colour(head)[0]), 0.3, 0.12):
-        hidden = (1 - filtered(abs(fine), 5 * SEVEN, SEVEN)).clip(0.15, 1)
-        relief += strands(head, luma) * hidden * (0.17 * lacking)
+    windows: list[Window], head: HeadCrop, greying: Greying, amount: float
+) -> np.ndarray:
+    """Recolour `windows` in place, and return a grid of where. `head` is cut to `scalp_box`."""
+    look = GREY if greying.gained else DARK
+    share = amount * (greying.gained or greying.lost)
+    grids, luma = _grids(head, look), head.reduced(windows[0])
+    reach, spill, own, behind, wanted = luma.resample(
+        head.to_frame, grids.reach, grids.spill, grids.own, grids.behind, grids.wanted
+    )
+    alpha = grids.matte.over([luma, *windows[1:]], head.to_frame) * reach
+    # The hair's own luma, with the background's part of each pixel taken out.
+    hair = positive(luma.values - (1 - alpha) * (behind - own))
+    relief = _bent(grids.gain * cv2.log((hair + BLACK) / (own + BLACK)), look)
+    target = (wanted * cv2.exp(relief) - BLACK).clip(0, BRIGHTEST * head.light.white)
     # Strands turn one at a time, and those that catch the light are seen to turn first.
-    share = cover * (gained + relief * (3 * gained * (1 - gained))).clip(0, 1)
-    lift = (level * (1 + 0.8 * relief)).clip(-np.inf, 1.1 * head.light.white) - luma.values
-    lift = positive(lift) * share * (0.35 + 0.65 * apart)
-    bleaching = 1 - (1 - gained) ** 1.5
-    bleached = cover * (0.55 * bleaching + 0.45 * bleaching * apart)
-    return lift, (lift / (own + 0.08)).clip(0, 1.6), bleached
+    shares = (share + relief * (3 * share * (1 - share))).clip(0, 1)
+    to_target = target - luma.values
+    lift = alpha * (target - hair)
+    lift += spill * reach * (to_target - lift)
+    # No pixel passes the target, so the matte's errors leave no halo.
+    low, high = (0, positive(to_target)) if look is GREY else (-positive(-to_target), 0)
+    lift = np.minimum(np.maximum(lift, low), high) * shares
+    fine = (grids.gain * wanted / (own + BLACK)).clip(0, MAX_FINE_GAIN) - 1
+    relight(windows, luma, lift, fine * alpha * shares)
+    if len(windows) > 1:
+        _retint(
+            windows[1:], head, grids, alpha, hair + shares * (target - hair), 1 - (1 - share) ** 1.5
+        )
+    return grids.reach
+
+
+def _retint(
+    chromas: list[Window],
+    head: HeadCrop,
+    grids: _Grids,
+    alpha: np.ndarray,
+    hair: np.ndarray,
+    share: float,
+) -> None:
+    """Replace `share` of the hair's colour. `hair` is its new luma.
+
+    An edge's colour is rebuilt from both of its sides, so that no rim of the old one is left.
+    """
+    alpha, hair = map(chromas[0].resize_to_fit, (alpha, hair))
+    replaced, hair = (2.5 * alpha).clip(0, 1) * share, hair * alpha
+    for chroma, *coarse in zip(chromas, grids.tints, grids.chromas_behind, strict=True):
+        tint, behind = chroma.resample(head.to_frame, *coarse, detail=2)
+        chroma.values += replaced * (tint * hair + (1 - alpha) * behind - chroma.values)

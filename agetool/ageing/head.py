@@ -1,7 +1,7 @@
 """A head in one frame, as the coarse grids that steer its edit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Any, Concatenate
 
@@ -9,13 +9,14 @@ import cv2
 import numpy as np
 
 from agetool.ageing.light import Light
+from agetool.faces.landmarks import filled
+from agetool.faces.magnify import WIDE_TO_HEAD
 from agetool.faces.parse import Parts
-from agetool.imaging.geometry import blur, ramp, scale_of, shift
+from agetool.imaging.geometry import blur, corners, ramp, scale_of, shift, transform
 from agetool.imaging.windows import Region, Window
-from agetool.networks.specs import HEAD, Part
+from agetool.networks.specs import HEAD, WIDE, Framing, Part
 
 Box = tuple[slice, slice] | None  # rows and columns of a grid, or None if empty
-Area = tuple[tuple[slice, slice], np.ndarray]  # a box of the head crop, and an edit's strength
 OCCLUDER_RAMP = 0.04, 0.25  # the parser's probabilities at which an edit starts to go, and is gone
 
 
@@ -28,6 +29,8 @@ class HeadCrop:
     """
 
     ycc: np.ndarray  # (height, width, 3) float32 YCbCr, of the box
+    wide_ycc: np.ndarray  # likewise, of the whole wide crop
+    frame_size: tuple[float, float]
     parts: Parts
     light: Light
     to_frame: np.ndarray  # 3x3, from the box's cells to frame coordinates
@@ -35,16 +38,27 @@ class HeadCrop:
     pose: np.ndarray  # a recent mesh near `mesh`; it stays one object, to serve as a cache key
     box: tuple[slice, slice] = (slice(0, HEAD.pixels), slice(0, HEAD.pixels))
     cache: dict[tuple, Any] = field(default_factory=dict)  # for `cached_per_parse`
+    framing: Framing = HEAD
+
+    @property
+    def wide(self) -> HeadCrop:
+        """The same head as grids over the wide crop. Ask this of the whole head crop."""
+        to_frame = self.to_frame @ WIDE_TO_HEAD
+        return replace(self, ycc=self.wide_ycc, to_frame=to_frame, framing=WIDE)
 
     def within(self, box: tuple[slice, slice]) -> HeadCrop:
-        """Cut a box from the whole head crop."""
+        """Cut a box from the whole crop."""
         to_frame = self.to_frame @ shift(box[1].start, box[0].start)
-        return HeadCrop(
-            self.ycc[box], self.parts, self.light, to_frame, self.mesh, self.pose, box, self.cache
-        )
+        return replace(self, ycc=self.ycc[box], to_frame=to_frame, box=box)
 
     def __getitem__(self, parts: Part | tuple[Part, ...]) -> np.ndarray:
-        return self.parts[parts][self.box]
+        return self.parts.over(self.framing, parts)[self.box]
+
+    @property
+    def in_frame(self) -> np.ndarray:
+        """A grid that is 1 inside the picture, and 0 beyond its edges."""
+        outline = transform(np.linalg.inv(self.to_frame), corners(self.frame_size))
+        return filled(self.ycc.shape[1::-1], outline)
 
     def cell(self, window: Window) -> float:
         """Return the width of a grid's cell in the window's pixels."""
@@ -52,7 +66,7 @@ class HeadCrop:
 
     def reduced(self, window: Window) -> Window:
         """Return the window with as few pixels as will do for anything but the finest detail."""
-        cell = self.cell(window)
+        cell = self.cell(window) * HEAD.span / self.framing.span
         return window.reduced(1 if cell < 2 else 2 if cell < 7 else 4)
 
     def box_around(self, mask: np.ndarray, margin: int) -> Box:
@@ -71,6 +85,11 @@ class HeadCrop:
         return self.to_frame @ shift(columns.start, rows.start), size
 
     @property
+    def region(self) -> Region:
+        """The area of the frame that this box covers."""
+        return self.to_frame, (self.ycc.shape[1], self.ycc.shape[0])
+
+    @property
     def luma(self) -> np.ndarray:
         return np.ascontiguousarray(self.ycc[..., 0])
 
@@ -84,6 +103,7 @@ def cached_per_parse[**Options, Result](
     def cached(head: HeadCrop, /, *args: Options.args, **kwargs: Options.kwargs) -> Result:
         key = (
             function,
+            head.framing,
             head.box[0].start,
             head.box[1].start,
             head.ycc.shape,

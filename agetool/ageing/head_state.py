@@ -104,7 +104,7 @@ class HeadState:
             other for other in observation.others if other.distance(place) < NEIGHBOUR_DISTANCE
         ]:
             parts = parts.without(neighbours, place)
-        ycc = cv2.transform(parsed[0].head.astype(np.float32), picture.to_ycc / 255)
+        ycc, wide = (cv2.transform(c.astype(np.float32), picture.to_ycc / 255) for c in parsed[0])
         if (
             last
             and self._parses % LIGHT_EVERY
@@ -116,9 +116,14 @@ class HeadState:
             measured = measure_light(picture, observation.mesh, ycc, parts[Part.SKIN])
             light = last.light.toward(measured, LIGHT_RATE) if last else measured
             self._is_light_settled = light.gap_to(measured) < LIGHT_TOLERANCE
-        self._head = HeadCrop(ycc, parts, light, self._to_frame, mesh, pose)
+        self._head = HeadCrop(ycc, wide, picture.size, parts, light, self._to_frame, mesh, pose)
         self._parses += 1
         return self._head
+
+
+def head_in(parser: Network, picture: Picture, mesh: np.ndarray) -> HeadCrop:
+    """Return the head of a still picture."""
+    return update_heads(parser, picture, [(HeadState(), Observation(mesh, 1, 1))])[0]
 
 
 def update_heads(

@@ -44,10 +44,16 @@ class Light:
     white: float  # the luma of white hair here
     tint_blue: float  # and its Cb and Cr over luma
     tint_red: float
+    skin_blue: float  # the skin's Cb and Cr over luma + BLACK
+    skin_red: float
 
     @property
     def tint(self) -> np.ndarray:
         return np.array([self.tint_blue, self.tint_red])
+
+    @property
+    def skin_tint(self) -> np.ndarray:
+        return np.array([self.skin_blue, self.skin_red])
 
     def gap_to(self, other: Light) -> float:
         """Return the largest difference, with each scaled so that about 0.1 is visible."""
@@ -134,5 +140,6 @@ def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np
         np.clip(toning, 0, 1),
         np.clip(white, *WHITE_RANGE),
         *tint,
+        *skin_tint,
     )
     return Light(_blur_along(eyes, 1), _blur_along(eyes, 0), *map(float, values))

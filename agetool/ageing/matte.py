@@ -7,7 +7,7 @@ from agetool.imaging.filters import positive
 from agetool.imaging.geometry import blur, ramp
 from agetool.imaging.windows import Window
 
-FIT_SIGMA = 2.4  # the radius of each local fit, in pairs of cells
+FIT_SIGMA = 2.4  # the radius of each local fit, in cells of the wide crop
 # The variance of Y, Cb and Cr that is taken for noise. More makes the matte follow colour less.
 NOISE = np.diag([0.05, 0.011, 0.011]).astype(np.float32) ** 2
 MASK_RAMP = 0.25, 0.85  # the mask's values that the fit takes for no hair, and for all hair
@@ -20,9 +20,7 @@ def _local_fits(ycc: np.ndarray, mask: np.ndarray) -> np.ndarray:
     Cells where the mask is near 0 or 1 weigh most.
     """
     certainty = 0.04 + ramp(np.abs(mask - 0.5), 0.1, 0.45)
-    size = -(-mask.shape[1] // 2), -(-mask.shape[0] // 2)
-    layers = *cv2.split(ycc), ramp(mask, *MASK_RAMP), certainty
-    y, b, r, m, weight = (cv2.resize(layer, size) for layer in layers)
+    y, b, r, m, weight = *cv2.split(ycc), ramp(mask, *MASK_RAMP), certainty
     cover = blur(weight, FIT_SIGMA)
 
     def mean(values: np.ndarray) -> np.ndarray:
@@ -43,7 +41,7 @@ def _local_fits(ycc: np.ndarray, mask: np.ndarray) -> np.ndarray:
         (row[0] * ym + row[1] * bm + row[2] * rm) / determinant for row in (first, second, third)
     ]
     base = mm - slopes[0] * my - slopes[1] * mb - slopes[2] * mr
-    return cv2.resize(cv2.merge([base, *slopes]), mask.shape[::-1])
+    return cv2.merge([base, *slopes])
 
 
 class HairMatte:
@@ -55,15 +53,13 @@ class HairMatte:
         # Where colour does not explain the mask, fall back toward the mask itself.
         predicted = base + sum(slope * ycc[..., n] for n, slope in enumerate(slopes))
         residual = ramp(mask, *MASK_RAMP) - predicted
-        base += np.minimum(blur(residual, 1.2), 0) * 0.8
+        base += np.minimum(blur(residual, 0.7), 0) * 0.8
         base += positive(residual) * ramp(mask, 0.9, 0.99)
         self._base, self._slopes = GAIN * base - OFFSET, [GAIN * slope for slope in slopes]
 
     def over(self, windows: list[Window], to_frame: np.ndarray) -> np.ndarray:
         """Return alpha, 0..1, at the first window's size. `to_frame` is the grids' matrix."""
-        alpha, *slopes = windows[0].resample(
-            to_frame, self._base, *self._slopes[: len(windows)], detail=2
-        )
+        alpha, *slopes = windows[0].resample(to_frame, self._base, *self._slopes[: len(windows)])
         for window, slope in zip(windows, slopes, strict=True):
             alpha += slope * windows[0].resize_to_fit(window.values)
         return alpha.clip(0, 1)

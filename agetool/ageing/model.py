@@ -2,23 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from agetool.ageing.balance import balanced
 from agetool.ageing.edit import Edit, Editor, Subject
-from agetool.ageing.head_state import HeadState, update_heads
+from agetool.ageing.greying import Greying
+from agetool.ageing.hair_colour import HairColour
+from agetool.ageing.head import HeadCrop
+from agetool.ageing.head_state import head_in
 from agetool.ageing.plan import Plan
 from agetool.ageing.render import Renderer
 from agetool.ageing.skin import Skin
 from agetool.faces.landmarks import Placement
-from agetool.faces.magnify import HeadCrops
 from agetool.faces.observation import Observation
-from agetool.faces.parse import parse_heads
 from agetool.faces.views import View
-from agetool.imaging.geometry import transform, warp
+from agetool.imaging.geometry import transform
 from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network, run_splitting_on_oom
 from agetool.networks.specs import HEAD, Framing
@@ -50,15 +50,30 @@ class AgeingModel:
         """
         view_sets, plans = zip(*requests, strict=True)
         people = {views[0]: views for views in view_sets}  # one person may come at several ages
-        subjects = {first: Subject(self._skin(views), first) for first, views in people.items()}
+        heads = {first: self._heads(views) for first, views in people.items()}
+        subjects = {
+            first: Subject(self._skin(views, heads[first]), first)
+            for first, views in people.items()
+        }
+        hair = {first: HairColour.of(own) for first, own in heads.items()}
         parts = run_splitting_on_oom(
             self.editor.edits, [subjects[views[0]] for views in view_sets], plans
         )
         edits = [edit for part in parts for edit in part]
         return [
-            balanced(edit, plan, views[0], self.editor.layout, self.parser, self.estimator)
-            for views, plan, edit in zip(view_sets, plans, edits, strict=True)
+            balanced(
+                replace(edit, greying=Greying.of(plan, hair[best])),
+                plan,
+                best,
+                heads[best][0],
+                self.editor.layout,
+                self.estimator,
+            )
+            for (best, *_), plan, edit in zip(view_sets, plans, edits, strict=True)
         ]
+
+    def hair_of(self, views: Sequence[View]) -> HairColour:
+        return HairColour.of(self._heads(views))
 
     def age_series(
         self, picture: Picture, mesh: np.ndarray, plans: Sequence[Plan], tile: Framing = TILE
@@ -69,7 +84,7 @@ class AgeingModel:
         rgb = picture.rgb(to_frame, (crop_side, crop_side))
         observation = Observation(transform(np.linalg.inv(to_frame), mesh), 1, 1)
         copies = [Picture.of_rgb(rgb) for _ in range(len(plans) + 1)]
-        (head,) = update_heads(self.parser, copies[0], [(HeadState(), observation)])
+        head = head_in(self.parser, copies[0], observation.mesh)
         for start in range(0, len(plans), self.batch_size):
             requests = [(views, plan) for plan in plans[start : start + self.batch_size]]
             for edit, copy in zip(self.edits(requests), copies[start + 1 :], strict=False):
@@ -78,14 +93,14 @@ class AgeingModel:
         to_head[:2] = to_head[:2].round()  # whole pixels, so that nothing is blurred again
         return [copy.rgb(to_head, (tile.pixels, tile.pixels)) for copy in copies]
 
-    def _skin(self, views: Sequence[View]) -> Skin:
+    def _heads(self, views: Sequence[View]) -> list[HeadCrop]:
+        return [head_in(self.parser, Picture.of_rgb(v.head), v.mesh) for v in views[:SKIN_VIEWS]]
+
+    def _skin(self, views: Sequence[View], heads: Sequence[HeadCrop]) -> Skin:
         """Unwrap the best views, and average each pixel over those that show it."""
-        heads = [HeadCrops.of(partial(warp, view.head), np.eye(3)) for view in views[:SKIN_VIEWS]]
         skins = [
-            Skin.of(crops.head, view.mesh, parts, self.editor.layout)
-            for crops, view, parts in zip(
-                heads, views, parse_heads(self.parser, heads), strict=False
-            )
+            Skin.of(view.head, view.mesh, head.parts, self.editor.layout)
+            for view, head in zip(views, heads, strict=False)
         ]
         visible = np.array([skin.visible for skin in skins])
         tone = sum(skin.tone * skin.visible[..., None] for skin in skins)

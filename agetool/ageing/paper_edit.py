@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from agetool.ageing.edit import Edit, Subject
-from agetool.ageing.greying import Greying
 from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout, sample
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import mean_centred, tone_of
@@ -22,7 +21,7 @@ EDGE_FADE = 12  # pixels over which the edit fades at the portrait's edge
 
 
 class PaperEditor:
-    """Makes edits with the paper's CAAE. They change tone and hair, but not lines or shape."""
+    """Makes edits with the paper's CAAE. They change tone, but not lines or shape."""
 
     def __init__(self, caae: PaperCaae, device: str) -> None:
         self.layout = Layout(caae.layout_points.cpu().numpy(), caae.layout_triangles.cpu().numpy())
@@ -82,6 +81,5 @@ class PaperEditor:
             np.zeros(DETAIL_SIZE[::-1], np.float32),
             np.zeros(TONE_SIZE[::-1], np.float32),
             np.zeros((POINTS, 3), np.float32),
-            Greying.of(plan),
             Edit.headroom_for(plan),
         )

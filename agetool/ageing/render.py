@@ -11,7 +11,7 @@ from agetool.ageing.edit import Edit
 from agetool.ageing.existing_lines import lines_to_deepen, lines_to_remove
 from agetool.ageing.facial_hair import facial_hair_box, recolour_facial_hair
 from agetool.ageing.hair import recolour_scalp, scalp_box
-from agetool.ageing.head import Area, Box, HeadCrop, cached_per_parse, unoccluded
+from agetool.ageing.head import Box, HeadCrop, cached_per_parse, unoccluded
 from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout
 from agetool.ageing.light import Light
 from agetool.ageing.skin import BARE_PARTS, BLACK
@@ -19,9 +19,9 @@ from agetool.ageing.uv_map import MAX_STRETCH, UvMap
 from agetool.faces.landmarks import CHIN, TOP, turn_of
 from agetool.faces.observation import Observation
 from agetool.imaging.filters import displaced, positive, resize
-from agetool.imaging.geometry import blur, mean_under, ramp
+from agetool.imaging.geometry import blur, mean_under, ramp, shift
 from agetool.imaging.picture import Picture
-from agetool.imaging.windows import Window, sub_windows
+from agetool.imaging.windows import Window, enclosing, sub_windows
 from agetool.networks.specs import HEAD, Part
 
 # Light that scatters in a crease comes out redder: Cb and Cr lag a change in luma by these shares.
@@ -42,6 +42,7 @@ LENS_LUMA = 0.55, 0.8  # luma over the nearby skin's at which glasses are frame,
 LENS_SHARE = 0.8  # of an edit that shows through a lens
 FACIAL_HAIR_COVER = 0.6  # the share of an edit that brows and beard hide
 MATTE_RAMP = 0.005, 0.05  # an edit's strength at which the matte starts, and is solid
+MATTE_MARGIN = 5  # cells around an edit, in which its matte falls to 0
 
 
 class Renderer:
@@ -76,14 +77,16 @@ class Renderer:
         matte: Picture | None = None,
     ) -> None:
         """Edit `picture` in place, and whiten `matte` wherever that may change it."""
-        greying = self._edit.greying.resolved(head)
-        # Each pass is a box, the function that edits it, and that function's setting and amount.
-        passes = list[tuple[Any, Callable, Any, float]]()
+        greying = self._edit.greying
+        # Each pass is a crop and a box of it, the function that edits that box, and the function's
+        # setting and amount.
+        passes = list[tuple[HeadCrop, Box, Callable, Any, float]]()
         facing = 1 - PROFILE_FADE * ramp(float(turn_of(head.mesh)), *PROFILE_TURNS)
         amount = observation.presence * observation.confidence * facing
         if greying.gained or greying.lost:
-            passes.append((scalp_box(head), recolour_scalp, greying, observation.presence))
-            passes.append((facial_hair_box(head), recolour_facial_hair, greying, amount))
+            wide, scalp = head.wide, observation.presence * greying.scalp
+            passes.append((wide, scalp_box(wide), recolour_scalp, greying, scalp))
+            passes.append((head, facial_hair_box(head), recolour_facial_hair, greying, amount))
         if amount:
             share = round(amount * STEPS) / STEPS
             uv_map = self._cached(
@@ -92,20 +95,16 @@ class Renderer:
                 share,
                 lambda: UvMap(self._layout, head.pose, self._edit.shape * share),
             )
-            passes.append((uv_map.box, self._age_skin, uv_map, amount))
-        if not (passes := [each for each in passes if each[0] and each[3]]):
+            passes.append((head, uv_map.box, self._age_skin, uv_map, amount))
+        if not (wanted := [(c.within(box), f, s, n) for c, box, f, s, n in passes if box and n]):
             return
-        rows, columns = (
-            slice(min(s.start for s in sides), max(s.stop for s in sides))
-            for sides in zip(*(each[0] for each in passes), strict=True)
-        )
-        patch, areas = head.patch_of((rows, columns)), []
+        patch = enclosing([each[0].region for each in wanted])
         with picture.graded(patch) as shown, shown.editing(patch) as windows:
-            for box, apply, *arguments in passes if windows else ():
-                if boxed := sub_windows(windows, head.patch_of(box)):
-                    areas.append(apply(boxed, head.within(box), *arguments))
-        if matte:
-            _paint_matte(matte, head, areas)
+            for crop, apply, setting, amount in wanted if windows else ():
+                if boxed := sub_windows(windows, crop.region):
+                    strength = apply(boxed, crop, setting, amount)
+                    if matte:
+                        _paint_matte(matte, crop, strength)
 
     def _skin_grids(self, uv_map: UvMap, head: HeadCrop) -> tuple[list[np.ndarray], Box, Box]:
         """Return the grids of the skin's edit, and the boxes that move and that are shaded.
@@ -129,7 +128,7 @@ class Renderer:
 
     def _age_skin(
         self, windows: list[Window], head: HeadCrop, uv_map: UvMap, amount: float
-    ) -> Area:
+    ) -> np.ndarray:
         grids, moved, shaded = self._cached(
             "grids", head.cache, uv_map, lambda: self._skin_grids(uv_map, head)
         )
@@ -139,7 +138,7 @@ class Renderer:
             _warp(boxed, head.to_frame, x, y)
         if shaded and (boxed := sub_windows(windows, head.patch_of(shaded))):
             self._shade(boxed, head, across, down, *strengths)
-        return head.box, strengths[0] + abs(x) + abs(y)
+        return strengths[0] + abs(x) + abs(y)
 
     def _lit_texture(self, light: Light, face_size: float) -> np.ndarray:
         """Return the log luma to add, as this shot would show it at `face_size` pixels."""
@@ -206,16 +205,14 @@ class Renderer:
                 chroma.values += chroma.values * change * follows + colour * level
 
 
-def _paint_matte(matte: Picture, head: HeadCrop, areas: list[Area]) -> None:
+def _paint_matte(matte: Picture, head: HeadCrop, strength: np.ndarray) -> None:
     """The matte is solid over the whole edit and soft outside it, so it can key the result back."""
-    touched = np.zeros((HEAD.pixels, HEAD.pixels), np.float32)
-    for box, strength in areas:
-        touched[box] += strength
-    touched = blur(cv2.dilate(ramp(touched, *MATTE_RAMP), np.ones((3, 3))), 0.8)
-    touched[[0, -1]] = touched[:, [0, -1]] = 0
-    with matte.editing(head.patch_of(head.box)) as windows:
+    touched = np.pad(ramp(strength, *MATTE_RAMP), MATTE_MARGIN)
+    touched = blur(cv2.dilate(touched, np.ones((3, 3))), 0.8)
+    to_frame = head.to_frame @ shift(-MATTE_MARGIN, -MATTE_MARGIN)
+    with matte.editing((to_frame, touched.shape[::-1])) as windows:
         for window in windows:
-            window.values[:] = np.maximum(window.values, window.resample(head.to_frame, touched)[0])
+            window.values[:] = np.maximum(window.values, window.resample(to_frame, touched)[0])
 
 
 @cached_per_parse

@@ -67,6 +67,8 @@ def magnification_of(network: Network) -> Magnification:
 
 def parse_heads(network: Network, heads: Sequence[HeadCrops]) -> list[Parts]:
     """Parse the uint8 RGB crops of each head, in one batch."""
+    if not heads:
+        return []
     magnification = magnification_of(network)
-    outputs = network(np.stack(list(map(magnification.magnify, heads))))[0] if heads else []
+    outputs = network(np.stack(list(map(magnification.magnify, heads))))[0]
     return [Parts(probabilities, magnification) for probabilities in outputs]

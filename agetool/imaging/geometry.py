@@ -120,6 +120,6 @@ def grid(size: tuple[int, int]) -> np.ndarray:
     return np.dstack(np.meshgrid(*(np.arange(length, dtype=np.float32) for length in size)))
 
 
-def corners(size: tuple[int, int]) -> np.ndarray:
+def corners(size: tuple[float, float]) -> np.ndarray:
     """Return (4, 2): the outer corners of a picture of this size, clockwise from top left."""
     return np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * size - 0.5

@@ -30,6 +30,13 @@ def aligned_rect(frame_to_luma: np.ndarray, area: Region) -> Rect:
     )
 
 
+def enclosing(areas: Sequence[Region]) -> Region:
+    """Return an upright area that contains them all."""
+    sides = np.array([bounds(*area) for area in areas])
+    (left, top), (right, bottom) = np.floor(sides[:, :2].min(0)), np.ceil(sides[:, 2:].max(0))
+    return shift(left + 0.5, top + 0.5), (int(right - left), int(bottom - top))
+
+
 def plane_slices(
     rect: Rect, luma_to_plane: np.ndarray, shape: Sequence[int]
 ) -> tuple[slice, slice]:

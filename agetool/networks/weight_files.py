@@ -49,7 +49,7 @@ def check_stamp(metadata: dict[str, str], model: str, path: Path) -> None:
         raise AgetoolError(
             f"{path} does not hold {model} weights. Make some with `agetool train {model}`."
         )
-    if metadata.get("agetool_version") not in map(str, range(1, VERSIONS.get(model, 1) + 1)):
+    if metadata.get("agetool_version", "") not in map(str, range(1, VERSIONS.get(model, 1) + 1)):
         raise AgetoolError(f"{path} is from a newer agetool. Upgrade to use it.")
 
 

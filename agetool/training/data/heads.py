@@ -147,7 +147,9 @@ def under_cloth(
     colour = (8 + 240 * rng.random() ** 3) * np.exp(rng.normal(0, rng.uniform(0, 0.4), 3))
     patterned = rng.random() ** 6
     cloth = patterned * pattern + (1 - patterned) * colour.astype(np.float32)
-    folds = rng.normal(0, rng.uniform(0.03, 0.25), rng.integers(4, 24, 2)).astype(np.float32)
+    folds = rng.normal(0, rng.uniform(0.03, 0.25), rng.integers(4, 24, 2).tolist()).astype(
+        np.float32
+    )
     shade = cv2.resize(folds, SIZE, interpolation=cv2.INTER_CUBIC)
     if is_hat:
         shade += rng.uniform(0, 0.7) * _knit(rng)

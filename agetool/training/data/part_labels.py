@@ -65,7 +65,8 @@ def from_mask(mask: np.ndarray) -> np.ndarray:
 
 def narrow_by_mesh(labels: np.ndarray, mesh: np.ndarray) -> None:
     """Where a mask leaves several parts open, keep those that the mesh allows, in place."""
-    is_far = Placement.of(mesh).elliptical_distance(grid(labels.shape[::-1])) > CHEST_REACH
+    places = grid((labels.shape[1], labels.shape[0]))
+    is_far = Placement.of(mesh).elliptical_distance(places) > CHEST_REACH
     labels[is_far & (labels == ANY_BARE_PART)] = NOT_HAIR
     is_open = np.bitwise_count(labels) > 1
     labels[is_open] &= from_mesh(labels.shape, mesh)[is_open]
@@ -84,8 +85,7 @@ def from_mesh(shape: tuple[int, ...], mesh: np.ndarray) -> np.ndarray:
     labels[_filled(shape, outline, grown=-0.04 * size)] = bits(*on_face, Part.HAIR)
     labels[_filled(shape, middle)] = bits(*on_face)
     # A hat may come down to the brows.
-    above = grid(labels.shape[::-1])[..., 1] < np.vstack(brows)[:, 1].min()
-    labels[above] |= bits(Part.BACKGROUND)
+    labels[: max(int(np.vstack(brows)[:, 1].min()) + 1, 0)] |= bits(Part.BACKGROUND)
     labels[_filled(shape, *brows, grown=0.02 * size)] |= bits(Part.BROWS)
     labels[_filled(shape, *brows, grown=-0.005 * size)] = bits(Part.BROWS, Part.HAIR, Part.GLASSES)
     labels[_filled(shape, *holes, grown=0.015 * size)] |= bits(Part.EYES_AND_MOUTH)

@@ -113,11 +113,8 @@ class Scene:
         if len(boxes):  # the teacher took this for a face
             head, extent = (boxes[0, 1:3] + boxes[0, 3:5]) / 2, boxes[0, 4] - boxes[0, 2]
         zoom = min(np.exp(rng.uniform(np.log(24), np.log(150))) / extent, 3)
-        rotation = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 15), zoom) * (
-            rng.choice([-1, 1]),
-            1,
-            1,
-        )
+        rotation = cv2.getRotationMatrix2D((0, 0), rng.normal(0, 15), zoom)
+        rotation[:, 0] *= rng.choice([-1, 1])
         centre = rng.uniform(0.25, 0.75, 2) * PIXELS
         to_scene = shift(*centre) @ np.vstack([rotation, (0, 0, 1)]) @ shift(*-head)
         self._paste(picture, to_scene, centre, zoom * extent * rng.uniform(1, 4))
