@@ -18,7 +18,7 @@ from agetool.ageing.matte import HairMatte
 from agetool.ageing.recolour import relight
 from agetool.ageing.skin import BLACK
 from agetool.imaging.filters import positive
-from agetool.imaging.geometry import blur, grid, mean_under, ramp
+from agetool.imaging.geometry import blur, mean_under, ramp
 from agetool.imaging.windows import Window
 from agetool.networks.specs import WIDE, Part
 
@@ -31,23 +31,24 @@ class HairLook:
     contrast: float  # its `lock_contrast`
     gains: tuple[float, float]  # the least and most by which the picture's own is multiplied
     bend: float  # above 0, shine is softened and gaps deepened; below 0, the reverse
-    tint: tuple[float, float]  # Cb and Cr over luma, under white light
+    tint: tuple[float, float]  # Cb and Cr over luma, beyond `Light.tint`
 
 
-GREY = HairLook(level=0.68, contrast=0.14, gains=(0.6, 1.4), bend=0.8, tint=(-0.018, 0.02))
-DARK = HairLook(level=0.27, contrast=0.13, gains=(0.9, 1.6), bend=-0.5, tint=(-0.052, 0.07))
+GREY = HairLook(level=0.68, contrast=0.14, gains=(0.6, 1.4), bend=0.8, tint=(-0.004, 0.014))
+DARK = HairLook(level=0.33, contrast=0.17, gains=(1.0, 2.6), bend=-0.5, tint=(-0.052, 0.07))
 # The shading of real grey hair, for each unit of: nearness to skin, nearness to the background,
-# face sizes down, and face sizes toward the light.
-SKIN_SHADE, EDGE_SHADE, LOWER_SHADE, SIDE_LIGHT = -0.34, -0.27, -0.2, 0.35
+# and face sizes down.
+SKIN_SHADE, EDGE_SHADE, LOWER_SHADE = -0.34, -0.27, -0.2
 OWN_SHADING = (
     0.55  # the share of the hair's broad changes in luma that is kept, as the scene's light
 )
 SKIN_GLOW = 0.8  # the share of the skin's tint that shows in hair, for each unit of nearness to it
-LIGHT_TINT = 0.55  # the share of `Light.tint` that real grey hair follows
 MAX_FINE_GAIN = 2.6  # of the finest detail; more would show the noise in dark hair
-BRIGHTEST = 1.2  # as a multiple of `Light.white`
-MIN_HAIR = 0.3  # the probability from which a cell is inside the hair's box
-_OFFSETS = (grid((WIDE.pixels,) * 2) / WIDE.pixels - 0.5) * WIDE.span + np.float32([0, WIDE.drop])
+BRIGHTEST = 1.25  # the luma that highlights approach, as a multiple of `Light.white`
+MAX_RELIEF = 0.9
+FLESH = Part.SKIN, Part.NECK
+MIN_HAIR = 0.2  # the probability from which a cell is inside the hair's box
+_DOWN = (np.linspace(-0.5, 0.5, WIDE.pixels, dtype="f4") * WIDE.span + WIDE.drop).clip(-1, 0.5)
 
 
 @dataclass(frozen=True)
@@ -71,17 +72,16 @@ def scalp_box(whole: HeadCrop) -> Box:
     return whole.box_around(whole[Part.HAIR] * whole.in_frame > MIN_HAIR, margin=5)
 
 
-def _shading(head: HeadCrop, flesh: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _shading(head: HeadCrop, is_dark_behind: np.ndarray) -> np.ndarray:
     """Return the shading that grey hair would have on this head, with a mean of 0."""
-    across, down = cv2.split(_OFFSETS[head.box])
-    shading = SKIN_SHADE * blur(flesh, 5) + EDGE_SHADE * blur(head[Part.BACKGROUND], 2.5)
-    shading += LOWER_SHADE * down.clip(-1, 0.5) + SIDE_LIGHT * head.light.side * across.clip(-1, 1)
-    return shading - np.average(shading, weights=weights)
+    shading = SKIN_SHADE * blur(head[FLESH], 5) + LOWER_SHADE * _DOWN[head.box[0], None]
+    shading += EDGE_SHADE * blur(head[Part.BACKGROUND], 2.5) * is_dark_behind
+    return shading - np.average(shading, weights=hair_weights(head))
 
 
 @cached_per_parse
 def _grids(head: HeadCrop, look: HairLook) -> _Grids:
-    hair, flesh, light = head[Part.HAIR], head[Part.SKIN, Part.NECK], head.light
+    hair, flesh, light = head[Part.HAIR], head[FLESH], head.light
     weights, logs = hair_weights(head), log_luma(head)
     locks, broad = (mean_under(logs, weights, sigma) for sigma in LOCKS)
     mean = float(np.average(logs, weights=weights))
@@ -90,8 +90,9 @@ def _grids(head: HeadCrop, look: HairLook) -> _Grids:
     # Blond hair must not turn darker as it greys, nor dark hair paler as it is darkened.
     level = max(level, mean) if look is GREY else min(level, mean)
     relief = OWN_SHADING * (broad - mean) + gain * (locks - broad)
-    wanted = np.exp(level + _bent(relief, look) + _shading(head, flesh, weights))
     behind, *chromas = cv2.split(mean_under(head.ycc, np.square(np.square(1 - hair)) + 1e-6, 1.3))
+    shading = _shading(head, ramp(behind + BLACK, math.exp(level), math.exp(level) / 2))
+    wanted = np.exp(level + _bent(relief, 1.6 * look.bend) + shading)
     beyond = (behind + BLACK) / wanted if look is GREY else wanted / (positive(behind) + BLACK)
     near = blur(hair, 1.5)
     spill = (
@@ -103,7 +104,7 @@ def _grids(head: HeadCrop, look: HairLook) -> _Grids:
     reach[[0, -1]] = reach[:, [0, -1]] = 0
     glow = SKIN_GLOW * blur(flesh, 1.5)
     tints = [
-        white + light.colour * (own - (1 - LIGHT_TINT) * white) + glow * (skin - white)
+        white + light.colour * own + glow * (skin - white)
         for white, own, skin in zip(
             light.tint.tolist(), look.tint, head.light.skin_tint.tolist(), strict=True
         )
@@ -114,8 +115,8 @@ def _grids(head: HeadCrop, look: HairLook) -> _Grids:
     )
 
 
-def _bent(relief: np.ndarray, look: HairLook) -> np.ndarray:
-    return (1 - cv2.exp(-look.bend * relief.clip(-1.2, 1.2))) / look.bend
+def _bent(relief: np.ndarray, bend: float) -> np.ndarray:
+    return (1 - cv2.exp(-bend * relief.clip(-MAX_RELIEF, MAX_RELIEF))) / bend
 
 
 def recolour_scalp(
@@ -131,8 +132,9 @@ def recolour_scalp(
     alpha = grids.matte.over([luma, *windows[1:]], head.to_frame) * reach
     # The hair's own luma, with the background's part of each pixel taken out.
     hair = positive(luma.values - (1 - alpha) * (behind - own))
-    relief = _bent(grids.gain * cv2.log((hair + BLACK) / (own + BLACK)), look)
-    target = (wanted * cv2.exp(relief) - BLACK).clip(0, BRIGHTEST * head.light.white)
+    relief = _bent(grids.gain * alpha * cv2.log((hair + BLACK) / (own + BLACK)), look.bend)
+    target = positive(wanted * cv2.exp(relief) - BLACK)
+    target /= cv2.sqrt(cv2.sqrt(1 + np.square(np.square(target / (BRIGHTEST * head.light.white)))))
     # Strands turn one at a time, and those that catch the light are seen to turn first.
     shares = (share + relief * (3 * share * (1 - share))).clip(0, 1)
     to_target = target - luma.values

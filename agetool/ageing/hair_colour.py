@@ -3,20 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
+import cv2
 import numpy as np
 
 from agetool.ageing.head import HeadCrop, cached_per_parse
 from agetool.ageing.skin import BLACK
 from agetool.imaging.filters import positive
-from agetool.imaging.geometry import mean_under, ramp
+from agetool.imaging.geometry import blur, mean_under, ramp
 from agetool.networks.specs import WIDE, Part
 
 LOCKS = 1.5, 4  # the sigmas, in cells of the wide crop, of a lock of hair and of the light on it
 MIN_AREA = 0.04  # square face sizes; with less hair than this, there is nothing to measure
 # The values of `HairColour` at which hair is not grey, and at which it is.
-GREY_TINT, GREY_OFF_TINT, GREY_LIGHTNESS = (0.6, 0.38), (0.2, 0.11), (0.25, 0.6)
-# The `lock_contrast` at which dark hair shows no strands, and enough of them to turn white.
-STRAND_CONTRAST = 0.03, 0.09
+GREY_TINT, GREY_LIGHTNESS = (0.62, 0.4), (0.25, 0.6)
+GREY_YELLOW, GREY_DYE = (0.2, 0.11), (-0.45, -0.3)  # both are of `off_tint`
+# The `strands` at which dark hair shows no strands, and enough of them to turn white.
+STRAND_CONTRAST = 0.012, 0.04
+POSSIBLE_HAIR = 0.25
 FLAT_LIGHTNESS = (
     0.5,
     0.3,
@@ -30,7 +33,8 @@ class HairColour:
 
     area: float  # in square face sizes
     lightness: float  # its luma, as a share of `Light.white`
-    contrast: float  # its `lock_contrast`
+    strands: float  # the median contrast of its strands, in `log_luma`
+    certainty: float  # the parser's mean probability, over all that may be hair
     tint: float  # its Cb and Cr over luma, as a share of the skin's. Blond hair has as much as skin
     off_tint: float  # likewise, at right angles to the skin's: yellow, or a dye
     colour: float  # `Light.colour`
@@ -47,29 +51,31 @@ class HairColour:
         luma, *chroma = np.tensordot(weights, head.ycc, 2) / weights.sum()
         tint, skin = complex(*chroma) / (luma + BLACK), complex(*head.light.skin_tint)
         relative = tint * skin.conjugate() / max(abs(skin) ** 2, 1e-3)
-        area = weights.sum() * (WIDE.span / WIDE.pixels) ** 2
-        light = head.light
+        logs, hair = log_luma(head), head[Part.HAIR] * head.in_frame
+        strands = np.abs(logs - mean_under(logs, weights, LOCKS[0]))
+        possible = blur(hair, 1) > POSSIBLE_HAIR
+        core = cv2.erode(possible.view(np.uint8), np.ones((5, 5))) > 0  # an edge is always unsure
         return cls(
-            area,
-            luma / light.white,
-            lock_contrast(head),
-            relative.real,
-            relative.imag,
-            light.colour,
+            area=weights.sum() * (WIDE.span / WIDE.pixels) ** 2,
+            lightness=luma / head.light.white,
+            strands=np.quantile(strands, 0.5, weights=weights, method="inverted_cdf"),
+            certainty=hair[core].mean() if core.any() else 1,
+            tint=relative.real,
+            off_tint=relative.imag,
+            colour=head.light.colour,
         )
 
     @property
     def grey(self) -> float:
         """The share of it that is grey, 0..1. In monochrome, any pale hair counts."""
-        colourless = ramp(abs(self.tint), *GREY_TINT) * ramp(abs(self.off_tint), *GREY_OFF_TINT)
+        colourless = ramp(abs(self.tint), *GREY_TINT) * ramp(self.off_tint, *GREY_YELLOW)
+        colourless *= ramp(self.off_tint, *GREY_DYE)
         return (1 - self.colour * (1 - colourless)) * ramp(self.lightness, *GREY_LIGHTNESS)
 
     @property
     def most_greying(self) -> float:
         """The share of any greying that it can take. Without strands, it would look like felt."""
-        lacking = ramp(self.contrast, *STRAND_CONTRAST[::-1]) * ramp(
-            self.lightness, *FLAT_LIGHTNESS
-        )
+        lacking = ramp(self.strands, *STRAND_CONTRAST[::-1]) * ramp(self.lightness, *FLAT_LIGHTNESS)
         return 1 - (1 - FLAT_GREYING) * lacking
 
 
@@ -84,9 +90,11 @@ def log_luma(head: HeadCrop) -> np.ndarray:
     return np.log(positive(head.luma) + BLACK)
 
 
+def _deviations(head: HeadCrop) -> np.ndarray:
+    """Return a grid of how far the hair's `log_luma` is from its local mean, on the wide crop."""
+    return np.abs(log_luma(head) - mean_under(log_luma(head), hair_weights(head), LOCKS[1]))
+
+
 def lock_contrast(head: HeadCrop) -> float:
-    """Return the deviation of the hair's `log_luma` about its local mean, on the wide crop."""
-    weights, logs = hair_weights(head), log_luma(head)
-    # The mean absolute deviation, since a bright background at the hair's edge would rule a square.
-    deviation = np.abs(logs - mean_under(logs, weights, LOCKS[1]))
-    return 1.25 * float(np.average(deviation, weights=np.square(weights))) + 1e-4
+    # Not a root mean square, which a bright background at the hair's edge would rule.
+    return 1.25 * float(np.average(_deviations(head), weights=hair_weights(head) ** 2)) + 1e-4

@@ -38,7 +38,7 @@ ANYTHING = bits(*Part)
 NOT_HAIR = ANYTHING - bits(Part.HAIR)
 UNLABELLED = 0xFFFFFF  # white, in a mask that labels only the hair
 BARE = 0xC8A078  # in a mask that labels bare skin, and not which part of the body it is
-ANY_BARE_PART = ANYTHING - bits(Part.BACKGROUND, Part.HAIR)
+ANY_BARE_PART = ANYTHING - bits(Part.BACKGROUND, Part.HAIR, Part.GLASSES)
 CHEST_REACH = 1.7  # an elliptical distance from the face; bare skin further off may be an arm
 
 
@@ -86,8 +86,7 @@ def from_mesh(shape: tuple[int, ...], mesh: np.ndarray) -> np.ndarray:
     labels[_filled(shape, middle)] = bits(*on_face)
     # A hat may come down to the brows.
     labels[: max(int(np.vstack(brows)[:, 1].min()) + 1, 0)] |= bits(Part.BACKGROUND)
-    labels[_filled(shape, *brows, grown=0.02 * size)] |= bits(Part.BROWS)
-    labels[_filled(shape, *brows, grown=-0.005 * size)] = bits(Part.BROWS, Part.HAIR, Part.GLASSES)
+    labels[_filled(shape, *brows, grown=0.025 * size)] |= bits(Part.BROWS)
     labels[_filled(shape, *holes, grown=0.015 * size)] |= bits(Part.EYES_AND_MOUTH)
     return labels
 

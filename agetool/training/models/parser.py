@@ -27,10 +27,13 @@ FACE_PIXELS = 110  # the most that a cached head's face size is: a little more t
 LABEL_SMOOTHING = 0.05  # lets a confident teacher overrule a label, as for a real hand on a face
 CLASS_WEIGHTS = {
     Part.BACKGROUND: 0.8,
-    Part.BROWS: 2.0,
+    Part.HAIR: 1.2,
+    Part.BROWS: 1.5,
     Part.EYES_AND_MOUTH: 1.5,
     Part.OCCLUDER: 1.5,
 }
+# Where a label leaves several parts open, these count for less, or they would spread over faces.
+OPEN_CREDIT = {Part.GLASSES: 0.8, Part.BEARD: 0.9, Part.OCCLUDER: 0.8}
 # The `amount` of `framed`. A head that has turned away is placed less exactly than a face.
 JITTER, LOOSE_JITTER, LOOSE_CHANCE = 0.05, 0.14, 0.2
 NEW_BACKGROUND_CHANCE = 0.6  # of replacing what lies beyond the picture's edges
@@ -151,6 +154,8 @@ class ParserTask(DistillationTask):
             cross_entropy = -(target * (probabilities + 1e-6).log()).sum(-1)
             labels = 1 << target.argmax(-1)
         else:
+            credit = probabilities.new_tensor([OPEN_CREDIT.get(part, 1) for part in Part])
+            allowed = torch.where(allowed.sum(-1, keepdim=True) > 1, allowed * credit, allowed)
             cross_entropy = -((probabilities * allowed).sum(-1) + 1e-6).log()
         return {"parts": (cross_entropy * weights[labels.long()]).mean()}
 
