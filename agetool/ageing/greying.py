@@ -7,6 +7,7 @@ from agetool.ageing.plan import Plan
 from agetool.imaging.geometry import ramp
 
 GREYING_AGES = 30, 79  # years at which no hair is grey yet, and all of it is
+NOTED_SHORTFALL = 0.15  # a smaller share of grey that is asked for and not given is not reported
 
 
 def usual_grey(age: float) -> float:
@@ -32,8 +33,8 @@ class Greying:
         strength = min(plan.strength, 1)
         if after >= before:
             gained = strength * (after - before) / max(1 - before, 1e-6)
-            return cls(gained=gained, scalp=hair.most_greying)
-        return cls(lost=strength * (1 - after / before), scalp=hair.grey)
+            return cls(gained=gained, scalp=hair.is_certain * hair.most_greying)
+        return cls(lost=strength * (1 - after / before), scalp=hair.is_certain * hair.grey)
 
     def toward(self, other: Greying, share: float) -> Greying:
         """Mix in `share` of the same person's greying for another age."""
@@ -47,3 +48,13 @@ class Greying:
             else other
         )
         return replace(nearer, gained=gained, lost=lost)
+
+
+def hair_note(plan: Plan, hair: HairColour) -> str:
+    """Say why the scalp changes less than the plan asks, if it does."""
+    greying = Greying.of(plan, hair)
+    if not hair.is_certain:
+        is_asked = greying.gained + greying.lost * hair.grey > NOTED_SHORTFALL
+        return "left alone: it may be cloth, or is lost against its background" * is_asked
+    is_short = greying.gained * (1 - greying.scalp) > NOTED_SHORTFALL
+    return "greyed less: the picture shows too few strands" * is_short

@@ -13,13 +13,13 @@ from agetool.imaging.geometry import blur, mean_under, ramp
 from agetool.networks.specs import WIDE, Part
 
 LOCKS = 1.5, 4  # the sigmas, in cells of the wide crop, of a lock of hair and of the light on it
-MIN_AREA = 0.04  # square face sizes; with less hair than this, there is nothing to measure
 # The values of `HairColour` at which hair is not grey, and at which it is.
 GREY_TINT, GREY_LIGHTNESS = (0.62, 0.4), (0.25, 0.6)
 GREY_YELLOW, GREY_DYE = (0.2, 0.11), (-0.45, -0.3)  # both are of `off_tint`
 # The `strands` at which dark hair shows no strands, and enough of them to turn white.
 STRAND_CONTRAST = 0.012, 0.04
-POSSIBLE_HAIR = 0.25
+POSSIBLE_HAIR = 0.25  # the parser's probability from which a cell counts toward `certainty`
+MIN_CERTAINTY = 0.7
 FLAT_LIGHTNESS = (
     0.5,
     0.3,
@@ -71,6 +71,11 @@ class HairColour:
         colourless = ramp(abs(self.tint), *GREY_TINT) * ramp(self.off_tint, *GREY_YELLOW)
         colourless *= ramp(self.off_tint, *GREY_DYE)
         return (1 - self.colour * (1 - colourless)) * ramp(self.lightness, *GREY_LIGHTNESS)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether the parser is sure enough. If not, it may be cloth, or would come out patchy."""
+        return self.certainty >= MIN_CERTAINTY
 
     @property
     def most_greying(self) -> float:

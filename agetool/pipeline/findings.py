@@ -3,14 +3,17 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from agetool.cast.age_floor import MAY_BE_MINOR
+from agetool.faces.landmarks import turn_of
 from agetool.pipeline.person_plan import PersonPlan
 from agetool.pipeline.summary import Person, Range
 from agetool.tracking.analysis import Analysis
-from agetool.tracking.track import Track
+from agetool.tracking.track import SMOOTH_FRAMES, Track
 
 FADED_CONFIDENCE = 0.5  # tracking confidence, 0 to 1, under which frames are reported as faded
+PROFILE_TURN, PROFILE_FRAMES = 65, 15  # degrees from the camera, in most of so many frames
 
 
 def people_summaries(
@@ -49,11 +52,12 @@ def people_summaries(
 def ranges_to_check(
     person_plans: Sequence[PersonPlan], analysis: Analysis, part: range
 ) -> list[Range]:
-    """Return the damaged, skipped, doubtful and faded frames within `part`, in order."""
+    """Return the ranges of each of `Range.kind` within `part`, in order."""
     timeline, damaged = analysis.timeline, np.zeros(len(analysis.timeline), bool)
     damaged[analysis.store.damaged()] = True
     found = [("damaged", "", frames, "could not be decoded whole") for frames in _runs(damaged, 0)]
     found += [entry for person_plan in person_plans for entry in _ranges_of(person_plan)]
+    found += _jumps(person_plans)
     within = [
         (max(frames.start, part.start), min(frames.stop, part.stop), kind, name, reason)
         for kind, name, frames, reason in found
@@ -77,9 +81,24 @@ def _ranges_of(person_plan: PersonPlan) -> Iterator[tuple[str, str, range, str]]
         elif not person_plan.tracks:
             yield "skipped", role.name, track.frames, _why_unchanged(person_plan) or "not chosen"
     for track in person_plan.tracks:
-        yield from (
-            ("faded", role.name, frames, "hidden or turned away") for frames in _faded_ranges(track)
-        )
+        for frames in _faded_ranges(track):
+            yield "faded", role.name, frames, "hidden or turned away"
+        for frames in _profile_ranges(track):
+            yield "profile", role.name, frames, "seen from the side, so the skin is aged less"
+        if person_plan.hair_note:
+            yield "hair", role.name, track.frames, person_plan.hair_note
+
+
+def _jumps(person_plans: Sequence[PersonPlan]) -> Iterator[tuple[str, str, range, str]]:
+    """Yield where one unbroken face passes from one person to another, and so changes its edit."""
+    owners = [(track, plan) for plan in person_plans for track in plan.role.tracks]
+    ends = {(track.store, track.tracklet_id, track.end): plan for track, plan in owners}
+    for track, plan in owners:
+        before = ends.get((track.store, track.tracklet_id, track.first), plan)
+        if before is not plan and (before.tracks or plan.tracks):
+            edited = plan if plan.tracks else before
+            reason = f"one face passes from {before.role.name} to {plan.role.name}"
+            yield "jump", edited.role.name, range(track.first - 1, track.first + 1), reason
 
 
 def _why_unchanged(person_plan: PersonPlan) -> str:
@@ -92,6 +111,14 @@ def _why_unchanged(person_plan: PersonPlan) -> str:
 
 def _faded_ranges(track: Track) -> list[range]:
     return _runs(track.confidence_and_presence(track.frames)[0] < FADED_CONFIDENCE, track.first)
+
+
+def _profile_ranges(track: Track) -> list[range]:
+    parts = (
+        track.frames[at : at + SMOOTH_FRAMES] for at in range(0, len(track.frames), SMOOTH_FRAMES)
+    )
+    turns = np.concatenate([turn_of(track.store.meshes(track.tracklet_id, p)[0]) for p in parts])
+    return _runs(median_filter(turns, PROFILE_FRAMES, mode="nearest") > PROFILE_TURN, track.first)
 
 
 def _runs(flags: np.ndarray, first: int) -> list[range]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from agetool.ageing.greying import hair_note
 from agetool.ageing.plan import ADULT, Plan
 from agetool.cast.age_floor import may_be_minor, plan_for
 from agetool.cast.role import Role
@@ -30,6 +31,7 @@ class PersonPlan:
     plans: dict[float, Plan]  # by target age, ascending; empty if no change was asked for
     tracks: Sequence[Track] = ()  # the tracks to edit
     minors: Sequence[Track] = ()  # the tracks skipped because they may show a minor
+    hair_note: str = ""  # why the hair changes less than was asked
 
     @classmethod
     def of(cls, role: Role, models: Models) -> PersonPlan:
@@ -62,7 +64,11 @@ class PersonPlan:
         tracks = joined_tracks([track for track in role.tracks if track not in minors])
         if role.during:
             tracks = [t.part(span) for t in tracks for span in role.during if t.overlaps(span)]
-        return cls(role, plan.source_age, plans, tracks, minors)
+        person_plan = cls(role, plan.source_age, plans, tracks, minors)
+        if change.hair == "keep":
+            return person_plan
+        hair = models.ageing_model.hair_of(person_plan.views)
+        return replace(person_plan, hair_note=max(hair_note(each, hair) for each in plans.values()))
 
     @property
     def views(self) -> Sequence[View]:

@@ -34,7 +34,7 @@ class Person:
 class Range:
     """Frames that an editor should check, and why. Frames count from 0."""
 
-    kind: str  # skipped, faded, doubtful or damaged
+    kind: str  # damaged, doubtful, faded, hair, jump, profile or skipped
     name: str
     first_frame: int
     last_frame: int
@@ -104,6 +104,7 @@ class FileSummary:
             *filter(None, [self.error]),
             *self.notes,
             *self.held_back,
+            *dict.fromkeys(f"{r.name}: hair {r.reason}." for r in self.ranges if r.kind == "hair"),
             *[damaged] * bool(damage),
         ]
 

@@ -11,6 +11,7 @@ from agetool.tracking.store import IdentitySample
 from agetool.tracking.track import Track
 
 MIN_CLARITY = 0.35  # from which a sample counts
+PROOF_CLARITY = 0.7  # a less clear piece, such as a head thrown back, cannot break an unbroken face
 MIN_OUTLIER_FRAMES = 4  # frames that must disagree, in two samples or more
 SUDDEN_FRAMES = 4  # within which no one face changes beyond recognition
 MEAN_LAG = 24  # frames that are kept out of the mean embedding, or it would drift in a dissolve
@@ -32,8 +33,12 @@ def split_by_identity(track: Track, thresholds: Thresholds) -> list[Track]:
 
 def _is_one_person(first: Track, second: Track, thresholds: Thresholds) -> bool:
     is_new_scene = _is_new_scene(second, first.end - 1, second.first)
+    one, other = first.identity(), second.identity()
+    is_unbroken = first.end == second.first and not is_new_scene
+    if is_unbroken and min(one.clarity, other.clarity) < PROOF_CLARITY:
+        return True
     needed = thresholds.same if is_new_scene else (thresholds.apart + thresholds.doubt) / 2
-    return first.identity().embeddings.similarity_to(second.identity().embeddings) >= needed
+    return one.embeddings.similarity_to(other.embeddings) >= needed
 
 
 def _split(track: Track, thresholds: Thresholds) -> list[Track]:
