@@ -1,6 +1,6 @@
 """Measuring how a head is lit and filmed, so that its edit matches the shot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -16,6 +16,8 @@ EYES = Framing(pixels=300, span=1.0)
 EYES_SIZE = (220, 72)
 REBLUR = 2.0  # the sigma of the known blur that measures sharpness, in pixels of EYES
 SHARP_EDGE = 1.15  # the width of an eye's edges in a sharp picture, in pixels of EYES
+MOTION_BLUR = 0.2  # a sigma, over the movement in a frame; a shutter of 250 degrees gives this
+BLUR_STEP = 0.002  # face sizes; motion blur is rounded to this, so that a texture can be reused
 WARM_GREY = np.array([-0.012, 0.0])  # Cb and Cr over luma; white hair is a little yellow
 USUAL_SKIN = np.array([-0.115, 0.145])  # Cb and Cr over luma, under white light
 # The relative chroma that luma does not explain, at which a picture is toned, and is in colour.
@@ -60,6 +62,22 @@ class Light:
         blurs = self.blur_across + self.blur_down - other.blur_across - other.blur_down
         colours = self.white - other.white, self.colour - other.colour, *(self.tint - other.tint)
         return float(np.abs([10 * blurs, self.contrast - other.contrast, *colours]).max())
+
+    def moving(self, across: float, down: float) -> Light:
+        """Return it with at least the blur of a head that moves so many face sizes in a frame.
+
+        Blur is measured only now and then, and would lag behind a sudden movement.
+        """
+        least = [
+            round(abs(speed) * MOTION_BLUR / BLUR_STEP) * BLUR_STEP for speed in (across, down)
+        ]
+        if least[0] <= self.blur_across and least[1] <= self.blur_down:
+            return self
+        return replace(
+            self,
+            blur_across=max(least[0], self.blur_across),
+            blur_down=max(least[1], self.blur_down),
+        )
 
     def toward(self, other: Light, share: float) -> Light:
         """Interpolate by `share`, from this light at 0 to `other` at 1."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -26,12 +27,14 @@ from agetool.networks.specs import HEAD, Part
 
 # Light that scatters in a crease comes out redder: Cb and Cr lag a change in luma by these shares.
 CREASE_WARMTH = 0.25, 0.45
+FACE_CELLS = HEAD.pixels / HEAD.span  # in a face size
 NEGLIGIBLE = 0.004  # a weight, or a movement in cells, that is not worth rendering
 # A change of shape fades in this many steps, and a face's size is rounded to a quarter as many in
 # each doubling, so that what was computed for one frame can serve the next.
 STEPS = 32
 # An edit of the face fades by this share as the head turns between these angles, in degrees.
-PROFILE_FADE, PROFILE_TURNS = 0.6, (45, 80)
+# The mesh reads a full profile as about 57, and its folds may then lie in the wrong places.
+PROFILE_FADE, PROFILE_TURNS = 0.65, (43, 57)
 MIN_BLUR = 0.3  # pixels of the picture; the least sigma by which the texture is blurred
 BLACK_FADE = 0.4  # in shadows, the raised black is at most this share of the luma
 MIN_HEADROOM_LUMA = 0.45  # darker skin gets as much headroom, in luma, as skin of this luma
@@ -95,7 +98,9 @@ class Renderer:
                 share,
                 lambda: UvMap(self._layout, head.pose, self._edit.shape * share),
             )
-            passes.append((head, uv_map.box, self._age_skin, uv_map, amount))
+            across, down = np.linalg.solve(head.to_frame[:2, :2], observation.motion) / FACE_CELLS
+            moving = replace(head, light=head.light.moving(across, down))
+            passes.append((moving, uv_map.box, self._age_skin, uv_map, amount))
         if not (wanted := [(c.within(box), f, s, n) for c, box, f, s, n in passes if box and n]):
             return
         patch = enclosing([each[0].region for each in wanted])
@@ -164,9 +169,11 @@ class Renderer:
     ) -> None:
         """Apply the edit's tone and lines in place. The grids are those of `_skin_grids`."""
         (luma, *chromas), to_frame, light = windows, head.to_frame, head.light
-        face_size = head.cell(luma) * HEAD.pixels / HEAD.span
+        face_size = head.cell(luma) * FACE_CELLS
         size = 2 ** (round(math.log2(face_size) * STEPS / 4) * 4 / STEPS)
-        texture = self._cached("texture", light, size, lambda: self._lit_texture(light, size))
+        texture = self._cached(
+            "texture", None, (light, size), lambda: self._lit_texture(light, size)
+        )
         height, width = texture.shape
         # A lookup on the very edge takes a slow path.
         places = (

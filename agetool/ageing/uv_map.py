@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, Layout, extended
+from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, TONE_SIZE, Layout, extended
 from agetool.ageing.raster import TriangleRaster
 from agetool.faces import landmarks
 from agetool.faces.landmarks import Placement
@@ -17,6 +17,10 @@ MARGIN = 7  # cells around the skin, in which its movement dies away
 MAX_STRETCH = 2  # cells that a point may move before the map is rasterised again
 NECK_FOLLOWS = 0.4  # the share of the jaw's movement that the upper neck makes
 FACING_RAMP = -0.05, 0.3  # the cosine of skin to the camera at which an edit starts, and is full
+SQUEEZE_RAMP = (
+    4.5,
+    2.2,
+)  # the skin's width over its width as seen, at which an edit is gone, and full
 
 
 def _facing(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
@@ -28,6 +32,18 @@ def _facing(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
     facing = sums[:, 2] / (np.linalg.norm(sums, axis=1) + 1e-9)
     facing[NECK] = 1
     return facing
+
+
+def _unsqueezed(places: Sequence[np.ndarray], layout: Layout, covered: np.ndarray) -> np.ndarray:
+    """Return a grid that falls to 0 around where the layout is squeezed into few cells.
+
+    That happens on the far side of a turned face, and where the nose hides part of the cheek. A
+    fold that is drawn there becomes a thin crack.
+    """
+    height = np.ptp(layout.points[[landmarks.TOP, landmarks.CHIN], 1])
+    across = places[0] * (TONE_SIZE[0] / TONE_SIZE[1] / height * HEAD.pixels / HEAD.span)
+    squeeze = cv2.magnitude(*(cv2.Sobel(across, -1, n, 1 - n, scale=1 / 8) for n in (1, 0)))
+    return blur(cv2.erode(ramp(squeeze * covered, *SQUEEZE_RAMP), np.ones((5, 5))), 1.2)
 
 
 class UvMap:
@@ -58,7 +74,9 @@ class UvMap:
         self.places = [raster.paint(axis) for axis in layout.points.T]
         holes = (points[o] for o in (landmarks.LEFT_EYE, landmarks.RIGHT_EYE, landmarks.MOUTH))
         solid = cv2.erode(raster.covered, np.ones((3, 3))) * (1 - landmarks.filled(size, *holes))
-        self.weight = raster.paint(weight) * solid
+        self.weight = (
+            raster.paint(weight) * solid * _unsqueezed(self.places, layout, raster.covered)
+        )
         # The background beside a moving outline has to give way a little.
         cover = blur(raster.covered, 3).clip(0.4, 1)
         # Only lids and lips move finely. The outline moves smoothly, or it would show a notch.

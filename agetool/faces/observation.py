@@ -16,3 +16,4 @@ class Observation:
     confidence: float  # that the mesh is on the face, 0..1
     presence: float  # 0..1; below 1 as a face enters or leaves in the middle of a shot
     others: Sequence[Placement] = ()  # the frame's other faces
+    motion: tuple[float, float] = (0, 0)  # x and y: frame pixels that it moves in this frame

@@ -13,7 +13,7 @@ from agetool.tracking.analysis import Analysis
 from agetool.tracking.track import SMOOTH_FRAMES, Track
 
 FADED_CONFIDENCE = 0.5  # tracking confidence, 0 to 1, under which frames are reported as faded
-PROFILE_TURN, PROFILE_FRAMES = 65, 15  # degrees from the camera, in most of so many frames
+PROFILE_TURN, PROFILE_FRAMES = 50, 15  # degrees as the mesh reads them, in most of so many frames
 
 
 def people_summaries(

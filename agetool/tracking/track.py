@@ -102,10 +102,15 @@ class Track:
                 range(low - SMOOTH_MARGIN, low + SMOOTH_FRAMES + SMOOTH_MARGIN)
             ).frames
             meshes = smoothed(*self.store.meshes(self.tracklet_id, around))
+            centres = meshes[..., :2].mean(1)
+            motion = np.gradient(centres, axis=0) if len(centres) > 1 else 0 * centres
             confidence, presence = self.confidence_and_presence(around)
             for frame in range(max(low, start), min(low + SMOOTH_FRAMES, self.end)):
                 at = frame - around.start
-                yield Observation(meshes[at], float(confidence[at]), float(presence[at]))
+                x, y = motion[at].tolist()
+                yield Observation(
+                    meshes[at], float(confidence[at]), float(presence[at]), motion=(x, y)
+                )
 
 
 def views_of(tracks: Sequence[Track], count: int = VIEWS) -> list[View]:
