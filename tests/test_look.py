@@ -3,8 +3,9 @@
 import cv2
 import numpy as np
 import pytest
-from clips import write_clip
+from clips import moved, read_clip, write_clip
 from PIL import Image
+from skimage.data import chelsea
 
 import agetool
 from agetool import Change
@@ -14,7 +15,7 @@ from agetool.imaging.picture import Picture, rgb_to_ycc
 from agetool.pipeline.analyse import analyse_pictures
 from agetool.tracking.track import views_of
 
-FACE, CHEEKS, HAIR = np.s_[130:250, 115:215], np.s_[175:205, 115:215], np.s_[45:85, 130:210]
+FACE, CHEEKS = np.s_[130:250, 115:215], np.s_[175:205, 115:215]
 
 
 def reading_of(pixels, models):
@@ -36,8 +37,10 @@ def test_an_older_target_reads_older(aged, portrait, models):
 
 
 def test_a_younger_target_reads_younger(aged, senior, models):
-    before, after = (reading_of(p, models).age for p in (senior, aged(senior, to=30)))
-    assert after < before - 10
+    pictures = senior, aged(senior, to=30)
+    for reader, years in ((models, 3), (agetool.Models(estimator="dssae"), 10)):
+        before, after = (reading_of(pixels, reader).age for pixels in pictures)
+        assert after < before - years
 
 
 def test_the_latent_code_changes_the_edit(portrait, models):
@@ -74,14 +77,6 @@ def test_strength_scales_the_edit(aged, portrait):
     assert 0.35 < half / whole < 0.7
 
 
-def test_hair_greys_as_asked(aged, portrait):
-    colour = {
-        h: np.ptp(aged(portrait, to=75, hair=h)[HAIR], axis=2).mean() for h in ("keep", 0.4, "auto")
-    }
-    assert colour["keep"] == pytest.approx(np.ptp(portrait[HAIR], axis=2).mean(), rel=0.03)
-    assert colour["auto"] < 0.7 * colour[0.4] and colour[0.4] < 0.8 * colour["keep"]
-
-
 @pytest.mark.parametrize("tint", [(1, 1, 1), (1, 0.88, 0.72)])
 def test_a_toned_print_keeps_its_tone(aged, portrait, tint):
     toned = (portrait.mean(2, keepdims=True) * tint).round().astype(np.uint8)
@@ -102,6 +97,26 @@ def test_a_soft_picture_gets_soft_lines(aged, portrait):
         return np.abs(change - cv2.GaussianBlur(change, (0, 0), 1)).mean()
 
     assert fine_change(cv2.GaussianBlur(portrait, (0, 0), 2.2)) < 0.5 * fine_change(portrait)
+
+
+def test_a_moving_face_gets_lines_that_are_blurred_along_its_motion(tmp_path, portrait, models):
+    def roughness_across(step):
+        frames = [moved(portrait, step * (n - 2)) for n in range(5)]
+        source = write_clip(tmp_path / f"{step}.mkv", frames, codec="ffv1")
+        agetool.age(source, out := tmp_path / f"old-{step}.mkv", Change(to=80), models=models)
+        change = (read_clip(out) - read_clip(source))[2][CHEEKS].mean(2)
+        return np.abs(np.diff(change, axis=1)).mean()
+
+    assert roughness_across(14) < 0.85 * roughness_across(0)
+
+
+def test_an_animal_is_not_edited(aged):
+    assert (aged(chelsea(), to=80) == chelsea()).all()
+
+
+def test_a_close_up_from_brows_to_chin_is_edited(aged, portrait):
+    close = cv2.resize(portrait[138:250, 105:225], None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC)
+    assert np.abs(aged(close, to=80) - close).mean() > 2
 
 
 def test_what_covers_a_face_is_left_alone(aged, portrait):

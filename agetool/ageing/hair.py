@@ -36,13 +36,12 @@ class HairLook:
 
 GREY = HairLook(level=0.68, contrast=0.14, gains=(0.6, 1.4), bend=0.8, tint=(-0.004, 0.014))
 DARK = HairLook(level=0.33, contrast=0.17, gains=(1.0, 2.6), bend=-0.5, tint=(-0.052, 0.07))
-# The shading of real grey hair, for each unit of: nearness to skin, nearness to the background,
-# and face sizes down.
+# The shading of real grey hair, for each unit of `shading_terms`.
 SKIN_SHADE, EDGE_SHADE, LOWER_SHADE = -0.34, -0.27, -0.2
 OWN_SHADING = (
     0.55  # the share of the hair's broad changes in luma that is kept, as the scene's light
 )
-SKIN_GLOW = 0.8  # the share of the skin's tint that shows in hair, for each unit of nearness to it
+SKIN_GLOW = 0.5  # the share of the skin's tint that shows in hair, for each unit of nearness to it
 MAX_FINE_GAIN = 2.6  # of the finest detail; more would show the noise in dark hair
 BRIGHTEST = 1.25  # the luma that highlights approach, as a multiple of `Light.white`
 MAX_RELIEF = 0.9
@@ -72,10 +71,16 @@ def scalp_box(whole: HeadCrop) -> Box:
     return whole.box_around(whole[Part.HAIR] * whole.in_frame > MIN_HAIR, margin=5)
 
 
+def shading_terms(head: HeadCrop) -> tuple[np.ndarray, ...]:
+    """Return grids of nearness to skin, nearness to the background, and face sizes down."""
+    down = np.broadcast_to(_DOWN[head.box[0], None], head.ycc.shape[:2])
+    return blur(head[FLESH], 5), blur(head[Part.BACKGROUND], 2.5), down
+
+
 def _shading(head: HeadCrop, is_dark_behind: np.ndarray) -> np.ndarray:
     """Return the shading that grey hair would have on this head, with a mean of 0."""
-    shading = SKIN_SHADE * blur(head[FLESH], 5) + LOWER_SHADE * _DOWN[head.box[0], None]
-    shading += EDGE_SHADE * blur(head[Part.BACKGROUND], 2.5) * is_dark_behind
+    skin, edge, down = shading_terms(head)
+    shading = SKIN_SHADE * skin + EDGE_SHADE * edge * is_dark_behind + LOWER_SHADE * down
     return shading - np.average(shading, weights=hair_weights(head))
 
 
@@ -102,7 +107,7 @@ def _grids(head: HeadCrop, look: HairLook) -> _Grids:
     )
     reach = ramp(near, 0.04, 0.25) * head.parts.magnification.in_view(WIDE)[head.box]
     reach[[0, -1]] = reach[:, [0, -1]] = 0
-    glow = SKIN_GLOW * blur(flesh, 1.5)
+    glow = SKIN_GLOW * light.colour * blur(flesh, 1.5)
     tints = [
         white + light.colour * own + glow * (skin - white)
         for white, own, skin in zip(

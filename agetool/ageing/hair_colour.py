@@ -18,6 +18,7 @@ GREY_TINT, GREY_LIGHTNESS = (0.62, 0.4), (0.25, 0.6)
 GREY_YELLOW, GREY_DYE = (0.2, 0.11), (-0.45, -0.3)  # both are of `off_tint`
 # The `strands` at which dark hair shows no strands, and enough of them to turn white.
 STRAND_CONTRAST = 0.012, 0.04
+MIN_SKIN_TINT = 0.16  # paler skin counts as this, or any hair would seem colourful beside it
 POSSIBLE_HAIR = 0.25  # the parser's probability from which a cell counts toward `certainty`
 MIN_CERTAINTY = 0.7
 FLAT_LIGHTNESS = (
@@ -50,7 +51,7 @@ class HairColour:
         weights = hair_weights(head)
         luma, *chroma = np.tensordot(weights, head.ycc, 2) / weights.sum()
         tint, skin = complex(*chroma) / (luma + BLACK), complex(*head.light.skin_tint)
-        relative = tint * skin.conjugate() / max(abs(skin) ** 2, 1e-3)
+        relative = tint * skin.conjugate() / (abs(skin) * max(abs(skin), MIN_SKIN_TINT) + 1e-6)
         logs, hair = log_luma(head), head[Part.HAIR] * head.in_frame
         strands = np.abs(logs - mean_under(logs, weights, LOCKS[0]))
         possible = blur(hair, 1) > POSSIBLE_HAIR

@@ -33,7 +33,7 @@ def run(
         str | None,
         Option(
             metavar="NAME|FILE",
-            help="The training settings. By default, those of the built-in model.",
+            help="The training settings. By default, the recipe with the model's name.",
         ),
     ] = None,
     settings: Annotated[
