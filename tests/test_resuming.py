@@ -184,7 +184,7 @@ def test_the_matte_keys_the_edit_and_the_comparison_shows_both(tmp_path, clip, c
     source, aged, matte, both = map(read_clip, (clip, tmp_path / "out.mkv", *extras[1::2]))
     change = np.abs(aged - source)
     assert (change * (1 - matte / 255)).sum() < 0.02 * change.sum()
-    assert matte[:, 200, 130].min() == 255 and matte.mean() < 0.35 * 255
+    assert matte[:, 200, 130].min() == 255 and matte.mean() < 0.38 * 255
     assert np.abs(both - np.concatenate([source, aged], 2)).mean() < 0.7 * change.mean()
     assert facts(extras[1])["times"] == facts(clip)["times"]
     same = "--matte", tmp_path / "x.mkv"

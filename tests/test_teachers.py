@@ -1,5 +1,8 @@
 """Teachers on DINOv2, the students that learn from them, and batches made by workers."""
 
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
 import numpy as np
 import pytest
 import torch
@@ -87,13 +90,21 @@ def test_a_missing_backbone_or_teacher_is_named(tmp_path, packs, cli, recipe, re
     cli("train", "parser", packs, "-o", tmp_path / "run", *options).refused(remedy)
 
 
-@pytest.mark.parametrize("model", ["estimator", "parser"])
-def test_workers_make_the_same_batches(packs, model):
-    recipe = Recipe(steps=3, batch_size=4, network=SMALL)
-    task = TASKS[model](recipe, TrainingData({Pack.read(packs / "faces.npz"): 1}, packs))
-    alone, shared = (list(batches(task, recipe, range(1, 4), ProcessGroup(), n)) for n in (0, 2))
-    assert not torch.equal(alone[0][0], alone[1][0])
-    torch.testing.assert_close(alone, shared, rtol=0, atol=0)
+def compare_batches(packs):
+    for model in ("detector", "estimator", "parser"):
+        recipe = Recipe(steps=3, batch_size=4, network=SMALL)
+        task = TASKS[model](recipe, TrainingData({Pack.read(packs / "faces.npz"): 1}, packs))
+        alone, shared = (
+            list(batches(task, recipe, range(1, 4), ProcessGroup(), n)) for n in (0, 2)
+        )
+        assert not torch.equal(alone[0][0], alone[1][0])
+        torch.testing.assert_close(alone, shared, rtol=0, atol=0)
+
+
+def test_workers_make_the_same_batches(packs):
+    """In a new process, as training is: a fork of this one would inherit other tests' threads."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        pool.submit(compare_batches, packs).result()
 
 
 def test_a_mask_of_hair_alone_teaches_nothing_else_even_without_a_face(tmp_path, packs):

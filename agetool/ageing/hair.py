@@ -63,6 +63,7 @@ class _Grids:
     tints: list[np.ndarray]  # the hair's new Cb and Cr over luma
     chromas_behind: list[np.ndarray]
     gain: float  # of the contrast
+    ceiling: float  # the luma that highlights approach
 
 
 @cached_per_parse
@@ -115,8 +116,9 @@ def _grids(head: HeadCrop, look: HairLook) -> _Grids:
         )
     ]
     own = np.exp(locks) - BLACK
+    ceiling = BRIGHTEST * min(light.white, float(head.luma.max()) + 1e-4)  # so a fade ends black
     return _Grids(
-        HairMatte(head.ycc, hair), reach, spill, own, behind, wanted, tints, chromas, gain
+        HairMatte(head.ycc, hair), reach, spill, own, behind, wanted, tints, chromas, gain, ceiling
     )
 
 
@@ -139,7 +141,7 @@ def recolour_scalp(
     hair = positive(luma.values - (1 - alpha) * (behind - own))
     relief = _bent(grids.gain * alpha * cv2.log((hair + BLACK) / (own + BLACK)), look.bend)
     target = positive(wanted * cv2.exp(relief) - BLACK)
-    target /= cv2.sqrt(cv2.sqrt(1 + np.square(np.square(target / (BRIGHTEST * head.light.white)))))
+    target /= cv2.sqrt(cv2.sqrt(1 + np.square(np.square(target / grids.ceiling))))
     # Strands turn one at a time, and those that catch the light are seen to turn first.
     shares = (share + relief * (3 * share * (1 - share))).clip(0, 1)
     to_target = target - luma.values
