@@ -152,10 +152,12 @@ def recolour_scalp(
     lift = np.minimum(np.maximum(lift, low), high) * shares
     fine = (grids.gain * wanted / (own + BLACK)).clip(0, MAX_FINE_GAIN) - 1
     relight(windows, luma, lift, fine * alpha * shares)
-    if len(windows) > 1:
-        _retint(
-            windows[1:], head, grids, alpha, hair + shares * (target - hair), 1 - (1 - share) ** 1.5
-        )
+    if (chromas := windows[1:]) and (colour := head.light.colour):
+        hair += shares * (target - hair)
+        _retint(chromas, head, grids, alpha, hair, colour * (1 - (1 - share) ** 1.5))
+    if head.light.colour < 1:  # in a toned print, chroma follows luma
+        for chroma, tint in zip(chromas, head.light.tint.tolist(), strict=False):
+            chroma.values += (1 - head.light.colour) * tint * chroma.resize_to_fit(lift)
     return grids.reach
 
 
