@@ -167,7 +167,9 @@ def test_outcomes_tell_no_face_no_match_and_too_small_apart(tmp_path, tree, phot
     }
     assert {name: file.outcome for name, file in run(match=photo).items()} == wanted
     with (tmp_path / "out/agetool-manifest.csv").open(encoding="utf-8-sig") as file:
-        assert {Path(row["input"]).name: row["outcome"] for row in csv.DictReader(file)} == wanted
+        rows = list(csv.DictReader(file))
+    assert {Path(row["input"]).name: row["outcome"] for row in rows} == wanted
+    assert all((" to " in row["ages"]) == (row["outcome"] == "edited") for row in rows)
 
 
 def test_a_name_is_never_a_formula(tmp_path, tree, run, monkeypatch):

@@ -68,3 +68,10 @@ def test_a_large_report_loads_one_page_at_a_time(tmp_path, page):
     page.get_by_role("button", name="Next").click()
     expect(page.locator("article")).to_have_count(50)
     assert len(page.asked) == 4 and report.stat().st_size < 10_000
+
+
+def test_a_replaced_result_leaves_no_picture_behind(tmp_path, photo, models):
+    for age in (50, 80):
+        job = photo, tmp_path / "out", agetool.Change(to=age)
+        agetool.age(*job, report=tmp_path / "report.html", models=models, overwrite=True)
+    assert len(list(tmp_path.glob("report-files/.pictures/*/*"))) == 1

@@ -52,5 +52,7 @@ class Change:
     @property
     def in_words(self) -> str:
         """The ages as text, such as "from 31 to 50"."""
+        if self.to is None and not self.by and self.hair in ("auto", "keep"):
+            return "no change of age is given, so it would stay as it is"
         source = "" if self.source_age is None else f"from {self.source_age:g} "
         return source + (f"by {self.by:+g} years" if self.to is None else f"to {self.to:g}")

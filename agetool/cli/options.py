@@ -80,7 +80,10 @@ Json = Annotated[bool, Option("--json", help="Print the summary as JSON on stand
 Device = Annotated[
     str, Option(metavar="auto|cpu|cuda", help="Run on the CPU or on an NVIDIA GPU (cuda).")
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace an output that exists.")]
+Overwrite = Annotated[
+    bool,
+    Option("--overwrite", help="Replace an existing output. In an archive, only outdated ones."),
+]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress and no summary.")]
 
 

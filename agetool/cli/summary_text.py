@@ -8,6 +8,7 @@ from agetool.pipeline.summary import FileSummary, Person
 
 MAX_LISTED = 12  # people or files that are described one by one
 MAX_RANGES = 30  # frame ranges listed, of each kind
+HEADINGS = {"skipped": "Left unchanged"}  # where a kind's own name would mislead
 
 
 def counted(number: int, thing: str) -> str:
@@ -19,19 +20,28 @@ class Tally:
     """Counts files by outcome. Its `str` is the line that sums up a run."""
 
     def __init__(self) -> None:
-        self._outcomes, self._before, self._doubtful, self.failed = Counter[str](), 0, 0, 0
+        self._outcomes, self._before, self.failed = Counter[str](), 0, 0
+        self._doubtful = self._noted = 0
 
     def add(self, file: FileSummary) -> None:
         self._outcomes[file.outcome] += 1
         self._before += file.done_before
         self._doubtful += bool(file.doubts)
+        self._noted += bool(file.remarks and not file.error)
         self.failed += bool(file.error)
 
     def __str__(self) -> str:
         counts = ", ".join(f"{count} {outcome}" for outcome, count in self._outcomes.most_common())
-        more = {"done before": self._before, "with doubtful faces": self._doubtful}
-        rest = "".join(f" {count} {what}." for what, count in more.items() if count)
-        return f"{counted(self._outcomes.total(), 'file')}: {counts}.{rest}"
+        more = {
+            "done before": self._before,
+            "with doubtful faces": self._doubtful,
+            "with notes to check": self._noted,
+        }
+        rest = ", ".join(f"{count} {what}" for what, count in more.items() if count)
+        return (
+            f"{counted(self._outcomes.total(), 'file')}: {counts}."
+            + f" Of these, {rest}." * bool(rest)
+        )
 
 
 def summary_lines(file: FileSummary, quiet: bool, is_one_of_many: bool) -> Iterator[str]:
@@ -95,7 +105,7 @@ def _ranges(file: FileSummary, kinds: tuple[str, ...] | None) -> Iterator[str]:
         if (kinds and kind not in kinds) or (file.frames == 1 and kind == "skipped"):
             continue
         ranges = list(group)
-        yield f"{kind.capitalize()} in {file.input}:"
+        yield f"{HEADINGS.get(kind, kind.capitalize())} in {file.input}:"
         for each in ranges[:MAX_RANGES]:
             times = f"{each.start} to {each.end}" if file.frames > 1 else ""
             yield "  " + "  ".join(filter(None, (times, each.name, each.reason)))

@@ -81,6 +81,14 @@ class FileSummary:
         return [each for each in self.ranges if each.kind == "doubtful"]
 
     @property
+    def age_changes(self) -> list[str]:
+        """Return each edited person's ages, such as "person-1: 31 to 70"."""
+        changes = (
+            f"{p.name}: {p.source_age:.0f} to {p.target_age:.0f}" for p in self.people if p.edited
+        )
+        return list(dict.fromkeys(changes))
+
+    @property
     def held_back(self) -> list[str]:
         """Return a sentence for each person whose edit the floor of 18 held back."""
         notes = (

@@ -106,7 +106,8 @@ class Planner:
             where = f"Line {row.line} of {archive.table.path}"
             self._refuse(
                 Path(row.name),
-                f"{where} names {row.name}, which is not among the inputs. Check it.",
+                f"{where} names {row.name}, which is not among the input files. "
+                "Give each file its own row.",
             )
         return [*(archive.table.notes if archive.table else ()), *self._notes(ignored)]
 

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import quote
 
@@ -55,8 +55,10 @@ def write_report(
         done += len(group)
         progress("Report", done, None)
     progress("Report", done, done)
-    for page in folder.glob("pages/*.js"):
-        page.unlink()
+    current = {Path(_thumbnail_name(each)).name for each in files if not each.error}
+    outdated = (path for path in folder.glob(".pictures/*/*.jpg") if path.name not in current)
+    for path in chain(outdated, folder.glob("pages/*.js")):
+        path.unlink()
     counts, rows = Counter[str](), dict[str, list[dict]]()
     for each in files:
         row = _row(each, report)
@@ -104,14 +106,11 @@ def _link(path: Path, report: Path) -> str:
 
 
 def _row(file: FileSummary, report: Path) -> dict:
-    edits = {
-        f"{p.name}: {p.source_age:.0f} to {p.target_age:.0f}": 0 for p in file.people if p.edited
-    }
     doubts = {f"{each.name}, {each.reason}": 0 for each in file.doubts}
     return {
         "name": re.sub("[\ud800-\udfff]", "?", str(file.input)),
         "outcome": file.outcome,
-        "lines": [*list(edits)[:MAX_LINES], *list(doubts)[:MAX_LINES], *file.remarks],
+        "lines": [*file.age_changes[:MAX_LINES], *list(doubts)[:MAX_LINES], *file.remarks],
         "before": _link(file.input, report),
         "after": file.output and _link(file.output, report),
         "picture": None if file.error else _thumbnail_name(file),

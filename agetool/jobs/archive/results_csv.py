@@ -20,12 +20,14 @@ def write_results_csv(files: Iterator[FileSummary], output: Path) -> None:
         draft.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
     ):
         rows = csv.writer(file)
-        rows.writerow(("input", "output", "outcome", "faces", "edited", "doubtful", "notes"))
+        rows.writerow(
+            ("input", "output", "outcome", "faces", "edited", "doubtful", "notes", "ages")
+        )
         for each in files:
             texts = each.input, each.output or "", each.outcome, " ".join(each.remarks)
             counts = len(each.people), sum(face.edited for face in each.people), len(each.doubts)
             *first, last = map(_as_text, texts)
-            rows.writerow((*first, *counts, last))
+            rows.writerow((*first, *counts, last, _as_text(", ".join(each.age_changes))))
 
 
 def _as_text(value: object) -> str:
