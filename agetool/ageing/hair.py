@@ -44,6 +44,7 @@ OWN_SHADING = (
 SKIN_GLOW = 0.5  # the share of the skin's tint that shows in hair, for each unit of nearness to it
 MAX_FINE_GAIN = 2.6  # of the finest detail; more would show the noise in dark hair
 BRIGHTEST = 1.25  # the luma that highlights approach, as a multiple of `Light.white`
+LEAST_LIFT = 0.22  # the share of the way to that luma which greying takes any hair
 MAX_RELIEF = 0.9
 FLESH = Part.SKIN, Part.NECK
 MIN_HAIR = 0.2  # the probability from which a cell is inside the hair's box
@@ -106,7 +107,7 @@ def _grids(head: HeadCrop, look: HairLook) -> _Grids:
         * ramp(near, 0.02, 0.2)
         * ramp(blur(1 - hair - head[Part.BACKGROUND], 1), 0.3, 0.1)
     )
-    reach = ramp(near, 0.04, 0.25) * head.parts.magnification.in_view(WIDE)[head.box]
+    reach = ramp(near, 0.08, 0.32) * head.parts.magnification.in_view(WIDE)[head.box]
     reach[[0, -1]] = reach[:, [0, -1]] = 0
     glow = SKIN_GLOW * light.colour * blur(flesh, 1.5)
     tints = [
@@ -142,6 +143,8 @@ def recolour_scalp(
     relief = _bent(grids.gain * alpha * cv2.log((hair + BLACK) / (own + BLACK)), look.bend)
     target = positive(wanted * cv2.exp(relief) - BLACK)
     target /= cv2.sqrt(cv2.sqrt(1 + np.square(np.square(target / grids.ceiling))))
+    if look is GREY:  # without its pigment, even pale or shaved hair is paler
+        target = np.maximum(target, hair + LEAST_LIFT * (grids.ceiling - hair))
     # Strands turn one at a time, and those that catch the light are seen to turn first.
     shares = (share + relief * (3 * share * (1 - share))).clip(0, 1)
     to_target = target - luma.values

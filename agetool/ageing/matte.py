@@ -10,7 +10,7 @@ from agetool.imaging.windows import Window
 FIT_SIGMA = 2.4  # the radius of each local fit, in cells of the wide crop
 # The variance of Y, Cb and Cr that is taken for noise. More makes the matte follow colour less.
 NOISE = np.diag([0.05, 0.011, 0.011]).astype(np.float32) ** 2
-MASK_RAMP = 0.22, 0.72  # the mask's values that the fit takes for no hair, and for all hair
+MASK_RAMP = 0.35, 0.8  # the mask's values that the fit takes for no hair, and for all hair
 GAIN, OFFSET = 1.45, 0.3  # alpha is GAIN * fit - OFFSET, which clips faint values at both ends
 
 
@@ -19,7 +19,7 @@ def _local_fits(ycc: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
     Cells where the mask is near 0 or 1 weigh most.
     """
-    certainty = 0.04 + ramp(np.abs(mask - 0.47), 0.1, 0.43)
+    certainty = 0.04 + ramp(np.abs(mask - 0.55), 0.1, 0.42)
     y, b, r, m, weight = *cv2.split(ycc), ramp(mask, *MASK_RAMP), certainty
     cover = blur(weight, FIT_SIGMA)
 
@@ -54,7 +54,7 @@ class HairMatte:
         predicted = base + sum(slope * ycc[..., n] for n, slope in enumerate(slopes))
         residual = ramp(mask, *MASK_RAMP) - predicted
         base += np.minimum(blur(residual, 0.7), 0) * 0.8
-        base += positive(residual) * ramp(mask, 0.75, 0.97)
+        base += positive(residual) * ramp(mask, 0.8, 0.97)
         self._base, self._slopes = GAIN * base - OFFSET, [GAIN * slope for slope in slopes]
 
     def over(self, windows: list[Window], to_frame: np.ndarray) -> np.ndarray:
