@@ -19,14 +19,12 @@ def colour_of(pixels):
     return np.ptp(pixels[HAIR], axis=2).mean()
 
 
-def with_flat_black_hair(aged, portrait):
-    """Paint over whatever greying changes on the scalp."""
-    changed = np.abs(aged(portrait, by=0, hair=1) - portrait).max(2) > 12
-    changed[125:250, 110:220] = False
-    alpha = cv2.blur(
-        cv2.morphologyEx(changed.astype("f4"), cv2.MORPH_CLOSE, np.ones((15, 15))), (3, 3)
-    )
-    return (portrait + alpha[..., None] * (0.04 * portrait + (16, 13, 11) - portrait)).astype("u1")
+def with_flat_dark_hair(aged, portrait):
+    """Darken the scalp's hair, and take most of its contrast away."""
+    changed = (np.abs(aged(portrait, by=0, hair=1) - portrait).max(2) > 8).astype("f4")
+    changed[125:250, 110:220] = 0
+    alpha = cv2.GaussianBlur(changed, (0, 0), 2)[..., None]
+    return (portrait + alpha * (0.1 * portrait + (34, 26, 20) - portrait)).astype("u1")
 
 
 def test_hair_greys_as_asked(aged, portrait):
@@ -49,9 +47,7 @@ def test_only_grey_hair_is_darkened(aged, portrait):
 
 
 def test_hair_without_strands_is_held_back_and_reported(tmp_path, aged, portrait, photo, models):
-    Image.fromarray(flat := with_flat_black_hair(aged, portrait)).save(
-        dark := tmp_path / "dark.png"
-    )
+    Image.fromarray(flat := with_flat_dark_hair(aged, portrait)).save(dark := tmp_path / "dark.png")
     plain, held = (
         agetool.age(
             path, tmp_path / f"old-{path.name}", agetool.Change(to=80), models=models

@@ -7,6 +7,7 @@ from agetool.ageing.plan import Plan
 from agetool.imaging.geometry import ramp
 
 GREYING_AGES = 30, 79  # years at which no hair is grey yet, and all of it is
+MIN_AREA = 0.005  # square face sizes; less hair than this counts as none
 NOTED_SHORTFALL = 0.15  # a smaller share of grey that is asked for and not given is not reported
 
 
@@ -27,14 +28,15 @@ class Greying:
     def of(cls, plan: Plan, hair: HairColour) -> Greying:
         if plan.hair == "keep":
             return cls()
-        before, after = hair.grey, plan.hair
+        before, after, is_sure = hair.grey, plan.hair, True
         if after == "auto":
+            is_sure = hair.is_certain
             before, after = usual_grey(plan.source_age), usual_grey(plan.target_age)
         strength = min(plan.strength, 1)
         if after >= before:
             gained = strength * (after - before) / max(1 - before, 1e-6)
-            return cls(gained=gained, scalp=hair.is_certain * hair.most_greying)
-        return cls(lost=strength * (1 - after / before), scalp=hair.is_certain * hair.grey)
+            return cls(gained=gained, scalp=is_sure * hair.most_greying)
+        return cls(lost=strength * (1 - after / before), scalp=is_sure * hair.grey)
 
     def toward(self, other: Greying, share: float) -> Greying:
         """Mix in `share` of the same person's greying for another age."""
@@ -53,7 +55,9 @@ class Greying:
 def hair_note(plan: Plan, hair: HairColour) -> str:
     """Say why the scalp changes less than the plan asks, if it does."""
     greying = Greying.of(plan, hair)
-    if not hair.is_certain:
+    if hair.area < MIN_AREA:
+        return "not found: the head may be bald or covered" * (greying.gained > NOTED_SHORTFALL)
+    if plan.hair == "auto" and not hair.is_certain:
         is_asked = greying.gained + greying.lost * hair.grey > NOTED_SHORTFALL
         return "left alone: it may be cloth, or is lost against its background" * is_asked
     is_short = greying.gained * (1 - greying.scalp) > NOTED_SHORTFALL

@@ -37,7 +37,7 @@ class HairLook:
 GREY = HairLook(level=0.68, contrast=0.14, gains=(0.6, 1.4), bend=0.8, tint=(-0.004, 0.014))
 DARK = HairLook(level=0.33, contrast=0.17, gains=(1.0, 2.6), bend=-0.5, tint=(-0.052, 0.07))
 # The shading of real grey hair, for each unit of `shading_terms`.
-SKIN_SHADE, EDGE_SHADE, LOWER_SHADE = -0.34, -0.27, -0.2
+SKIN_SHADE, EDGE_SHADE, LOWER_SHADE = -0.07, -0.07, -0.26
 OWN_SHADING = (
     0.55  # the share of the hair's broad changes in luma that is kept, as the scene's light
 )

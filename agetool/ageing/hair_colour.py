@@ -14,13 +14,13 @@ from agetool.networks.specs import WIDE, Part
 
 LOCKS = 1.5, 4  # the sigmas, in cells of the wide crop, of a lock of hair and of the light on it
 # The values of `HairColour` at which hair is not grey, and at which it is.
-GREY_TINT, GREY_LIGHTNESS = (0.62, 0.4), (0.25, 0.6)
+GREY_TINT, GREY_LIGHTNESS = (0.55, 0.36), (0.25, 0.6)
 GREY_YELLOW, GREY_DYE = (0.2, 0.11), (-0.45, -0.3)  # both are of `off_tint`
 # The `strands` at which dark hair shows no strands, and enough of them to turn white.
 STRAND_CONTRAST = 0.012, 0.04
 MIN_SKIN_TINT = 0.16  # paler skin counts as this, or any hair would seem colourful beside it
 POSSIBLE_HAIR = 0.25  # the parser's probability from which a cell counts toward `certainty`
-MIN_CERTAINTY = 0.7
+MIN_CERTAINTY = 0.75  # on held-out heads, a poor mask is six times as likely below this as above
 FLAT_LIGHTNESS = (
     0.5,
     0.3,

@@ -30,11 +30,10 @@ LAYER_DECAY = 0.8  # each earlier layer's share of the next one's rate
 
 @dataclass(frozen=True)
 class TeacherOptions:
-    """A recipe's `[options]`. Each names a file in the folder of packs."""
+    """A recipe's `[options]`. Both name files in the folder of packs."""
 
     backbone: str = ""  # DINOv2's weights: train a teacher on them, in place of the small network
     teacher: str = ""  # a teacher's checkpoint: learn from its answers
-    start: str = ""  # the checkpoint of a small network of the same sizes: go on from its weights
 
 
 class Layer(nn.Module):
@@ -124,16 +123,17 @@ class Teacher(nn.Module):
             groups.append({"params": list(layer.parameters()), "lr": own_rate})
         return [torch.optim.AdamW(groups, weight_decay=0.05)]
 
-
-def _load_checkpoint(network: nn.Module, path: Path, owner: str) -> None:
-    """Load the weights of another run, which `owner` describes to the user."""
-    try:
-        network.load_state_dict(torch.load(path, map_location="cpu", weights_only=True)["network"])
-    except Exception as error:  # torch documents no narrower type for a damaged file
-        raise AgetoolError(
-            f"{path} is missing or is not the checkpoint of this model's {owner}. "
-            f"Train the {owner} first, with its output in that folder."
-        ) from error
+    def freeze_from(self, checkpoint: Path) -> None:
+        """Load a training run's checkpoint, and stop learning."""
+        try:
+            state = torch.load(checkpoint, map_location="cpu", weights_only=True)
+            self.load_state_dict(state["network"])
+        except Exception as error:  # torch documents no narrower type for a damaged file
+            raise AgetoolError(
+                f"{checkpoint} is missing or is not the checkpoint of this model's teacher. "
+                "Train the teacher first, with its output in that folder."
+            ) from error
+        self.eval().requires_grad_(False)
 
 
 class DistillationTask(Task):
@@ -156,10 +156,8 @@ class DistillationTask(Task):
         else:
             self.network = student(**recipe.network)
         if options.teacher:
-            self.teacher = teacher().eval().requires_grad_(False)
-            _load_checkpoint(self.teacher, folder / options.teacher, "teacher")
-        if options.start:
-            _load_checkpoint(self.network, folder / options.start, "earlier stage")
+            self.teacher = teacher()
+            self.teacher.freeze_from(folder / options.teacher)
 
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
         if isinstance(self.network, Teacher):
