@@ -20,7 +20,8 @@ GREY_YELLOW, GREY_DYE = (0.2, 0.11), (-0.45, -0.3)  # both are of `off_tint`
 STRAND_CONTRAST = 0.012, 0.04
 MIN_SKIN_TINT = 0.16  # paler skin counts as this, or any hair would seem colourful beside it
 POSSIBLE_HAIR = 0.25  # the parser's probability from which a cell counts toward `certainty`
-MIN_CERTAINTY = 0.75  # on held-out heads, a poor mask is six times as likely below this as above
+MIN_CERTAINTY = 0.8  # below this above the chin, most held-out heads have a poor mask
+CHIN_ROW = round((0.5 + (0.5 - WIDE.drop) / WIDE.span) * WIDE.pixels)  # of the wide crop
 FLAT_LIGHTNESS = (
     0.5,
     0.3,
@@ -36,6 +37,7 @@ class HairColour:
     lightness: float  # its luma, as a share of `Light.white`
     strands: float  # the median contrast of its strands, in `log_luma`
     certainty: float  # the parser's mean probability, over all that may be hair
+    crown_certainty: float  # likewise above the chin, since a dark collar is often in doubt
     tint: float  # its Cb and Cr over luma, as a share of the skin's. Blond hair has as much as skin
     off_tint: float  # likewise, at right angles to the skin's: yellow, or a dye
     colour: float  # `Light.colour`
@@ -56,11 +58,13 @@ class HairColour:
         strands = np.abs(logs - mean_under(logs, weights, LOCKS[0]))
         possible = blur(hair, 1) > POSSIBLE_HAIR
         core = cv2.erode(possible.view(np.uint8), np.ones((5, 5))) > 0  # an edge is always unsure
+        crown = hair[:CHIN_ROW][core[:CHIN_ROW]]
         return cls(
             area=weights.sum() * (WIDE.span / WIDE.pixels) ** 2,
             lightness=luma / head.light.white,
             strands=np.quantile(strands, 0.5, weights=weights, method="inverted_cdf"),
             certainty=hair[core].mean() if core.any() else 1,
+            crown_certainty=crown.mean() if len(crown) else 1,
             tint=relative.real,
             off_tint=relative.imag,
             colour=head.light.colour,
@@ -75,8 +79,13 @@ class HairColour:
 
     @property
     def is_certain(self) -> bool:
-        """Whether the parser is sure enough. If not, it may be cloth, or would come out patchy."""
-        return self.certainty >= MIN_CERTAINTY
+        """Whether the parser is sure enough. If not, it may be cloth, or would come out patchy.
+
+        What is dark and shows no strands is as likely a headscarf, so all of it must be sure.
+        """
+        if self.most_greying < MIN_CERTAINTY:
+            return min(self.certainty, self.crown_certainty) >= MIN_CERTAINTY
+        return self.crown_certainty >= MIN_CERTAINTY
 
     @property
     def most_greying(self) -> float:
