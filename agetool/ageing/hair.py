@@ -17,7 +17,7 @@ from agetool.ageing.head import Box, HeadCrop, cached_per_parse
 from agetool.ageing.matte import HairMatte
 from agetool.ageing.recolour import relight
 from agetool.ageing.skin import BLACK
-from agetool.imaging.filters import positive
+from agetool.imaging.filters import gaussian, positive
 from agetool.imaging.geometry import blur, mean_under, ramp
 from agetool.imaging.windows import Window
 from agetool.networks.specs import WIDE, Part
@@ -34,17 +34,19 @@ class HairLook:
     tint: tuple[float, float]  # Cb and Cr over luma, beyond `Light.tint`
 
 
-GREY = HairLook(level=0.68, contrast=0.14, gains=(0.6, 1.4), bend=0.8, tint=(-0.004, 0.014))
-DARK = HairLook(level=0.33, contrast=0.17, gains=(1.0, 2.6), bend=-0.5, tint=(-0.052, 0.07))
+GREY = HairLook(level=0.72, contrast=0.18, gains=(0.75, 1.5), bend=0.6, tint=(0, 0.003))
+DARK = HairLook(level=0.33, contrast=0.17, gains=(1.0, 2.2), bend=-0.5, tint=(-0.052, 0.07))
 # The shading of real grey hair, for each unit of `shading_terms`.
 SKIN_SHADE, EDGE_SHADE, LOWER_SHADE = -0.07, -0.07, -0.26
 OWN_SHADING = (
-    0.55  # the share of the hair's broad changes in luma that is kept, as the scene's light
+    0.65  # the share of the hair's broad changes in luma that is kept, as the scene's light
 )
 SKIN_GLOW = 0.5  # the share of the skin's tint that shows in hair, for each unit of nearness to it
 MAX_FINE_GAIN = 2.6  # of the finest detail; more would show the noise in dark hair
 BRIGHTEST = 1.25  # the luma that highlights approach, as a multiple of `Light.white`
-LEAST_LIFT = 0.22  # the share of the way to that luma which greying takes any hair
+LEAST_LIFT = 0.85  # the least share of its luma that greying adds to hair that is far from that
+# Grey hair shows single strands more than locks. Their size, in cells, and extra contrast:
+STRAND_SIGMA, STRAND_GAIN, MAX_STRAND = 0.25, 1.1, 0.3
 MAX_RELIEF = 0.9
 FLESH = Part.SKIN, Part.NECK
 MIN_HAIR = 0.2  # the probability from which a cell is inside the hair's box
@@ -140,11 +142,14 @@ def recolour_scalp(
     alpha = grids.matte.over([luma, *windows[1:]], head.to_frame) * reach
     # The hair's own luma, with the background's part of each pixel taken out.
     hair = positive(luma.values - (1 - alpha) * (behind - own))
-    relief = _bent(grids.gain * alpha * cv2.log((hair + BLACK) / (own + BLACK)), look.bend)
+    relief = _bent(grids.gain * cv2.log((hair + BLACK) / (own + BLACK)), look.bend)
+    around = gaussian(hair, max(STRAND_SIGMA * head.cell(luma), 0.7))
+    relief += STRAND_GAIN * ((hair - around) / (around + BLACK)).clip(-MAX_STRAND, MAX_STRAND)
+    relief *= alpha
     target = positive(wanted * cv2.exp(relief) - BLACK)
     target /= cv2.sqrt(cv2.sqrt(1 + np.square(np.square(target / grids.ceiling))))
     if look is GREY:  # without its pigment, even pale or shaved hair is paler
-        target = np.maximum(target, hair + LEAST_LIFT * (grids.ceiling - hair))
+        target = np.maximum(target, hair * (1 + LEAST_LIFT * (1 - hair / grids.ceiling)))
     # Strands turn one at a time, and those that catch the light are seen to turn first.
     shares = (share + relief * (3 * share * (1 - share))).clip(0, 1)
     to_target = target - luma.values
@@ -153,7 +158,7 @@ def recolour_scalp(
     # No pixel passes the target, so the matte's errors leave no halo.
     low, high = (0, positive(to_target)) if look is GREY else (-positive(-to_target), 0)
     lift = np.minimum(np.maximum(lift, low), high) * shares
-    fine = (grids.gain * wanted / (own + BLACK)).clip(0, MAX_FINE_GAIN) - 1
+    fine = ((grids.gain + STRAND_GAIN / 2) * wanted / (own + BLACK)).clip(0, MAX_FINE_GAIN) - 1
     relight(windows, luma, lift, fine * alpha * shares)
     if (chromas := windows[1:]) and (colour := head.light.colour):
         hair += shares * (target - hair)
