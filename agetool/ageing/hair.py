@@ -1,7 +1,7 @@
 """Greying and darkening the hair of the scalp, on grids over the wide crop.
 
 The hair keeps its own locks and strands. Their contrast, and the hair's lightness, shading and
-colour, are brought to those of real grey or dark hair, which `benchmarks/real_hair.py` measures.
+colour, are brought near those of real grey or dark hair, which `benchmarks/real_hair.py` measures.
 Contrast and shading are in the log of luma + BLACK.
 """
 
