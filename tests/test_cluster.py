@@ -48,7 +48,10 @@ class Killer:
 
     def __call__(self, stage, done, total):
         workers = busy_workers()
-        self.nodes |= {worker.ppid() for worker in workers}
+        raylets = {child.pid for child in psutil.Process().children() if child.name() == "raylet"}
+        self.nodes |= {
+            worker.ppid() for worker in workers
+        } & raylets  # a worker's fork has its name
         if stage == self.stage and done and workers and not self.killed:
             workers[0].kill()
             self.killed = True

@@ -147,7 +147,7 @@ def recolour_scalp(
     relief += STRAND_GAIN * ((hair - around) / (around + BLACK)).clip(-MAX_STRAND, MAX_STRAND)
     relief *= alpha
     target = positive(wanted * cv2.exp(relief) - BLACK)
-    target /= cv2.sqrt(cv2.sqrt(1 + np.square(np.square(target / grids.ceiling))))
+    target /= np.sqrt(np.sqrt(1 + np.square(np.square(target / grids.ceiling))))
     if look is GREY:  # without its pigment, even pale or shaved hair is paler
         target = np.maximum(target, hair * (1 + LEAST_LIFT * (1 - hair / grids.ceiling)))
     # Strands turn one at a time, and those that catch the light are seen to turn first.

@@ -42,7 +42,8 @@ def _unsqueezed(places: Sequence[np.ndarray], layout: Layout, covered: np.ndarra
     """
     height = np.ptp(layout.points[[landmarks.TOP, landmarks.CHIN], 1])
     across = places[0] * (TONE_SIZE[0] / TONE_SIZE[1] / height * HEAD.pixels / HEAD.span)
-    squeeze = cv2.magnitude(*(cv2.Sobel(across, -1, n, 1 - n, scale=1 / 8) for n in (1, 0)))
+    # Not cv2.magnitude, whose rounding depends on memory alignment, so that runs would differ.
+    squeeze = np.hypot(*(cv2.Sobel(across, -1, n, 1 - n, scale=1 / 8) for n in (1, 0)))
     return blur(cv2.erode(ramp(squeeze * covered, *SQUEEZE_RAMP), np.ones((5, 5))), 1.2)
 
 
