@@ -1,6 +1,8 @@
 """A real Ray cluster of two nodes, on loopback."""
 
 import shutil
+import threading
+from contextlib import suppress
 
 import numpy as np
 import psutil
@@ -33,28 +35,43 @@ def cluster(tmp_path_factory):
 
 
 def busy_workers():
-    """Ray names a worker's process for its task."""
-    children = psutil.Process().children(recursive=True)
-    return [
-        child for child in children if child.is_running() and child.name().startswith("ray::_on_")
-    ]
+    """Ray names a worker's process for its task. Each node's workers are children of its raylet."""
+    raylets = [child for child in psutil.Process().children() if child.name() == "raylet"]
+    workers = [worker for raylet in raylets for worker in raylet.children()]
+    return [worker for worker in workers if worker.name().startswith("ray::_on_")]
 
 
 class Killer:
-    """Kills one busy worker, once a stage is under way."""
+    """Kills one busy worker, once a stage is under way.
+
+    It watches from a thread, since progress is reported between tasks, when all may be idle.
+    """
 
     def __init__(self, stage):
         self.stage, self.killed, self.nodes = stage, False, set()
+        self._under_way, self._finished = threading.Event(), threading.Event()
+        self._thread = threading.Thread(target=self._watch)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._finished.set()
+        self._thread.join()
 
     def __call__(self, stage, done, total):
-        workers = busy_workers()
-        raylets = {child.pid for child in psutil.Process().children() if child.name() == "raylet"}
-        self.nodes |= {
-            worker.ppid() for worker in workers
-        } & raylets  # a worker's fork has its name
-        if stage == self.stage and done and workers and not self.killed:
-            workers[0].kill()
-            self.killed = True
+        if stage == self.stage and done:
+            self._under_way.set()
+
+    def _watch(self):
+        while not self._finished.wait(0.05):
+            with suppress(psutil.NoSuchProcess):
+                workers = busy_workers()
+                self.nodes |= {worker.ppid() for worker in workers}
+                if workers and self._under_way.is_set() and not self.killed:
+                    workers[0].kill()
+                    self.killed = True
 
 
 def contents(folder):
@@ -78,10 +95,10 @@ def test_an_archive_comes_out_as_it_does_here(tmp_path, portrait, film, models, 
     for number in range(20):
         Image.fromarray(moved(portrait, 3 * number)).save(tree / f"{number}.png")
     shutil.copy(film, tree)
-    killer = Killer("Files")
-    there = agetool.age(
-        tree, tmp_path / "there", OLD, ray=cluster.address, models=models, progress=killer
-    )
+    with Killer("Files") as killer:
+        there = agetool.age(
+            tree, tmp_path / "there", OLD, ray=cluster.address, models=models, progress=killer
+        )
     here = agetool.age(tree, tmp_path / "here", OLD, jobs=2, models=models)
     assert killer.killed and len(killer.nodes) == 2
     assert (
@@ -93,10 +110,10 @@ def test_an_archive_comes_out_as_it_does_here(tmp_path, portrait, film, models, 
 
 
 def test_a_films_segments_are_spread_over_the_nodes(tmp_path, film, models, cluster):
-    killer = Killer("Rendering")
-    agetool.age(
-        film, tmp_path / "there.mp4", OLD, ray=cluster.address, models=models, progress=killer
-    )
+    with Killer("Rendering") as killer:
+        agetool.age(
+            film, tmp_path / "there.mp4", OLD, ray=cluster.address, models=models, progress=killer
+        )
     agetool.age(film, tmp_path / "here.mp4", OLD, models=models)
     assert killer.killed
     assert (tmp_path / "there.mp4").read_bytes() == (tmp_path / "here.mp4").read_bytes()
