@@ -296,7 +296,7 @@ def test_bad_training_input_is_refused(tmp_path, packs, cli):
     cli("train", "mesh", packs, *rest, "--set", "stpes=3").refused("the nearest is steps")
     cli("train", "caae", packs, *rest, "--set", "network.atom=3").refused("the nearest is atoms")
     cli("train", "mesh", packs, *rest, "--minutes", 0).refused("minutes cannot be 0")
-    cli("train", "mesh", packs, *rest, "--init").refused("--init")
+    cli("train", "embedding", packs, *rest, "--init").refused("--init")
 
 
 @pytest.mark.parametrize("name", built_in_recipes())

@@ -41,4 +41,7 @@ def balanced(
     shown = max((now - was) * np.sign(wanted), 0)
     gain = float(np.clip((abs(wanted) + NOISE) / (shown + NOISE), LEAST, MOST))
     own_lines = np.maximum(edit.own_lines * gain, -1)
-    return replace(edit, tone=edit.tone * gain, lines=edit.lines * gain, own_lines=own_lines)
+    achieved = (gain * shown + NOISE / 2) / (abs(wanted) + NOISE / 2)
+    return replace(
+        edit, tone=edit.tone * gain, lines=edit.lines * gain, own_lines=own_lines, achieved=achieved
+    )

@@ -54,6 +54,7 @@ class Edit:
     shape: np.ndarray  # (468, 3) to add, in the head's own axes and in face sizes
     headroom: float  # the most that a pixel is brightened to, as a multiple of the skin around
     greying: Greying = field(default_factory=Greying)
+    achieved: float = 1  # the share of the asked years that the estimator sees in the result
 
     @staticmethod
     def headroom_for(plan: Plan) -> float:
@@ -84,7 +85,7 @@ class Editor:
     def __init__(self, arrays: dict[str, np.ndarray], device: str | None = None) -> None:
         """`arrays` are the tensors of a CAAE's file. With a torch `device`, the CAAE runs there."""
         self.layout = Layout(arrays["layout_points"], arrays["layout_triangles"])
-        self._weathering = Weathering(arrays["grain"], arrays["lined"])
+        self._weathering = Weathering(arrays["grain"], arrays["lined"], self.layout)
         self._lined, self._device = arrays["lined"], device
         self._features = ramp(blur(self.layout.area(TONE_SIZE, *FEATURES), 2), 0.02, 0.4)
         self.caae = Caae({name: to_device(array, device) for name, array in arrays.items()})
@@ -146,6 +147,7 @@ class Editor:
         if plan.target_age > plan.source_age:
             rng = np.random.default_rng([plan.seed, *np.packbits(code > 0)])
             lines = self._weathering.lines(tone[..., 0], pattern, gained, rng)
+            lines += self._weathering.neck(rng) * np.average(gained, weights=self.layout.cheeks)
             own_lines = DEEPENING * gained * self._lined
         else:
             # The cohort's folds do not line up with this face's, so they are blurred, and the

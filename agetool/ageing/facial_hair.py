@@ -3,6 +3,7 @@
 import numpy as np
 
 from agetool.ageing.greying import Greying
+from agetool.ageing.hair import DARK
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse, unoccluded
 from agetool.ageing.recolour import relight
 from agetool.ageing.skin import BLACK
@@ -19,7 +20,6 @@ SURE_BEARD_RAMP = 0.5, 0.9  # likewise for darkening, where a mistake would look
 GREY_REDNESS = 0.75, 0.4
 GREY_LUMA = 1.0, 1.25  # likewise in monochrome, by its luma over the skin's
 DARKENING = 0.5  # the share of its luma that a grey hair loses
-DARK_TINT = np.array([-0.05, 0.07])  # Cb and Cr over luma that darkened hair gains: a brown
 # Greying takes a pixel for wholly hair once it is this much darker than the skin, as a share.
 HAIR_DARKNESS = 0.4
 
@@ -69,7 +69,7 @@ def recolour_facial_hair(
         tinted = weight * hairs * (greying.lost * amount)
         # Dark hair shows its strands far more than white does, so only the blurred luma is scaled.
         lift = -DARKENING * tinted * np.minimum(blur(luma.values, 2.5), 1.7 * luma.values).clip(0)
-        contrast, tint = 0.1 * tinted, head.light.tint + head.light.colour * DARK_TINT
+        contrast, tint = 0.1 * tinted, head.light.tint + head.light.colour * np.array(DARK.tint)
     else:
         darker = (1 - luma.values / skin_luma).clip(0, 1)
         share = (

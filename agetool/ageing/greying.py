@@ -38,6 +38,10 @@ class Greying:
             return cls(gained=gained, scalp=is_sure * hair.most_greying)
         return cls(lost=strength * (1 - after / before), scalp=is_sure * hair.grey)
 
+    @property
+    def changes_scalp(self) -> bool:
+        return (self.gained + self.lost) * self.scalp > 0
+
     def toward(self, other: Greying, share: float) -> Greying:
         """Mix in `share` of the same person's greying for another age."""
         gained, lost = (

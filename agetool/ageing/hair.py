@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from agetool.ageing.greying import Greying
-from agetool.ageing.hair_colour import LOCKS, hair_weights, lock_contrast, log_luma
+from agetool.ageing.hair_colour import LOCKS, hair_weights, local_level, lock_contrast, log_luma
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse
 from agetool.ageing.matte import HairMatte
 from agetool.ageing.recolour import relight
@@ -38,9 +38,7 @@ GREY = HairLook(level=0.72, contrast=0.18, gains=(0.75, 1.5), bend=0.6, tint=(0,
 DARK = HairLook(level=0.33, contrast=0.17, gains=(1.0, 2.2), bend=-0.5, tint=(-0.052, 0.07))
 # The shading of real grey hair, for each unit of `shading_terms`.
 SKIN_SHADE, EDGE_SHADE, LOWER_SHADE = -0.07, -0.07, -0.26
-OWN_SHADING = (
-    0.65  # the share of the hair's broad changes in luma that is kept, as the scene's light
-)
+OWN_SHADING = 0.65  # the share of the hair's broad shading that is kept, as the scene's light
 SKIN_GLOW = 0.5  # the share of the skin's tint that shows in hair, for each unit of nearness to it
 MAX_FINE_GAIN = 2.6  # of the finest detail; more would show the noise in dark hair
 BRIGHTEST = 1.25  # the luma that highlights approach, as a multiple of `Light.white`
@@ -92,7 +90,7 @@ def _shading(head: HeadCrop, is_dark_behind: np.ndarray) -> np.ndarray:
 def _grids(head: HeadCrop, look: HairLook) -> _Grids:
     hair, flesh, light = head[Part.HAIR], head[FLESH], head.light
     weights, logs = hair_weights(head), log_luma(head)
-    locks, broad = (mean_under(logs, weights, sigma) for sigma in LOCKS)
+    locks, broad = (local_level(head, sigma) for sigma in LOCKS)
     mean = float(np.average(logs, weights=weights))
     gain = float(np.clip(look.contrast / lock_contrast(head), *look.gains))
     level = math.log(look.level * light.white + BLACK)

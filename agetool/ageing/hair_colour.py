@@ -22,10 +22,8 @@ MIN_SKIN_TINT = 0.16  # paler skin counts as this, or any hair would seem colour
 POSSIBLE_HAIR = 0.25  # the parser's probability from which a cell counts toward `certainty`
 MIN_CERTAINTY = 0.8  # below this above the chin, most held-out heads have a poor mask
 CHIN_ROW = round((0.5 + (0.5 - WIDE.drop) / WIDE.span) * WIDE.pixels)  # of the wide crop
-FLAT_LIGHTNESS = (
-    0.5,
-    0.3,
-)  # the lightness at which hair starts to need strands, and needs them fully
+FLAT_LIGHTNESS = 0.5, 0.3  # at which hair starts to need strands, and needs them fully
+CLOTH_LIKE_GREYING = 0.8  # what can take a smaller share of the greying is as flat as cloth
 FLAT_GREYING = 0.3  # the share of the greying that hair without strands still gets
 
 
@@ -54,8 +52,8 @@ class HairColour:
         luma, *chroma = np.tensordot(weights, head.ycc, 2) / weights.sum()
         tint, skin = complex(*chroma) / (luma + BLACK), complex(*head.light.skin_tint)
         relative = tint * skin.conjugate() / (abs(skin) * max(abs(skin), MIN_SKIN_TINT) + 1e-6)
-        logs, hair = log_luma(head), head[Part.HAIR] * head.in_frame
-        strands = np.abs(logs - mean_under(logs, weights, LOCKS[0]))
+        hair = head[Part.HAIR] * head.in_frame
+        strands = np.abs(log_luma(head) - local_level(head, LOCKS[0]))
         possible = blur(hair, 1) > POSSIBLE_HAIR
         core = cv2.erode(possible.view(np.uint8), np.ones((5, 5))) > 0  # an edge is always unsure
         crown = hair[:CHIN_ROW][core[:CHIN_ROW]]
@@ -83,7 +81,7 @@ class HairColour:
 
         What is dark and shows no strands is as likely a headscarf, so all of it must be sure.
         """
-        if self.most_greying < MIN_CERTAINTY:
+        if self.most_greying < CLOTH_LIKE_GREYING:
             return min(self.certainty, self.crown_certainty) >= MIN_CERTAINTY
         return self.crown_certainty >= MIN_CERTAINTY
 
@@ -105,11 +103,13 @@ def log_luma(head: HeadCrop) -> np.ndarray:
     return np.log(positive(head.luma) + BLACK)
 
 
-def _deviations(head: HeadCrop) -> np.ndarray:
-    """Return a grid of how far the hair's `log_luma` is from its local mean, on the wide crop."""
-    return np.abs(log_luma(head) - mean_under(log_luma(head), hair_weights(head), LOCKS[1]))
+@cached_per_parse
+def local_level(head: HeadCrop, sigma: float) -> np.ndarray:
+    """Return a grid of the mean `log_luma` of the hair around."""
+    return mean_under(log_luma(head), hair_weights(head), sigma)
 
 
 def lock_contrast(head: HeadCrop) -> float:
+    deviations = np.abs(log_luma(head) - local_level(head, LOCKS[1]))
     # Not a root mean square, which a bright background at the hair's edge would rule.
-    return 1.25 * float(np.average(_deviations(head), weights=hair_weights(head) ** 2)) + 1e-4
+    return 1.25 * float(np.average(deviations, weights=hair_weights(head) ** 2)) + 1e-4

@@ -35,7 +35,7 @@ _OVER_THE_BROW = np.array(
         for side in np.linspace(-1, 1, len(BROW_ARC))
     ]
 )
-_COLLAR = np.array([(0.44 * s, 0.76 - 0.1 * s**2, 1) for s in np.linspace(1, -1, len(JAW_ARC))])
+_COLLAR = np.array([(0.47 * s, 1.05 - 0.15 * s**2, 1) for s in np.linspace(1, -1, len(JAW_ARC))])
 
 
 def extended(mesh: np.ndarray) -> np.ndarray:

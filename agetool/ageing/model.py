@@ -1,7 +1,8 @@
 """From views of a person and a plan to a finished edit, with either kind of CAAE."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,6 +30,10 @@ if TYPE_CHECKING:
 SKIN_VIEWS = 3  # the best views, whose skin is averaged for the encoder
 # A tile shows the face alone, which is why the age floor of 18 does not apply to it.
 TILE = Framing(pixels=320, span=1.3, drop=-0.04)
+
+
+def _head_of(parser: Network, view: View) -> HeadCrop:
+    return head_in(parser, Picture.of_rgb(view.head), view.mesh)
 
 
 @dataclass(frozen=True)
@@ -93,8 +98,13 @@ class AgeingModel:
         to_head[:2] = to_head[:2].round()  # whole pixels, so that nothing is blurred again
         return [copy.rgb(to_head, (tile.pixels, tile.pixels)) for copy in copies]
 
+    @cached_property
+    def _head_of(self) -> Callable[[View], HeadCrop]:
+        """Parses a view. A person's are needed for their plan, and soon after for their edit."""
+        return lru_cache(SKIN_VIEWS * self.batch_size)(partial(_head_of, self.parser))
+
     def _heads(self, views: Sequence[View]) -> list[HeadCrop]:
-        return [head_in(self.parser, Picture.of_rgb(v.head), v.mesh) for v in views[:SKIN_VIEWS]]
+        return list(map(self._head_of, views[:SKIN_VIEWS]))
 
     def _skin(self, views: Sequence[View], heads: Sequence[HeadCrop]) -> Skin:
         """Unwrap the best views, and average each pixel over those that show it."""

@@ -8,6 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from agetool.ageing.body_skin import age_body_skin, body_skin_grid
 from agetool.ageing.edit import Edit
 from agetool.ageing.existing_lines import lines_to_deepen, lines_to_remove
 from agetool.ageing.facial_hair import facial_hair_box, recolour_facial_hair
@@ -27,7 +28,6 @@ from agetool.networks.specs import HEAD, Part
 
 # Light that scatters in a crease comes out redder: Cb and Cr lag a change in luma by these shares.
 CREASE_WARMTH = 0.25, 0.45
-FACE_CELLS = HEAD.pixels / HEAD.span  # in a face size
 NEGLIGIBLE = 0.004  # a weight, or a movement in cells, that is not worth rendering
 # A change of shape fades in this many steps, and a face's size is rounded to a quarter as many in
 # each doubling, so that what was computed for one frame can serve the next.
@@ -63,6 +63,7 @@ class Renderer:
         self._relief = cv2.Sobel(blur(edit.lines, 1.2), -1, 1, 0, scale=-0.25)
         self._coarse = np.dstack([edit.tone[..., 1:], edit.own_lines]).astype(np.float32)
         self._removes_lines = edit.own_lines.min() < 0
+        self._body_lines = float(np.average(edit.own_lines, weights=layout.cheeks))
         self._cache: dict[str, tuple[Any, float, Any]] = {}
 
     def _cached(self, name: str, source: Any, setting: Any, make: Callable[[], Any]) -> Any:
@@ -90,6 +91,9 @@ class Renderer:
             wide, scalp = head.wide, observation.presence * greying.scalp
             passes.append((wide, scalp_box(wide), recolour_scalp, greying, scalp))
             passes.append((head, facial_hair_box(head), recolour_facial_hair, greying, amount))
+        if self._body_lines and (seen := observation.presence * observation.confidence):
+            box, weight = body_skin_grid(head)
+            passes.append((head, box, age_body_skin, weight, seen * self._body_lines))
         if amount:
             share = round(amount * STEPS) / STEPS
             uv_map = self._cached(
@@ -98,8 +102,10 @@ class Renderer:
                 share,
                 lambda: UvMap(self._layout, head.pose, self._edit.shape * share),
             )
-            across, down = np.linalg.solve(head.to_frame[:2, :2], observation.motion) / FACE_CELLS
-            moving = replace(head, light=head.light.moving(across, down))
+            across, down = np.linalg.solve(head.to_frame[:2, :2], observation.motion)
+            moving = replace(
+                head, light=head.light.moving(across / HEAD.face_pixels, down / HEAD.face_pixels)
+            )
             passes.append((moving, uv_map.box, self._age_skin, uv_map, amount))
         if not (wanted := [(c.within(box), f, s, n) for c, box, f, s, n in passes if box and n]):
             return
@@ -169,7 +175,7 @@ class Renderer:
     ) -> None:
         """Apply the edit's tone and lines in place. The grids are those of `_skin_grids`."""
         (luma, *chromas), to_frame, light = windows, head.to_frame, head.light
-        face_size = head.cell(luma) * FACE_CELLS
+        face_size = head.cell(luma) * HEAD.face_pixels
         size = 2 ** (round(math.log2(face_size) * STEPS / 4) * 4 / STEPS)
         texture = self._cached(
             "texture", None, (light, size), lambda: self._lit_texture(light, size)

@@ -17,10 +17,8 @@ MARGIN = 7  # cells around the skin, in which its movement dies away
 MAX_STRETCH = 2  # cells that a point may move before the map is rasterised again
 NECK_FOLLOWS = 0.4  # the share of the jaw's movement that the upper neck makes
 FACING_RAMP = -0.05, 0.3  # the cosine of skin to the camera at which an edit starts, and is full
-SQUEEZE_RAMP = (
-    4.5,
-    2.2,
-)  # the skin's width over its width as seen, at which an edit is gone, and full
+# The skin's width over its width as seen, at which an edit is gone, and is full.
+SQUEEZE_RAMP = 4.5, 2.2
 
 
 def _facing(points: np.ndarray, triangles: np.ndarray) -> np.ndarray:
@@ -41,7 +39,7 @@ def _unsqueezed(places: Sequence[np.ndarray], layout: Layout, covered: np.ndarra
     fold that is drawn there becomes a thin crack.
     """
     height = np.ptp(layout.points[[landmarks.TOP, landmarks.CHIN], 1])
-    across = places[0] * (TONE_SIZE[0] / TONE_SIZE[1] / height * HEAD.pixels / HEAD.span)
+    across = places[0] * (TONE_SIZE[0] / TONE_SIZE[1] / height * HEAD.face_pixels)
     # Not cv2.magnitude, whose rounding depends on memory alignment, so that runs would differ.
     squeeze = np.hypot(*(cv2.Sobel(across, -1, n, 1 - n, scale=1 / 8) for n in (1, 0)))
     return blur(cv2.erode(ramp(squeeze * covered, *SQUEEZE_RAMP), np.ones((5, 5))), 1.2)

@@ -5,12 +5,13 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from agetool.ageing.layout import DETAIL_SIZE
+from agetool.ageing.layout import DETAIL_SIZE, JAW_ARC, Layout
+from agetool.faces.landmarks import TOP
 from agetool.imaging.filters import displaced
-from agetool.imaging.geometry import blur, ramp
+from agetool.imaging.geometry import blur, grid, ramp
 
 CREASING = 3.6
-DEEPEST_CREASE = 0.2  # in log luma
+DEEPEST_CREASE, THROAT_DEPTH, DRAPE_DEPTH = 0.2, 0.14, 0.19  # in log luma
 
 
 def _enlarged(layer: np.ndarray) -> np.ndarray:
@@ -60,8 +61,13 @@ def _creases(shading: np.ndarray, sigma: float, width: float) -> np.ndarray:
 class Weathering:
     """Adds procedural creases, fine wrinkles, pores and age spots to the CAAE's lines."""
 
-    def __init__(self, grain: np.ndarray, lined: np.ndarray) -> None:
+    def __init__(self, grain: np.ndarray, lined: np.ndarray, layout: Layout) -> None:
         """Both maps are the `Caae`'s, of the same names."""
+        jaw, top = layout.pixels(DETAIL_SIZE)[JAW_ARC[::-1]], layout.pixels(DETAIL_SIZE)[TOP]
+        face_size, (x, y) = jaw[:, 1].max() - top[1], cv2.split(grid(DETAIL_SIZE))
+        # In face sizes: from the middle of the neck, and down from the jaw.
+        self._across = (x - top[0]) / face_size
+        self._below = (y - np.interp(x[0], *jaw.T).astype(np.float32)) / face_size
         self._grain, self._lined = grain, _enlarged(lined)
 
     @cached_property
@@ -76,6 +82,28 @@ class Weathering:
     def _pores(self) -> np.ndarray:
         return _noise(np.random.default_rng(1), 0.9)
 
+    @cached_property
+    def _drapes(self) -> np.ndarray:
+        """Folds that hang across the neck, from under each ear down toward the breastbone."""
+        rng = np.random.default_rng(2)
+        angle = -0.75 * np.tanh(6 * self._across) + 0.1 * _noise(rng, 14)
+        broad, fine = (_combed(_noise(rng, sigma), angle, 6, sigma * 2) for sigma in (3.6, 1.6))
+        drapes = -cv2.exp(-2.4 * np.abs(broad)) - 0.5 * cv2.exp(-2 * np.abs(fine))
+        return blur(drapes, 0.7) - blur(drapes, 6)
+
+    def neck(self, rng: np.random.Generator) -> np.ndarray:
+        """Return an old neck's log luma at DETAIL_SIZE: a hollow between two cords, and folds."""
+        below, across = self._below, self._across + 0.006 * _noise(rng, 24)
+        apart, length = rng.uniform(0.045, 0.065), rng.uniform(0.3, 0.42)
+        # In widths of the hollow, which narrows to a point under the chin.
+        outside = np.abs(across) / (apart * np.sqrt((below / 0.15).clip(0.05, 1.6)))
+        throat = 0.35 * np.exp(-np.square(2.2 * (outside - 1.25))) - np.exp(-(outside**3))
+        throat -= 0.3 * np.exp(-np.square(1.3 * (outside - 2.5)))
+        throat *= ramp(below, 0.01, 0.08) * ramp(below, length, 0.03) * (1 + 0.2 * _noise(rng, 26))
+        drapes = np.roll(self._drapes, rng.integers(-40, 41), 0) * ramp(_noise(rng, 12), -2, 1.2)
+        mottle = 0.008 * _noise(rng, 4) - 0.07 * ramp(_noise(rng, 2.2), 2, 3.5)
+        return THROAT_DEPTH * throat + (DRAPE_DEPTH * drapes + mottle) * ramp(below, 0.02, 0.1)
+
     def lines(
         self, tone: np.ndarray, pattern: np.ndarray, depth: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
@@ -85,7 +113,7 @@ class Weathering:
         """
         tone, pattern, depth, lined = *map(_enlarged, (tone, pattern, depth)), self._lined
         x, y = 1.6 * _noise(rng, 24), 1.6 * _noise(rng, 24)
-        lines = displaced(pattern, x, y, True) * depth
+        lines = displaced(pattern, x, y, True) * depth * ramp(self._below, 0.06, 0)
         creases = _creases(tone + 0.8 * lines, 4.5, 1.5) + _creases(lines, 1.6, 0.8)
         creases = DEEPEST_CREASE * np.tanh(creases * np.square(lined) * (CREASING / DEEPEST_CREASE))
 

@@ -162,7 +162,8 @@ class CastSheet:
         if not (at := face.moment("at")):
             raise face.mistake("at", "Give the time at which the face is first missed.")
         frames = self.analysis.timeline.span(at, face.moment("until"))
-        frames = range(frames.start, min(frames.stop, self.analysis.shot_end(frames.start)))
+        shot = self.analysis.store.shot_around(frames.start)
+        frames = range(frames.start, min(frames.stop, shot.stop))
         x, y = (face.number(key, 0, 10**5) for key in "xy")
         roll = np.radians(face.number("roll", -360, 360)) if "roll" in face else 0
         place = Placement(x, y, face.number("size", 16, 10**5), float(roll))

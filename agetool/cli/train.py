@@ -25,7 +25,7 @@ def run(
     ],
     init: Annotated[
         bool,
-        Option("--init", help="Fine-tune the built-in ageing model, or the one from --weights."),
+        Option("--init", help="Fine-tune the built-in weights, or those from --weights."),
     ] = False,
     labels: options.Labels = None,
     people: options.People = False,

@@ -11,7 +11,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from agetool.imaging.geometry import corners, shift, transform, warp
+from agetool.imaging.geometry import corners, scaling, shift, transform, warp
 from agetool.imaging.windows import ALIGN, Rect, Region, Window, aligned_rect, plane_slices
 
 CV_DEPTHS = {1: cv2.CV_8U, 2: cv2.CV_16U, 4: cv2.CV_32F}  # by the bytes in a sample
@@ -146,6 +146,15 @@ class Picture:
             return cv2.convertScaleAbs(cv2.transform(cv2.merge(crops), 255 * mix))
         shown = self.grade.forward(cv2.transform(cv2.merge(crops).astype(np.float32), mix))
         return cv2.convertScaleAbs(np.maximum(shown, 0), alpha=255)
+
+    def reduced(self, long_side: int) -> Picture:
+        """Return an RGB copy of at most so many pixels across, with the same frame coordinates."""
+        zoom = min(long_side / max(self.size), 1)
+        width, height = (max(round(length * zoom), 1) for length in self.size)
+        to_frame = scaling(self.size[0] / width, self.size[1] / height)
+        small, to_small = self.of_rgb(self.rgb(to_frame, (width, height))), np.linalg.inv(to_frame)
+        planes = [replace(plane, frame_to_plane=to_small) for plane in small.planes]
+        return replace(small, planes=planes, size=self.size)
 
     def grey(self, crop_to_frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Return a (height, width) uint8 crop of the luma, or of the green of an RGB picture."""

@@ -13,6 +13,11 @@ class Framing:
     span: float  # the crop's side, in face sizes
     drop: float = 0.0  # how far below the face's centre the crop's centre lies, in face sizes
 
+    @property
+    def face_pixels(self) -> float:
+        """How many of the crop's pixels make a face size."""
+        return self.pixels / self.span
+
 
 POINTS = 468  # of a mesh
 MESH = Framing(pixels=112, span=1.4)

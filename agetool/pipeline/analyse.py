@@ -17,9 +17,11 @@ from agetool.media.timeline import STILL
 from agetool.media.video.clip import SUFFIXES, Clip
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import is_photo
+from agetool.pipeline.reduced_frames import ReducedFrames
 from agetool.pipeline.work_folder import WorkFolder
 from agetool.progress import Progress, silent
 from agetool.tracking.analysis import Analysis
+from agetool.tracking.hidden_heads import HeadFollower
 from agetool.tracking.splitting import split_by_identity
 from agetool.tracking.store import TrackStore
 from agetool.tracking.tracker import DETECT_EVERY, Tracker
@@ -99,6 +101,14 @@ def _analyse_into(footage: Footage, store: TrackStore, models: Models, progress:
     tracks = _run_tracker(footage, store, models, progress).finish()
     thresholds = models.face_models.recognise.thresholds
     pieces = [piece for track in tracks for piece in split_by_identity(track, thresholds)]
+    pieces.sort(key=lambda piece: piece.first)
+    frames = ReducedFrames(footage, stamps := store.stamps())
+
+    def picture_at(number: int) -> Picture:
+        progress("Finding faces", len(stamps) - 1, len(stamps) - 1)  # a worker's sign of life
+        return frames(number)
+
+    pieces = list(map(HeadFollower(models.parser, picture_at).extended, pieces))
     Analysis.finish(store, pieces, footage.digest, footage.clock)
 
 

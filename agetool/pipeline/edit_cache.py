@@ -35,16 +35,26 @@ class EditCache:
         for person_plan in edited:
             self._starts[id(person_plan)] = len(self._entries)
             self._entries += [(person_plan, plan) for plan in person_plan.plans.values()]
-        self._models = models
+        self._models, self._achieved = models, dict[int, float]()
         # Not a method, whose cycle with `self` would hold every edit until a full collection.
         self._batch = lru_cache(BATCHES_HELD)(partial(_compute_batch, self._entries, models))
 
+    def _edit(self, entry: int) -> Edit:
+        batch, row = divmod(entry, self._models.batch_size)
+        self._achieved[entry] = (edit := self._batch(batch)[row]).achieved
+        return edit
+
     def edit(self, person_plan: PersonPlan, plan_index: float) -> Edit:
         """Return the edit at an index from `plan_index_at`, blending two if it is fractional."""
+        lower, share = self._starts[id(person_plan)] + int(plan_index), plan_index % 1
+        return (
+            self._edit(lower).toward(self._edit(lower + 1), share) if share else self._edit(lower)
+        )
 
-        def edit_at(number: int) -> Edit:
-            batch, row = divmod(self._starts[id(person_plan)] + number, self._models.batch_size)
-            return self._batch(batch)[row]
-
-        lower, share = int(plan_index), plan_index % 1
-        return edit_at(lower).toward(edit_at(lower + 1), share) if share else edit_at(lower)
+    def achieved(self, person_plan: PersonPlan) -> float:
+        """Return the lowest `Edit.achieved` of a person who is edited."""
+        start = self._starts[id(person_plan)]
+        return min(
+            self._achieved.get(entry) or self._edit(entry).achieved
+            for entry in range(start, start + len(person_plan.plans))
+        )

@@ -1,6 +1,7 @@
 """The steps from one file's analysis to its summary, shared by photos, clips and sequences."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -51,11 +52,14 @@ class FileJob:
 
     def begin(self, edit_cache: EditCache | None = None) -> None:
         """Start a new compositor, which can render forward from any frame."""
-        pixels = float(np.prod(next(self.footage.frames()).picture().size))
-        edit_cache = edit_cache or self._edit_cache
+        self._edit_cache, pixels = edit_cache or self._edit_cache, float(np.prod(self._frame_size))
         self.compositor = Compositor(
-            self.person_plans, edit_cache, self._analysis, pixels, self._job_settings.models
+            self.person_plans, self._edit_cache, self._analysis, pixels, self._job_settings.models
         )
+
+    @cached_property
+    def _frame_size(self) -> tuple[float, float]:
+        return next(self.footage.frames()).picture().size
 
     def render(self, number: int, frame: Frame) -> dict[str, np.ndarray]:
         """Edit the frame in place, and return the auxiliary pictures that were asked for.
@@ -80,7 +84,7 @@ class FileJob:
             len(self.part),
             self.frames_edited,
             [*self.footage.notes, *notes],
-            ranges=ranges_to_check(*arguments),
+            ranges=ranges_to_check(*arguments, self._edit_cache, self._frame_size),
             outcome=self._outcome(),
         )
 

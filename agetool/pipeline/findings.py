@@ -7,13 +7,16 @@ from scipy.ndimage import median_filter
 
 from agetool.cast.age_floor import MAY_BE_MINOR
 from agetool.faces.landmarks import turn_of
+from agetool.pipeline.edit_cache import EditCache
 from agetool.pipeline.person_plan import PersonPlan
 from agetool.pipeline.summary import Person, Range
 from agetool.tracking.analysis import Analysis
-from agetool.tracking.track import SMOOTH_FRAMES, Track
+from agetool.tracking.track import FADE_FRAMES, SMOOTH_FRAMES, TRIMMED, Track
 
 FADED_CONFIDENCE = 0.5  # tracking confidence, 0 to 1, under which frames are reported as faded
 PROFILE_TURN, PROFILE_FRAMES = 50, 15  # degrees as the mesh reads them, in most of so many frames
+EDGE_ROOM = 0.6  # face sizes; a head that is lost nearer the picture's edge is taken to have left
+WEAK_SHARE, WEAK = 0.33, "looks far less changed than was asked"  # below this `Edit.achieved`
 
 
 def people_summaries(
@@ -50,7 +53,11 @@ def people_summaries(
 
 
 def ranges_to_check(
-    person_plans: Sequence[PersonPlan], analysis: Analysis, part: range
+    person_plans: Sequence[PersonPlan],
+    analysis: Analysis,
+    part: range,
+    edit_cache: EditCache,
+    frame_size: tuple[float, float],
 ) -> list[Range]:
     """Return the ranges of each of `Range.kind` within `part`, in order."""
     timeline, damaged = analysis.timeline, np.zeros(len(analysis.timeline), bool)
@@ -58,6 +65,10 @@ def ranges_to_check(
     found = [("damaged", "", frames, "could not be decoded whole") for frames in _runs(damaged, 0)]
     found += [entry for person_plan in person_plans for entry in _ranges_of(person_plan)]
     found += _jumps(person_plans)
+    for plan in (plan for plan in person_plans if any(t.overlaps(part) for t in plan.tracks)):
+        found += _lost_hair(plan, frame_size)
+        if edit_cache.achieved(plan) < WEAK_SHARE:
+            found += [("weak", plan.role.name, track.frames, WEAK) for track in plan.tracks]
     within = [
         (max(frames.start, part.start), min(frames.stop, part.stop), kind, name, reason)
         for kind, name, frames, reason in found
@@ -89,6 +100,23 @@ def _ranges_of(person_plan: PersonPlan) -> Iterator[tuple[str, str, range, str]]
             yield "hair", role.name, track.frames, person_plan.hair_note
 
 
+def _lost_hair(
+    person_plan: PersonPlan, frame_size: tuple[float, float]
+) -> Iterator[tuple[str, str, range, str]]:
+    """Yield where the hair's new colour fades in or out, with the head well inside the picture."""
+    for track in person_plan.tracks if person_plan.changes_scalp else ():
+        ends = (
+            (track.opens_shot, track.first, 0),
+            (track.closes_shot, track.end - 1, FADE_FRAMES - 1),
+        )
+        for is_cut, frame, before in ends:
+            place = track.place_at(frame)
+            room = min(place.x, place.y, frame_size[0] - place.x, frame_size[1] - place.y)
+            if not is_cut and track.piece != TRIMMED and room > EDGE_ROOM * place.size:
+                frames = track.part(range(frame - before, frame - before + FADE_FRAMES)).frames
+                yield "hair", person_plan.role.name, frames, "changes colour where the head is lost"
+
+
 def _jumps(person_plans: Sequence[PersonPlan]) -> Iterator[tuple[str, str, range, str]]:
     """Yield where one unbroken face passes from one person to another, and so changes its edit."""
     owners = [(track, plan) for plan in person_plans for track in plan.role.tracks]
@@ -118,6 +146,7 @@ def _profile_ranges(track: Track) -> list[range]:
         track.frames[at : at + SMOOTH_FRAMES] for at in range(0, len(track.frames), SMOOTH_FRAMES)
     )
     turns = np.concatenate([turn_of(track.store.meshes(track.tracklet_id, p)[0]) for p in parts])
+    turns *= track.store.confidence(track.tracklet_id, track.frames) > 0  # not where it is hidden
     return _runs(median_filter(turns, PROFILE_FRAMES, mode="nearest") > PROFILE_TURN, track.first)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from agetool.ageing.greying import hair_note
+from agetool.ageing.greying import Greying, hair_note
 from agetool.ageing.plan import ADULT, Plan
 from agetool.cast.age_floor import may_be_minor, plan_for
 from agetool.cast.role import Role
@@ -32,6 +32,7 @@ class PersonPlan:
     tracks: Sequence[Track] = ()  # the tracks to edit
     minors: Sequence[Track] = ()  # the tracks skipped because they may show a minor
     hair_note: str = ""  # why the hair changes less than was asked
+    changes_scalp: bool = False
 
     @classmethod
     def of(cls, role: Role, models: Models) -> PersonPlan:
@@ -61,19 +62,21 @@ class PersonPlan:
         minors = []
         if len(role.tracks) > 1 and any(p.target_age < p.source_age for p in plans.values()):
             minors = _minors_among(role.tracks, models)
-        tracks = joined_tracks([track for track in role.tracks if track not in minors])
+        tracks = [track for track in role.tracks if track not in minors]
+        note, changes_scalp = "", False
+        if change.hair != "keep":
+            hair = models.ageing_model.hair_of(_views_of(role))
+            note = max(hair_note(each, hair) for each in plans.values())
+            changes_scalp = any(Greying.of(each, hair).changes_scalp for each in plans.values())
+        tracks = joined_tracks([t.with_hidden_frames() if changes_scalp else t for t in tracks])
         if role.during:
             tracks = [t.part(span) for t in tracks for span in role.during if t.overlaps(span)]
-        person_plan = cls(role, plan.source_age, plans, tracks, minors)
-        if change.hair == "keep":
-            return person_plan
-        hair = models.ageing_model.hair_of(person_plan.views)
-        return replace(person_plan, hair_note=max(hair_note(each, hair) for each in plans.values()))
+        return cls(role, plan.source_age, plans, tracks, minors, note, changes_scalp)
 
     @property
     def views(self) -> Sequence[View]:
         """The face crops from which the edit is computed."""
-        return self.role.saved.views if self.role.saved else views_of(self.role.tracks)
+        return _views_of(self.role)
 
     @property
     def held_back(self) -> str:
@@ -95,6 +98,10 @@ class PersonPlan:
         """Return the target age at a frame."""
         targets = [plan.target_age for plan in self.plans.values()] or [self.source_age]
         return float(np.interp(self.plan_index_at(frame, seconds), range(len(targets)), targets))
+
+
+def _views_of(role: Role) -> Sequence[View]:
+    return role.saved.views if role.saved else views_of(role.tracks)
 
 
 def _estimate_for_floor(tracks: Sequence[Track], models: Models, views: int = VIEWS) -> Attributes:

@@ -202,7 +202,8 @@ def sheet_roles(
                 f"{face.where} shows no face that is not in a track already. "
                 "Check x, y, size and roll, or take it out."
             )
-        ends = tracklet.first in analysis.cuts, tracklet.end == analysis.shot_end(tracklet.first)
+        shot = analysis.store.shot_around(tracklet.first)
+        ends = tracklet.first == shot.start, tracklet.end == shot.stop
         track = Track(
             store, tracklet.id, tracklet.first, tracklet.end, *ends, name=f"placed-{number}"
         )

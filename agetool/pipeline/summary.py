@@ -34,7 +34,7 @@ class Person:
 class Range:
     """Frames that an editor should check, and why. Frames count from 0."""
 
-    kind: str  # damaged, doubtful, faded, hair, jump, profile or skipped
+    kind: str  # damaged, doubtful, faded, hair, jump, profile, skipped or weak
     name: str
     first_frame: int
     last_frame: int
@@ -113,6 +113,7 @@ class FileSummary:
             *self.notes,
             *self.held_back,
             *dict.fromkeys(f"{r.name}: hair {r.reason}." for r in self.ranges if r.kind == "hair"),
+            *dict.fromkeys(f"{r.name}: {r.reason}." for r in self.ranges if r.kind == "weak"),
             *[damaged] * bool(damage),
         ]
 

@@ -77,10 +77,6 @@ class Analysis:
         """Shots count from 1."""
         return bisect_right(self.cuts, frame)
 
-    def shot_end(self, frame: int) -> int:
-        """Return the frame after the last of this frame's shot."""
-        return [*self.cuts, len(self.timeline)][self.shot_of(frame)]
-
 
 def _letters(number: int) -> str:
     """Count a, b, ... z, aa, ab."""

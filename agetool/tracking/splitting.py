@@ -9,6 +9,7 @@ from agetool.faces.recognise import Thresholds
 from agetool.faces.similarity import MeanEmbedding, mean_embedding
 from agetool.tracking.store import IdentitySample
 from agetool.tracking.track import Track
+from agetool.tracking.tracklet import SAMPLE_EVERY
 
 MIN_CLARITY = 0.35  # from which a sample counts
 PROOF_CLARITY = 0.7  # a less clear piece, such as a head thrown back, cannot break an unbroken face
@@ -34,7 +35,8 @@ def split_by_identity(track: Track, thresholds: Thresholds) -> list[Track]:
 def _is_one_person(first: Track, second: Track, thresholds: Thresholds) -> bool:
     is_new_scene = _is_new_scene(second, first.end - 1, second.first)
     one, other = first.identity(), second.identity()
-    is_unbroken = first.end == second.first and not is_new_scene
+    between = first.store.confidence(first.tracklet_id, range(first.end, second.first))
+    is_unbroken = len(between) <= SAMPLE_EVERY and between.all() and not is_new_scene
     if is_unbroken and min(one.clarity, other.clarity) < PROOF_CLARITY:
         return True
     needed = thresholds.same if is_new_scene else (thresholds.apart + thresholds.doubt) / 2

@@ -6,7 +6,7 @@ not yet committed. The tables are:
 - `facts`: named JSON values, such as the finished tracks or the tracker's checkpoint.
 - `frames`: each frame's timestamp and duration, in the footage's time base.
 - `steps`: one tracklet in one frame. `x`, `y`, `size` and `roll` are its `Placement`. `sureness` is
-  the mesh's confidence, and is 0 in a gap that was interpolated. `trust` is the flow quality.
+  the mesh's confidence, and is 0 where the face is hidden. `trust` is the flow quality.
   `clarity` and `marks`, a float16 `Embeddings.table`, are null unless the identity was sampled.
   `points` is (468, 5) int16: the mesh about its centre, and then its flow residual.
 - `views`: a tracklet's `View` in some of its frames.
@@ -31,7 +31,7 @@ from agetool.faces.views import View
 from agetool.files import read_only_uri
 from agetool.networks.specs import POINTS
 
-ANALYSIS_VERSION = 1
+ANALYSIS_VERSION = 2  # in version 1, a track has no `lead` or `tail`
 UNITS_PER_FACE = 8192  # stored points are integers, with this many to a face size
 SCHEMA = f"""
 PRAGMA page_size = 32768;
@@ -117,6 +117,14 @@ class TrackStore:
         """Return the first frame of each shot."""
         return [row[0] for row in self._database.execute("SELECT frame FROM frames WHERE is_cut")]
 
+    def shot_around(self, frame: int) -> range:
+        """Return the frames of the shot that holds this one."""
+        before = "SELECT frame FROM frames WHERE is_cut AND frame <= ?1 ORDER BY frame DESC"
+        after = "SELECT frame FROM frames WHERE is_cut AND frame > ?1 ORDER BY frame"
+        end = "SELECT max(frame) + 1 FROM frames"
+        query = f"SELECT coalesce(({before}), 0), coalesce(({after}), ({end}))"
+        return range(*self._database.execute(query, [frame]).fetchone())
+
     def damaged(self) -> list[int]:
         return [
             row[0] for row in self._database.execute("SELECT frame FROM frames WHERE is_damaged")
@@ -169,10 +177,11 @@ class TrackStore:
             Placement(*row) for row in self._rows("x, y, size, roll", "steps", tracklet_id, frames)
         ]
 
-    def everyone_in(self, frame: int) -> list[tuple[int, Placement]]:
+    def everyone_in(self, frame: int, or_hidden: bool = False) -> list[tuple[int, Placement]]:
         """Return the tracklet id and placement of each face that is visible in a frame."""
-        query = "SELECT path, x, y, size, roll FROM steps WHERE frame = ? AND sureness"
-        return [(row[0], Placement(*row[1:])) for row in self._database.execute(query, [frame])]
+        query = "SELECT path, x, y, size, roll FROM steps WHERE frame = ? AND (sureness OR ?)"
+        rows = self._database.execute(query, [frame, or_hidden])
+        return [(row[0], Placement(*row[1:])) for row in rows]
 
     def confidence(self, tracklet_id: int, frames: range) -> np.ndarray:
         return np.array(

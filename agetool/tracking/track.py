@@ -42,6 +42,8 @@ class Track:
     closes_shot: bool  # likewise at its end
     piece: int = 0  # its index among the tracks that `split_by_identity` made of the tracklet
     name: str = ""  # as in a cast sheet, such as "3b"
+    lead: int = 0  # frames before `first` in which the head was followed without its face
+    tail: int = 0  # likewise from `end`
 
     @property
     def frames(self) -> range:
@@ -59,6 +61,17 @@ class Track:
             opens_shot=self.opens_shot and frames.start <= self.first,
             closes_shot=self.closes_shot and frames.stop >= self.end,
             piece=self.piece if frames.start <= self.first and self.end <= frames.stop else TRIMMED,
+        )
+
+    def with_hidden_frames(self) -> Track:
+        """Return it with its `lead` and `tail` as frames of its own."""
+        if not (self.lead or self.tail):
+            return self
+        first, end = self.first - self.lead, self.end + self.tail
+        shot = self.store.shot_around(first)
+        opens, closes = self.opens_shot or first == shot.start, self.closes_shot or end == shot.stop
+        return replace(
+            self, first=first, end=end, opens_shot=opens, closes_shot=closes, lead=0, tail=0
         )
 
     def place_at(self, frame: int) -> Placement:

@@ -24,6 +24,7 @@ from agetool.training.engine.distributed import ProcessGroup, join_process_group
 from agetool.training.engine.loop import DivergedError, optimise
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import Task
+from agetool.training.engine.warm_start import start_from
 from agetool.training.models.caae.paper import PaperTask
 from agetool.training.models.caae.task import CaaeTask
 from agetool.training.models.detector import DetectorTask
@@ -49,6 +50,7 @@ TASKS: dict[str, type[Task]] = {
     "orientation": OrientationTask,
     "parser": ParserTask,
 }
+STARTED_FROM_ONNX = DetectorTask, MeshTask, ParserTask  # by `--init`
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,11 @@ def train(
     device, output, name = gpu_for(device) or "cpu", Path(output), recipe or model
     resolved = Recipe.read(name, settings, model).changed(steps=steps, minutes=minutes, seed=seed)
     task_class = PaperTask if (model, resolved.method) == ("caae", "paper") else TASKS[model]
-    if init and task_class is not CaaeTask:
-        raise AgetoolError("--init fine-tunes only agetool's own CAAE. Leave it out.")
+    if init and task_class not in (CaaeTask, *STARTED_FROM_ONNX):
+        raise AgetoolError(
+            "--init fine-tunes only agetool's own CAAE, the detector, the mesh and the parser. "
+            "Leave it out."
+        )
     if os.path.lexists(path := output / FILES[task_class.MODEL]) and not overwrite:
         raise AgetoolError(f"{path} exists. Choose another folder, or pass --overwrite.")
     with _recipe_errors(name, model):
@@ -137,6 +142,8 @@ def train(
         progress("Preparing", 0, None)
         with _recipe_errors(name, model):
             task = task_class(resolved, training_data)
+            if init and task_class in STARTED_FROM_ONNX:
+                start_from(task, training_data.file(model))
         progress("Preparing", 1, 1)
         for note in task.notes:
             say(note)

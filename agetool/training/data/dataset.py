@@ -44,7 +44,7 @@ class TrainingData:
     packs: dict[Pack, float]  # and each one's share of the pictures drawn
     folder: Path  # of any other file that the recipe names
     weights: Weights = field(default_factory=Weights)  # whose small networks label the faces
-    init: bool = False  # whether to fine-tune the CAAE of `weights`
+    init: bool = False  # whether to fine-tune the model of `weights`
     deadline: float = float("inf")  # the monotonic time by which to stop unwrapping faces
     progress: Progress = silent
 

@@ -1,4 +1,4 @@
-"""Composing scenes with known faces, since no large set of labelled scenes is freely at hand."""
+"""The detector's training scenes: cut from real photos, or composed from portraits."""
 
 import cv2
 import numpy as np
@@ -13,6 +13,9 @@ MIN_FACE_SCORE = 0.5  # the teacher's score from which a box is a face; the loss
 # A box is ignored if a later paste covers its centre by more than COVERED_ALPHA, if its own paste
 # shows less than SHOWN_ALPHA there, or if an occluder hides more than MAX_OCCLUDED of its mesh.
 COVERED_ALPHA, SHOWN_ALPHA, MAX_OCCLUDED = 0.3, 0.8, 0.55
+# A scene that is cut from a photo: its face's size in pixels, and the most that it is enlarged.
+PHOTO_FACE_SIZES, MAX_ZOOM = (20, 120), 4
+ANY_PART_CHANCE = 0.2  # that it is not placed on a face
 MASK_CHANCE = 0.35  # that an occluder is a mask or glasses
 PADDING_CHANCE, DARK_CHANCE, UPSCALED_CHANCE = 0.15, 0.15, 0.3  # for each finished scene
 
@@ -37,7 +40,7 @@ def faceless_view(
 
 
 class Scene:
-    """A synthetic picture for the detector, built by pasting faces onto a background.
+    """A picture for the detector, built by pasting faces onto a background or cut from a photo.
 
     `rgb` is (PIXELS, PIXELS, 3) uint8. `boxes` are in its pixels, and a score of 0 means ignore.
     """
@@ -53,6 +56,22 @@ class Scene:
         self.boxes = np.zeros((0, 15), np.float32)  # as `Pack.boxes`
         self._last: tuple[np.ndarray, int] | None = None  # the last face's mesh, and its box's row
 
+    def show_photo(self, pack: Pack, index: int) -> None:
+        """Fill the scene with a part of a photo that holds one of its faces, if it has any."""
+        rng, picture, boxes = self._rng, pack.image(index), pack.boxes(index)
+        faces = boxes[boxes[:, 0] >= MIN_FACE_SCORE]
+        if len(faces) and rng.random() > ANY_PART_CHANCE:
+            box = rng.choice(faces)[1:5]
+            extent, middle = np.sqrt(np.prod(box[2:] - box[:2])), (box[:2] + box[2:]) / 2
+            zoom = min(np.exp(rng.uniform(*np.log(PHOTO_FACE_SIZES))) / extent, MAX_ZOOM)
+        else:
+            zoom, middle = np.exp(rng.uniform(-1, 1)), rng.uniform(0, picture.shape[1::-1])
+        to_scene, is_mirrored = _placed(middle, rng.uniform(0.2, 0.8, 2) * PIXELS, zoom, rng)
+        self.rgb = warp(picture, np.linalg.inv(to_scene), (PIXELS, PIXELS))
+        self.boxes = _moved(boxes, to_scene, is_mirrored)
+        centres = (self.boxes[:, 1:3] + self.boxes[:, 3:5]) / 2
+        self.boxes[((centres < 0) | (centres > PIXELS)).any(1), 0] = 0
+
     def add_face(self, pack: Pack, index: int, size: float, crowded: bool = False) -> None:
         """Paste a picture so that its main face is `size` pixels, unless it would hide another."""
         rng, boxes = self._rng, pack.boxes(index)
@@ -65,15 +84,12 @@ class Scene:
                 break
         else:
             return
-        roll = rng.normal(0, 0.5 if rng.random() < 0.2 else 0.12)
-        cos, sin = np.array([np.cos(roll), np.sin(roll)]) * size / np.sqrt(extent.prod())
-        flip = rng.choice([-1, 1])
-        rotation = np.array([[flip * cos, -sin, 0], [flip * sin, cos, 0], [0, 0, 1]])
-        to_scene = shift(*centre) @ rotation @ shift(*-(boxes[0, 1:3] + extent / 2))
+        zoom = size / np.sqrt(extent.prod())
+        to_scene, is_mirrored = _placed(boxes[0, 1:3] + extent / 2, centre, zoom, rng)
         picture = pack.image(index)
         reach = size * (rng.uniform(0.62, 0.9) if crowded else rng.uniform(0.8, 3))
         alpha = self._paste(picture, to_scene, centre, reach)
-        moved = _moved(boxes, to_scene, bool(flip < 0))
+        moved = _moved(boxes, to_scene, is_mirrored)
         self.boxes[alpha_at(alpha, self.boxes) > COVERED_ALPHA, 0] = 0
         moved[alpha_at(alpha, moved) < SHOWN_ALPHA, 0] = 0
         self.boxes = np.vstack([self.boxes, moved])
@@ -169,6 +185,16 @@ def alpha_at(alpha: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """Return `alpha` at the centre of each box."""
     x, y = np.clip((boxes[:, 1:3] + boxes[:, 3:5]) / 2, 0, PIXELS - 1).astype(int).T
     return alpha[y, x]
+
+
+def _placed(
+    point: np.ndarray, at: np.ndarray, zoom: float, rng: np.random.Generator
+) -> tuple[np.ndarray, bool]:
+    """Return a matrix that takes `point` to `at` with a random roll, and whether it mirrors."""
+    roll = rng.normal(0, 0.5 if rng.random() < 0.2 else 0.12)
+    cos, sin, flip = zoom * np.cos(roll), zoom * np.sin(roll), rng.choice([-1, 1])
+    rotation = np.array([[flip * cos, -sin, 0], [flip * sin, cos, 0], [0, 0, 1]])
+    return shift(*at) @ rotation @ shift(*-point), bool(flip < 0)
 
 
 def _moved(boxes: np.ndarray, matrix: np.ndarray, mirrored: bool) -> np.ndarray:

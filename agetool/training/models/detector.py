@@ -1,4 +1,4 @@
-"""Training the face detector on synthetic scenes, with boxes from a teacher detector."""
+"""Training the face detector on real and synthetic scenes, with boxes from a teacher detector."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +31,7 @@ POSITIVE_STRIDES = 0.55  # the least offset allowed; over half a stride, so some
 IGNORED_OFFSET, IGNORED_SIZE_ERROR = 0.45, 0.8  # other anchors within these are ignored
 HARD_NEGATIVE_SCORE = 0.35  # the built-in detector's, above which a faceless view is kept
 HARD_NEGATIVE_CHANCE, DISTRACTOR_CHANCE, OCCLUDER_CHANCE = 0.65, 0.4, 0.4  # for each scene
-ANIMAL_CHANCE = 0.3  # for each scene, if the recipe has animals
+PHOTO_CHANCE, ANIMAL_CHANCE = 0.6, 0.4  # for each scene, if the recipe has such pictures
 CLOSE_UP_CHANCE, MIN_CLOSE_UP = 0.15, 45  # for a scene whose largest face has so many pixels
 CROWD_BELOW, FACES_BELOW = 0.2, 0.75  # a uniform draw chooses a crowd, a few faces, or none
 FOCAL_GAMMA = 1.5  # higher discounts the easy anchors more
@@ -92,6 +92,7 @@ class DetectorOptions:
 
     lure_views: int = 0  # how many views without a face to search for hard negatives
     animals: str = ""  # a pack's file, of pictures without people, whose faces must not be found
+    photos: str = ""  # a pack's file, of ordinary photos from which scenes are cut
 
 
 class DetectorTask(Task):
@@ -112,7 +113,11 @@ class DetectorTask(Task):
         self._people = Sampler({backgrounds: 1}, {backgrounds: weights})
         options, rng = DetectorOptions(**recipe.options), np.random.default_rng(recipe.seed)
         self._hard_negatives = self._mine_hard_negatives(options.lure_views, rng)
-        self._animals = None
+        self._animals = self._photos = None
+        if options.photos:
+            photos = Pack.read(data.folder / options.photos)
+            faces = [(photos.boxes(n)[:, 0] >= MIN_FACE_SCORE).sum() for n in range(len(photos))]
+            self._photos = Sampler({photos: 1}, {photos: 0.3 + np.sqrt(faces)})
         if options.animals:
             animals = Pack.read(data.folder / options.animals)
             # Those in which the teacher sees a face look the most like people.
@@ -143,6 +148,14 @@ class DetectorTask(Task):
         return cv2.warpAffine(negative, rotation, (PIXELS, PIXELS), borderMode=cv2.BORDER_REFLECT)
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        if self._photos and rng.random() < PHOTO_CHANCE:
+            scene = Scene(self.backgrounds, rng)
+            scene.show_photo(*self._photos.draw(rng))
+        else:
+            scene = self._composed(rng)
+        return scene.finished(), targets_for(scene.boxes)
+
+    def _composed(self, rng: np.random.Generator) -> Scene:
         scene = Scene(
             self.backgrounds,
             rng,
@@ -166,7 +179,7 @@ class DetectorTask(Task):
                     scene.hide_last_face()
             if largest > MIN_CLOSE_UP and rng.random() < CLOSE_UP_CHANCE:
                 scene.cut_around_first_face()
-        return scene.finished(), targets_for(scene.boxes)
+        return scene
 
     def _predict(self, scenes: Tensor) -> Tensor:
         return torch.cat(self.network.levels(from_bytes(scenes)), 1)
