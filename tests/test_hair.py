@@ -5,9 +5,11 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
+from clips import moved, read_clip, write_clip
 from PIL import Image
 
 import agetool
+from agetool.faces.landmarks import Placement
 from agetool.faces.magnify import MAGNIFICATIONS, WIDE_TO_HEAD, HeadCrops
 from agetool.imaging.geometry import grid, shift, transform, warp
 from agetool.networks.specs import HEAD, WIDE
@@ -70,3 +72,43 @@ def test_magnifying_and_restoring_leave_each_point_in_its_place(version, framing
     to_frame = to_frame @ WIDE_TO_HEAD if framing is WIDE else to_frame
     errors = np.abs(restored - transform(to_frame, grid((256, 256))))
     assert errors[magnification.in_view(framing) > 0.5].max() < 0.75
+
+
+def seen_from_behind(portrait):
+    """Cover the face with the hair from above it."""
+    alpha = (Placement(165, 185, 150, 0).elliptical_distance(grid((480, 360))) < 0.75) * 1.0
+    alpha = cv2.GaussianBlur(alpha, (0, 0), 4)[..., None]
+    hair = np.rot90(portrait[45:85, 135:205]).copy()
+    hair = cv2.copyMakeBorder(hair, 0, 290, 0, 440, cv2.BORDER_REFLECT)
+    return (portrait + alpha * (hair - portrait.astype(float))).astype("u1")
+
+
+def colours_kept(tmp_path, frames, models):
+    """Age a clip that moves 1 px a frame. Return its summary, and the hair's colour kept in each."""
+    frames = [moved(frame, n) for n, frame in enumerate(frames)]
+    source, output = write_clip(tmp_path / "in.mkv", frames, codec="ffv1"), tmp_path / "out.mkv"
+    (file,) = agetool.age(source, output, agetool.Change(to=80), models=models).files
+    before, after = (
+        np.array([colour_of(np.roll(frame, -n, 1)) for n, frame in enumerate(read_clip(path))])
+        for path in (source, output)
+    )
+    return file, after / before
+
+
+def test_hair_stays_grey_while_the_head_is_turned_away(tmp_path, portrait, models):
+    away = seen_from_behind(portrait)
+    turn = [cv2.addWeighted(away, 1 - s, portrait, s, 0) for s in np.linspace(0, 1, 5)]
+    frames = [away] * 16 + turn + [portrait] * 12 + turn[::-1] + [away] * 45
+    file, kept = colours_kept(tmp_path, frames, models)
+    assert kept.max() < 0.75
+    assert [(p.first_frame > 12, p.last_frame < 42) for p in file.people] == [(True, True)]
+    assert [each.kind for each in file.ranges] == ["faded", "faded"]
+
+
+def test_a_head_that_is_lost_in_mid_picture_is_reported(tmp_path, portrait, models):
+    gone = portrait.copy()
+    gone[10:290, 60:290] = cv2.GaussianBlur(portrait, (0, 0), 60)[10:290, 60:290]
+    fade = [cv2.addWeighted(portrait, 1 - s, gone, s, 0) for s in np.linspace(0, 1, 8)]
+    file, kept = colours_kept(tmp_path, [portrait] * 12 + fade + [gone] * 8, models)
+    assert "person-1: hair changes colour where the head is lost." in file.remarks
+    assert kept[:10].max() < 0.75 and (kept[-4:] == 1).all()

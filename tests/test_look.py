@@ -16,6 +16,7 @@ from agetool.pipeline.analyse import analyse_pictures
 from agetool.tracking.track import views_of
 
 FACE, CHEEKS = np.s_[130:250, 115:215], np.s_[175:205, 115:215]
+NECK, COLLAR = np.s_[365:400, 235:290], np.s_[415:, :]  # in `senior`
 
 
 def reading_of(pixels, models):
@@ -188,3 +189,22 @@ def test_preview_takes_a_moment_of_a_clip(tmp_path, portrait, models, cli):
     assert Image.open(sheet).size == (960, 700)
     cli("preview", clip, "-o", sheet, "--at", "1:00", "--overwrite").refused("earlier --at")
     cli("preview", clip, "-o", sheet, "--ages", "ten", "--overwrite").refused("--ages")
+
+
+def test_the_neck_ages_and_the_collar_does_not(aged, senior):
+    change = np.abs(aged(senior, source_age=30, to=80, hair="keep") - senior).mean(2)
+    assert change[NECK].mean() > 2
+    assert not change[COLLAR].any()
+
+
+def test_a_face_that_hardly_changes_is_reported(tmp_path, portrait, models):
+    def kinds(pixels):
+        Image.fromarray(pixels).save(photo := tmp_path / "in.png")
+        change = Change(source_age=20, to=85, hair="keep")
+        summary = agetool.age(photo, tmp_path / "out.png", change, models=models, overwrite=True)
+        return [each.kind for each in summary.files[0].ranges]
+
+    assert kinds(portrait) == []
+    assert kinds(cv2.convertScaleAbs(portrait, alpha=1.6)) == [
+        "weak"
+    ]  # burnt-out skin takes no edit

@@ -81,10 +81,11 @@ def test_a_jump_cut_or_a_dissolve_does_not_hand_the_edit_on(edits, photo, portra
     )
     swapped = (portrait + inside[..., None] * (other - portrait.astype(float))).astype("u1")
     dissolve = [cv2.addWeighted(portrait, 1 - s, other, s, 0) for s in np.linspace(0, 1, 16)]
-    _, change = edits([swapped] * 8 + [portrait] * 12 + dissolve + [other] * 8, match=photo)
+    file, change = edits([swapped] * 8 + [portrait] * 12 + dissolve + [other] * 8, match=photo)
     strength = change[:, *FACE].mean((1, 2))
     assert not strength[:8].any() and strength[8:20].min() > 3
     assert not strength[31:].any()
+    assert [(r.first_frame, r.last_frame) for r in file.ranges if r.kind == "jump"] == [(7, 8)]
     assert np.abs(np.diff(strength[20:])).max() < 0.4 * strength.max()
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -22,7 +23,7 @@ from agetool.faces.landmarks import filled
 from agetool.faces.similarity import Embeddings, similarity
 from agetool.imaging.picture import Picture
 from agetool.networks.embedding import MatcherNetwork
-from agetool.networks.runtime import Network
+from agetool.networks.runtime import Network, open_session
 from agetool.networks.specs import ESTIMATOR
 from agetool.networks.weight_files import FILES, built_in
 from agetool.pipeline.analyse import analyse_pictures
@@ -333,3 +334,41 @@ def test_curves_are_not_redrawn_at_every_checkpoint_but_end_up_to_date(
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 1)
     train("estimator", packs, tmp_path, recipe_for("estimator", tmp_path))
     assert drawn == [1, 4]
+
+
+@pytest.mark.parametrize(
+    ("model", "recipe"),
+    [("detector", "detector-mistakes"), ("mesh", "mesh-profiles"), ("parser", "parser-gpu")],
+)
+def test_fine_tuning_starts_from_the_built_in_weights(tmp_path, packs, portrait, model, recipe):
+    options = {
+        "detector": 'options = {lure_views = 4, animals = "", photos = "faces.npz"}',
+        "parser": 'options.teacher = ""',
+    }
+    settings = ["packs = {faces = 1}", "batch_size = 4", options.get(model, "")]
+    tuned = train(model, packs, tmp_path / "run", recipe, settings=settings, steps=0, init=True)
+    before, after = (open_session(path, "cpu") for path in (built_in(model), tuned.weights))
+    side = {"detector": 192, "mesh": 112, "parser": 224}[model]
+    crop = cv2.resize(portrait[60:300, 45:285], (side, side))[None]
+    crop = crop.transpose(0, 3, 1, 2).astype("f4") / 127.5 - 1 if model == "detector" else crop
+    wanted, found = (session.run(None, {"input": crop})[0] for session in (before, after))
+    assert np.abs(found - wanted).max() < 0.02 * np.ptp(wanted)
+
+
+def test_the_detector_is_fine_tuned_on_photos_and_its_own_mistakes(tmp_path, packs):
+    with np.load(packs / "faces.npz") as pack:  # without their boxes, these faces are mistakes
+        np.savez(photos := tmp_path / "a.npz", **{**pack, "box_offsets": 0 * pack["box_offsets"]})
+    settings = ["packs = {faces = 1}", "batch_size = 6", "learning_rate = 0.01"]
+    settings += [
+        f"options = {{lure_views = 0, animals = '', photos = '{photos}', false_share = 1}}"
+    ]
+    tuned = train(
+        "detector", packs, tmp_path, "detector-mistakes", settings=settings, steps=15, init=True
+    )
+    assert tuned.figures["faces: faces found, %"] < 50
+
+
+def test_fine_tuning_needs_a_network_of_the_same_sizes(tmp_path, packs, cli):
+    recipe = recipe_for("parser", tmp_path)
+    result = cli("train", "parser", packs, "-o", tmp_path, "--recipe", recipe, "--init", "-q")
+    result.refused("other sizes")

@@ -15,13 +15,14 @@ from agetool.networks.specs import Part
 # The parser's probabilities at which recolouring starts, and is full.
 BROW_RAMP, BEARD_RAMP = (0.05, 0.6), (0.12, 0.7)
 BROW_GREYING = 0.75  # as a share of a beard's
-SURE_BEARD_RAMP = 0.5, 0.9  # likewise for darkening, where a mistake would look like dirt
+SURE_BEARD_RAMP = 0.35, 0.7  # likewise for darkening, where a mistake would look like dirt
 # Grey hair is told from skin by `_redness`: the values at which none is grey, and all is.
-GREY_REDNESS = 0.75, 0.4
+GREY_REDNESS = 0.85, 0.5
 GREY_LUMA = 1.0, 1.25  # likewise in monochrome, by its luma over the skin's
-DARKENING = 0.5  # the share of its luma that a grey hair loses
+DARKENING = 0.6  # the share of its luma that a grey hair loses
 # Greying takes a pixel for wholly hair once it is this much darker than the skin, as a share.
 HAIR_DARKNESS = 0.4
+BEARD_WHITE = 0.75  # a beard greys toward this share of `Light.white`, if the skin is darker
 
 
 @cached_per_parse
@@ -39,8 +40,8 @@ def _redness(head: HeadCrop) -> np.ndarray:
 
 
 @cached_per_parse
-def _grids(head: HeadCrop, darkening: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return grids of the recolouring's weight, 0..1, and of the nearby skin's luma."""
+def _grids(head: HeadCrop, darkening: bool) -> tuple[np.ndarray, ...]:
+    """Return grids of the recolouring's weight, 0..1, of the nearby skin's luma, and of grey's."""
     bare = np.square(np.square(head[Part.SKIN])) + 1e-6
     skin_luma = positive(mean_under(head.luma, bare, 3.5)) + 0.01
     brows, colour = ramp(head[Part.BROWS], *BROW_RAMP), head.light.colour
@@ -50,7 +51,8 @@ def _grids(head: HeadCrop, darkening: bool) -> tuple[np.ndarray, np.ndarray]:
         weight = ramp(head[Part.BEARD], *SURE_BEARD_RAMP) * grey + brows * (0.2 + 0.6 * grey)
     else:
         weight = BROW_GREYING * brows + ramp(head[Part.BEARD], *BEARD_RAMP)
-    return weight.clip(0, 1) * unoccluded(head, 5), skin_luma
+    paler = positive(BEARD_WHITE * head.light.white - skin_luma) * (1 - brows)
+    return weight.clip(0, 1) * unoccluded(head, 5), skin_luma, skin_luma + paler
 
 
 def recolour_facial_hair(
@@ -61,7 +63,7 @@ def recolour_facial_hair(
     `head` is cut to `facial_hair_box`, and the windows cover that box.
     """
     luma, grids = head.reduced(windows[0]), _grids(head, greying.lost > 0)
-    weight, skin_luma = luma.resample(head.to_frame, *grids)
+    weight, skin_luma, grey_luma = luma.resample(head.to_frame, *grids)
     fine = luma.values - blur(luma.values, max(0.5 * head.cell(luma), 0.7))
     if greying.lost:
         # What is already a little darker than its neighbours is a hair, and goes darkest.
@@ -75,8 +77,9 @@ def recolour_facial_hair(
         share = (
             weight * darker.clip(0, HAIR_DARKNESS) * (1 / HAIR_DARKNESS * greying.gained * amount)
         )
-        # Half of the way to the skin's luma, with the fine detail boosted.
-        lift = share * (0.5 * darker * skin_luma + 1.3 * fine.clip(-0.1, 0.1))
+        # Half of the way to grey, but in proportion to the light there, or it would look like paste.
+        paler = np.minimum(0.5 * positive(grey_luma - luma.values), positive(luma.values) + 0.015)
+        lift = share * (paler + 1.3 * fine.clip(-0.1, 0.1))
         contrast, tinted, tint = 0.7 * share, 0.15 * share, head.light.tint
     relight(windows, luma, lift, contrast)
     # Added luma has the tint already, and `tinted` of the old colour gives way to it.

@@ -13,6 +13,7 @@ import numpy as np
 
 from agetool.ageing.greying import Greying
 from agetool.ageing.hair_colour import LOCKS, hair_weights, local_level, lock_contrast, log_luma
+from agetool.ageing.hair_mask import hair_mask
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse
 from agetool.ageing.matte import HairMatte
 from agetool.ageing.recolour import relight
@@ -45,9 +46,13 @@ BRIGHTEST = 1.25  # the luma that highlights approach, as a multiple of `Light.w
 LEAST_LIFT = 0.85  # the least share of its luma that greying adds to hair that is far from that
 # Grey hair shows single strands more than locks. Their size, in cells, and extra contrast:
 STRAND_SIGMA, STRAND_GAIN, MAX_STRAND = 0.25, 1.1, 0.3
+STRAND_LUMA = (
+    0,
+    0.2,
+)  # over which that contrast comes in: in black hair, fine detail is mostly noise
 MAX_RELIEF = 0.9
 FLESH = Part.SKIN, Part.NECK
-MIN_HAIR = 0.2  # the probability from which a cell is inside the hair's box
+MIN_HAIR = 0.1  # the probability from which a cell is inside the hair's box
 _DOWN = (np.linspace(-0.5, 0.5, WIDE.pixels, dtype="f4") * WIDE.span + WIDE.drop).clip(-1, 0.5)
 
 
@@ -88,7 +93,7 @@ def _shading(head: HeadCrop, is_dark_behind: np.ndarray) -> np.ndarray:
 
 @cached_per_parse
 def _grids(head: HeadCrop, look: HairLook) -> _Grids:
-    hair, flesh, light = head[Part.HAIR], head[FLESH], head.light
+    hair, flesh, light = hair_mask(head), head[FLESH], head.light
     weights, logs = hair_weights(head), log_luma(head)
     locks, broad = (local_level(head, sigma) for sigma in LOCKS)
     mean = float(np.average(logs, weights=weights))
@@ -105,7 +110,7 @@ def _grids(head: HeadCrop, look: HairLook) -> _Grids:
     spill = (
         ramp(beyond, 0.8, 1.05)
         * ramp(near, 0.02, 0.2)
-        * ramp(blur(1 - hair - head[Part.BACKGROUND], 1), 0.3, 0.1)
+        * ramp(blur(1 - head[Part.HAIR, Part.BACKGROUND], 1), 0.3, 0.1)
     )
     reach = ramp(near, 0.08, 0.32) * head.parts.magnification.in_view(WIDE)[head.box]
     reach[[0, -1]] = reach[:, [0, -1]] = 0
@@ -142,7 +147,8 @@ def recolour_scalp(
     hair = positive(luma.values - (1 - alpha) * (behind - own))
     relief = _bent(grids.gain * cv2.log((hair + BLACK) / (own + BLACK)), look.bend)
     around = gaussian(hair, max(STRAND_SIGMA * head.cell(luma), 0.7))
-    relief += STRAND_GAIN * ((hair - around) / (around + BLACK)).clip(-MAX_STRAND, MAX_STRAND)
+    strand_gain = STRAND_GAIN * ramp(own, *STRAND_LUMA)
+    relief += strand_gain * ((hair - around) / (around + BLACK)).clip(-MAX_STRAND, MAX_STRAND)
     relief *= alpha
     target = positive(wanted * cv2.exp(relief) - BLACK)
     target /= np.sqrt(np.sqrt(1 + np.square(np.square(target / grids.ceiling))))
@@ -156,7 +162,7 @@ def recolour_scalp(
     # No pixel passes the target, so the matte's errors leave no halo.
     low, high = (0, positive(to_target)) if look is GREY else (-positive(-to_target), 0)
     lift = np.minimum(np.maximum(lift, low), high) * shares
-    fine = ((grids.gain + STRAND_GAIN / 2) * wanted / (own + BLACK)).clip(0, MAX_FINE_GAIN) - 1
+    fine = ((grids.gain + strand_gain / 2) * wanted / (own + BLACK)).clip(0, MAX_FINE_GAIN) - 1
     relight(windows, luma, lift, fine * alpha * shares)
     if (chromas := windows[1:]) and (colour := head.light.colour):
         hair += shares * (target - hair)

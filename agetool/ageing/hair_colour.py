@@ -23,7 +23,9 @@ POSSIBLE_HAIR = 0.25  # the parser's probability from which a cell counts toward
 MIN_CERTAINTY = 0.8  # below this above the chin, most held-out heads have a poor mask
 CHIN_ROW = round((0.5 + (0.5 - WIDE.drop) / WIDE.span) * WIDE.pixels)  # of the wide crop
 FLAT_LIGHTNESS = 0.5, 0.3  # at which hair starts to need strands, and needs them fully
-CLOTH_LIKE_GREYING = 0.8  # what can take a smaller share of the greying is as flat as cloth
+CLOTH_FLATNESS = 0.29  # the `flatness` from which hair may as well be cloth
+CRUSHED_LEVEL = np.log(0.045 + BLACK)  # below this `log_luma`, a codec leaves only blocks
+CRUSHED_SHARES, CRUSHED_GREYING = (0.2, 0.55), 0.45  # over which greying falls to the last
 FLAT_GREYING = 0.3  # the share of the greying that hair without strands still gets
 
 
@@ -34,6 +36,7 @@ class HairColour:
     area: float  # in square face sizes
     lightness: float  # its luma, as a share of `Light.white`
     strands: float  # the median contrast of its strands, in `log_luma`
+    crushed: float  # the share of it that is too near black to show strands
     certainty: float  # the parser's mean probability, over all that may be hair
     crown_certainty: float  # likewise above the chin, since a dark collar is often in doubt
     tint: float  # its Cb and Cr over luma, as a share of the skin's. Blond hair has as much as skin
@@ -61,6 +64,7 @@ class HairColour:
             area=weights.sum() * (WIDE.span / WIDE.pixels) ** 2,
             lightness=luma / head.light.white,
             strands=np.quantile(strands, 0.5, weights=weights, method="inverted_cdf"),
+            crushed=np.average(local_level(head, LOCKS[0]) < CRUSHED_LEVEL, weights=weights),
             certainty=hair[core].mean() if core.any() else 1,
             crown_certainty=crown.mean() if len(crown) else 1,
             tint=relative.real,
@@ -81,15 +85,20 @@ class HairColour:
 
         What is dark and shows no strands is as likely a headscarf, so all of it must be sure.
         """
-        if self.most_greying < CLOTH_LIKE_GREYING:
+        if self.flatness > CLOTH_FLATNESS:
             return min(self.certainty, self.crown_certainty) >= MIN_CERTAINTY
         return self.crown_certainty >= MIN_CERTAINTY
 
     @property
+    def flatness(self) -> float:
+        """How far it is dark and without strands, 0..1."""
+        return ramp(self.strands, *STRAND_CONTRAST[::-1]) * ramp(self.lightness, *FLAT_LIGHTNESS)
+
+    @property
     def most_greying(self) -> float:
         """The share of any greying that it can take. Without strands, it would look like felt."""
-        lacking = ramp(self.strands, *STRAND_CONTRAST[::-1]) * ramp(self.lightness, *FLAT_LIGHTNESS)
-        return 1 - (1 - FLAT_GREYING) * lacking
+        crushed = ramp(self.crushed, *CRUSHED_SHARES)
+        return 1 - max((1 - FLAT_GREYING) * self.flatness, (1 - CRUSHED_GREYING) * crushed)
 
 
 @cached_per_parse

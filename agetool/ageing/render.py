@@ -33,8 +33,8 @@ NEGLIGIBLE = 0.004  # a weight, or a movement in cells, that is not worth render
 # each doubling, so that what was computed for one frame can serve the next.
 STEPS = 32
 # An edit of the face fades by this share as the head turns between these angles, in degrees.
-# The mesh reads a full profile as about 57, and its folds may then lie in the wrong places.
-PROFILE_FADE, PROFILE_TURNS = 0.65, (43, 57)
+# The mesh reads a full profile as about 70, and is less exact there.
+PROFILE_FADE, PROFILE_TURNS = 0.2, (48, 70)
 MIN_BLUR = 0.3  # pixels of the picture; the least sigma by which the texture is blurred
 BLACK_FADE = 0.4  # in shadows, the raised black is at most this share of the luma
 MIN_HEADROOM_LUMA = 0.45  # darker skin gets as much headroom, in luma, as skin of this luma
@@ -86,12 +86,12 @@ class Renderer:
         # setting and amount.
         passes = list[tuple[HeadCrop, Box, Callable, Any, float]]()
         facing = 1 - PROFILE_FADE * ramp(float(turn_of(head.mesh)), *PROFILE_TURNS)
-        amount = observation.presence * observation.confidence * facing
+        amount = (seen := observation.presence * observation.confidence) * facing
         if greying.gained or greying.lost:
             wide, scalp = head.wide, observation.presence * greying.scalp
             passes.append((wide, scalp_box(wide), recolour_scalp, greying, scalp))
-            passes.append((head, facial_hair_box(head), recolour_facial_hair, greying, amount))
-        if self._body_lines and (seen := observation.presence * observation.confidence):
+            passes.append((head, facial_hair_box(head), recolour_facial_hair, greying, seen))
+        if self._body_lines and seen:
             box, weight = body_skin_grid(head)
             passes.append((head, box, age_body_skin, weight, seen * self._body_lines))
         if amount:
@@ -251,8 +251,9 @@ def _visible_skin(head: HeadCrop) -> np.ndarray:
 
 
 def _constrained(movement: Sequence[np.ndarray], head: HeadCrop) -> list[np.ndarray]:
-    """Keep spectacle frames straight, and leave whatever is in front of the face where it is."""
-    glasses, free = _glasses_mask(head), unoccluded(head, 11).copy()
+    """Keep spectacle frames straight, and leave collars and whatever hides the face in place."""
+    near_head = ramp(blur(1 - head[Part.BACKGROUND, Part.NECK], 3), 0.03, 0.45)
+    glasses, free = _glasses_mask(head), unoccluded(head, 11) * near_head
     if glasses.max() > 0.05:
         movement = [axis + glasses * (blur(axis, 8) - axis) for axis in movement]
     free[[0, -1]] = free[:, [0, -1]] = 0

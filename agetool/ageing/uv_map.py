@@ -15,7 +15,6 @@ from agetool.networks.specs import HEAD, POINTS
 
 MARGIN = 7  # cells around the skin, in which its movement dies away
 MAX_STRETCH = 2  # cells that a point may move before the map is rasterised again
-NECK_FOLLOWS = 0.4  # the share of the jaw's movement that the upper neck makes
 FACING_RAMP = -0.05, 0.3  # the cosine of skin to the camera at which an edit starts, and is full
 # The skin's width over its width as seen, at which an edit is gone, and is full.
 SQUEEZE_RAMP = 4.5, 2.2
@@ -57,7 +56,6 @@ class UvMap:
         """`mesh` is in head crop coordinates, and `shape_change` is an edit's."""
         moves = np.zeros((NECK.stop, 3), np.float32)
         moves[:POINTS] = shape_change @ landmarks.head_axes(mesh) * Placement.of(mesh).size
-        moves[NECK][: len(JAW_ARC)] = NECK_FOLLOWS * moves[JAW_ARC]
         self._mesh, self._points = mesh, extended(mesh)
         points = self._points + moves
         # A box that moves in steps is the same from frame to frame, and its grids can be reused.

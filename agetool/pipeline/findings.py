@@ -14,7 +14,7 @@ from agetool.tracking.analysis import Analysis
 from agetool.tracking.track import FADE_FRAMES, SMOOTH_FRAMES, TRIMMED, Track
 
 FADED_CONFIDENCE = 0.5  # tracking confidence, 0 to 1, under which frames are reported as faded
-PROFILE_TURN, PROFILE_FRAMES = 50, 15  # degrees as the mesh reads them, in most of so many frames
+PROFILE_TURN, PROFILE_FRAMES = 58, 15  # degrees as the mesh reads them, in most of so many frames
 EDGE_ROOM = 0.6  # face sizes; a head that is lost nearer the picture's edge is taken to have left
 WEAK_SHARE, WEAK = 0.33, "looks far less changed than was asked"  # below this `Edit.achieved`
 

@@ -14,7 +14,7 @@ MIN_FACE_SCORE = 0.5  # the teacher's score from which a box is a face; the loss
 # shows less than SHOWN_ALPHA there, or if an occluder hides more than MAX_OCCLUDED of its mesh.
 COVERED_ALPHA, SHOWN_ALPHA, MAX_OCCLUDED = 0.3, 0.8, 0.55
 # A scene that is cut from a photo: its face's size in pixels, and the most that it is enlarged.
-PHOTO_FACE_SIZES, MAX_ZOOM = (20, 120), 4
+PHOTO_FACE_SIZES, MAX_ZOOM = (28, 120), 4
 ANY_PART_CHANCE = 0.2  # that it is not placed on a face
 MASK_CHANCE = 0.35  # that an occluder is a mask or glasses
 PADDING_CHANCE, DARK_CHANCE, UPSCALED_CHANCE = 0.15, 0.15, 0.3  # for each finished scene
@@ -56,16 +56,17 @@ class Scene:
         self.boxes = np.zeros((0, 15), np.float32)  # as `Pack.boxes`
         self._last: tuple[np.ndarray, int] | None = None  # the last face's mesh, and its box's row
 
-    def show_photo(self, pack: Pack, index: int) -> None:
-        """Fill the scene with a part of a photo that holds one of its faces, if it has any."""
+    def show_photo(self, pack: Pack, index: int, box: np.ndarray | None = None) -> None:
+        """Fill the scene with a part of a photo: around `box`, or else mostly around a face."""
         rng, picture, boxes = self._rng, pack.image(index), pack.boxes(index)
         faces = boxes[boxes[:, 0] >= MIN_FACE_SCORE]
-        if len(faces) and rng.random() > ANY_PART_CHANCE:
+        if box is None and len(faces) and rng.random() > ANY_PART_CHANCE:
             box = rng.choice(faces)[1:5]
+        if box is None:
+            zoom, middle = np.exp(rng.uniform(-1, 1)), rng.uniform(0, picture.shape[1::-1])
+        else:
             extent, middle = np.sqrt(np.prod(box[2:] - box[:2])), (box[:2] + box[2:]) / 2
             zoom = min(np.exp(rng.uniform(*np.log(PHOTO_FACE_SIZES))) / extent, MAX_ZOOM)
-        else:
-            zoom, middle = np.exp(rng.uniform(-1, 1)), rng.uniform(0, picture.shape[1::-1])
         to_scene, is_mirrored = _placed(middle, rng.uniform(0.2, 0.8, 2) * PIXELS, zoom, rng)
         self.rgb = warp(picture, np.linalg.inv(to_scene), (PIXELS, PIXELS))
         self.boxes = _moved(boxes, to_scene, is_mirrored)

@@ -15,6 +15,7 @@ from agetool.networks.runtime import open_session
 from agetool.networks.weight_files import built_in
 from agetool.training.data.augment import degraded
 from agetool.training.data.dataset import TrainingData
+from agetool.training.data.false_faces import false_faces
 from agetool.training.data.occluders import Backgrounds
 from agetool.training.data.packs import Pack, Sampler
 from agetool.training.data.scenes import MIN_FACE_SCORE, PIXELS, Scene, faceless_view
@@ -93,6 +94,7 @@ class DetectorOptions:
     lure_views: int = 0  # how many views without a face to search for hard negatives
     animals: str = ""  # a pack's file, of pictures without people, whose faces must not be found
     photos: str = ""  # a pack's file, of ordinary photos from which scenes are cut
+    false_share: float = 0  # of the scenes: cut around what the starting weights wrongly find
 
 
 class DetectorTask(Task):
@@ -114,15 +116,20 @@ class DetectorTask(Task):
         options, rng = DetectorOptions(**recipe.options), np.random.default_rng(recipe.seed)
         self._hard_negatives = self._mine_hard_negatives(options.lure_views, rng)
         self._animals = self._photos = None
+        self._false_share, searched = options.false_share, [backgrounds]
         if options.photos:
-            photos = Pack.read(data.folder / options.photos)
+            searched.append(photos := Pack.read(data.folder / options.photos))
             faces = [(photos.boxes(n)[:, 0] >= MIN_FACE_SCORE).sum() for n in range(len(photos))]
             self._photos = Sampler({photos: 1}, {photos: 0.3 + np.sqrt(faces)})
         if options.animals:
-            animals = Pack.read(data.folder / options.animals)
+            searched.append(animals := Pack.read(data.folder / options.animals))
             # Those in which the teacher sees a face look the most like people.
             weights = 1 + 4 * np.array([len(animals.boxes(n)) > 0 for n in range(len(animals))])
             self._animals = Sampler({animals: 1}, {animals: weights})
+        self._false_faces, scores = false_faces(
+            data.file("detector"), searched if self._false_share else [], rng
+        )
+        self._false_chances = np.square(scores, dtype=float) / np.square(scores, dtype=float).sum()
 
     def prepare_for_workers(self) -> bool:
         return True
@@ -148,7 +155,11 @@ class DetectorTask(Task):
         return cv2.warpAffine(negative, rotation, (PIXELS, PIXELS), borderMode=cv2.BORDER_REFLECT)
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        if self._photos and rng.random() < PHOTO_CHANCE:
+        if self._false_faces and rng.random() < self._false_share:
+            scene = Scene(self.backgrounds, rng)
+            chosen = rng.choice(len(self._false_faces), p=self._false_chances)
+            scene.show_photo(*self._false_faces[chosen])
+        elif self._photos and rng.random() < PHOTO_CHANCE:
             scene = Scene(self.backgrounds, rng)
             scene.show_photo(*self._photos.draw(rng))
         else:
