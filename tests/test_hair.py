@@ -84,7 +84,7 @@ def seen_from_behind(portrait):
 
 
 def colours_kept(tmp_path, frames, models):
-    """Age a clip that moves 1 px a frame. Return its summary, and the hair's colour kept in each."""
+    """Age a clip that moves 1 px a frame. Return its summary, and each frame's hair colour kept."""
     frames = [moved(frame, n) for n, frame in enumerate(frames)]
     source, output = write_clip(tmp_path / "in.mkv", frames, codec="ffv1"), tmp_path / "out.mkv"
     (file,) = agetool.age(source, output, agetool.Change(to=80), models=models).files

@@ -77,7 +77,7 @@ def recolour_facial_hair(
         share = (
             weight * darker.clip(0, HAIR_DARKNESS) * (1 / HAIR_DARKNESS * greying.gained * amount)
         )
-        # Half of the way to grey, but in proportion to the light there, or it would look like paste.
+        # Half of the way to grey, but in proportion to the light, or it would look like paste.
         paler = np.minimum(0.5 * positive(grey_luma - luma.values), positive(luma.values) + 0.015)
         lift = share * (paler + 1.3 * fine.clip(-0.1, 0.1))
         contrast, tinted, tint = 0.7 * share, 0.15 * share, head.light.tint

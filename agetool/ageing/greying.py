@@ -9,6 +9,7 @@ from agetool.imaging.geometry import ramp
 GREYING_AGES = 30, 79  # years at which no hair is grey yet, and all of it is
 MIN_AREA = 0.005  # square face sizes; less hair than this counts as none
 NOTED_SHORTFALL = 0.15  # a smaller share of grey that is asked for and not given is not reported
+PALE, BLOND_SHORTFALL = 0.4, 0.5  # from this lightness, so much darkening not given is reported
 
 
 def usual_grey(age: float) -> float:
@@ -64,5 +65,7 @@ def hair_note(plan: Plan, hair: HairColour) -> str:
     if plan.hair == "auto" and not hair.is_certain:
         is_asked = greying.gained + greying.lost * hair.grey > NOTED_SHORTFALL
         return "left alone: it may be cloth, or is lost against its background" * is_asked
+    if greying.lost * (1 - hair.grey) > BLOND_SHORTFALL and hair.lightness > PALE:
+        return "left as it is, or nearly: it may be blond and not grey"
     is_short = greying.gained * (1 - greying.scalp) > NOTED_SHORTFALL
     return "greyed less: the picture shows too few strands" * is_short

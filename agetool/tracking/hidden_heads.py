@@ -24,7 +24,7 @@ HEAD_PARTS = Part.HAIR, Part.SKIN, Part.BROWS, Part.BEARD, Part.GLASSES, Part.EY
 # Lengths are in face sizes, and areas in their squares.
 SKULL_RISE, SKULL_RADIUS = 0.25, 0.85  # of a circle that holds the skull, above the face's centre
 MIN_HAIR_AREA, MIN_HAIR_SHARE = 0.08, 0.3  # the second is of the area when the face was last seen
-TAKEN_DISTANCE = 0.75  # a skull whose centre is this near to another track's face is that track's
+TAKEN_DISTANCE = 0.9  # a skull whose centre is this near to another track's face is that track's
 CENTRING_RATE = 0.4  # the share of the head's offset in its crop that is corrected in each frame
 MAX_COLOUR_CHANGE = 0.3  # of the hair's log RGB, from its running mean
 COLOUR_RATE = 0.2  # the newest frame's weight in that mean

@@ -62,6 +62,7 @@ class Scene:
         faces = boxes[boxes[:, 0] >= MIN_FACE_SCORE]
         if box is None and len(faces) and rng.random() > ANY_PART_CHANCE:
             box = rng.choice(faces)[1:5]
+        zoom: float
         if box is None:
             zoom, middle = np.exp(rng.uniform(-1, 1)), rng.uniform(0, picture.shape[1::-1])
         else:
