@@ -222,7 +222,7 @@ def test_a_child_is_not_de_aged_by_joining_an_adult(rendered, monkeypatch):
     monkeypatch.setattr("agetool.Models.has_own_estimator", True)
     file, change = rendered('[people.a]\nby = -15\ntracks = ["1a", "2a"]')
     assert not change[:20].any() and change[20:25].any()
-    assert [(r.kind, r.reason) for r in file.ranges] == [("skipped", "may be under 18")]
+    assert [r.reason for r in file.ranges if r.kind == "skipped"] == ["may be under 18"]
 
 
 def test_a_photo_can_have_a_sheet(tmp_path, photo, aged, portrait, models):

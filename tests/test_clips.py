@@ -99,7 +99,8 @@ def test_a_dip_to_black_stays_black(edits, portrait):
 def test_a_face_can_leave_the_frame(edits, portrait):
     (person,), changes = edits([moved(portrait, -10 * n) for n in range(28)])
     assert 12 < person.last_frame < 20
-    assert not changes[person.last_frame + 1 :].any()
+    assert changes[person.last_frame + 1].any()  # the hair is still in the picture
+    assert not changes[-1].any()
 
 
 def test_a_clip_without_a_face_is_copied_and_says_so(tmp_path, wall, cli):

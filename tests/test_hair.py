@@ -98,10 +98,10 @@ def colours_kept(tmp_path, frames, models):
 def test_hair_stays_grey_while_the_head_is_turned_away(tmp_path, portrait, models):
     away = seen_from_behind(portrait)
     turn = [cv2.addWeighted(away, 1 - s, portrait, s, 0) for s in np.linspace(0, 1, 5)]
-    frames = [away] * 16 + turn + [portrait] * 12 + turn[::-1] + [away] * 45
+    frames = [away] * 16 + turn + [portrait] * 26 + turn[::-1] + [away] * 45
     file, kept = colours_kept(tmp_path, frames, models)
     assert kept.max() < 0.75
-    assert [(p.first_frame > 12, p.last_frame < 42) for p in file.people] == [(True, True)]
+    assert [(p.first_frame > 12, p.last_frame < 56) for p in file.people] == [(True, True)]
     assert [each.kind for each in file.ranges] == ["faded", "faded"]
 
 

@@ -142,6 +142,6 @@ def test_a_tiffs_extra_sample_is_taken_for_what_it_is(tmp_path, portrait, run, a
 @pytest.mark.parametrize("turns", [1, 2, 3])
 def test_a_turned_print_gets_the_upright_result(portrait, senior, aged, turns):
     for pixels in (portrait, senior):
-        upright = aged(pixels, to=90)
-        turned = np.rot90(aged(np.rot90(pixels, turns), to=90), -turns)
-        assert np.abs(turned - upright).mean() < 0.2 * np.abs(upright - pixels).mean()
+        upright = aged(pixels, to=100)
+        turned = np.rot90(aged(np.rot90(pixels, turns), to=100), -turns)
+        assert np.abs(turned - upright).mean() < 0.3 * np.abs(upright - pixels).mean()

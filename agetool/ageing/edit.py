@@ -22,6 +22,7 @@ GROWN_UP_AGE = 25  # years; from here on a face ages, and before it a face grows
 YOUNG_DEPTH = 0.1  # young skin's own relief, in the unit of `Look.depth`
 DEEPENING = 0.35  # the share of existing lines that is added for each unit of depth gained
 SEED_NOISE = 1.5  # the scale of the noise that a seed adds to the choice of lines
+SEEDING_AXES = 4  # of the code, for the finest marks; with more, a new scan of a print moves them
 # `Edit.headroom`. De-ageing gets less: it should lift a fold only to the level of the skin around.
 AGEING_HEADROOM, DEAGEING_HEADROOM = 1.28, 1.06
 # A change of depth is scaled by (EMPHASIS_PIVOT / (its size + EMPHASIS_OFFSET)) ** EMPHASIS_POWER.
@@ -145,7 +146,7 @@ class Editor:
         tone, gained = cv2.merge(list(tone)), positive(depth_after - depth_before)
         lines = np.zeros(DETAIL_SIZE[::-1], np.float32)
         if plan.target_age > plan.source_age:
-            rng = np.random.default_rng([plan.seed, *np.packbits(code > 0)])
+            rng = np.random.default_rng([plan.seed, *np.packbits(code[:SEEDING_AXES] > 0)])
             lines = self._weathering.lines(tone[..., 0], pattern, gained, rng)
             lines += self._weathering.neck(rng) * np.average(gained, weights=self.layout.cheeks)
             own_lines = DEEPENING * gained * self._lined

@@ -41,11 +41,12 @@ DARK = HairLook(level=0.33, contrast=0.17, gains=(1.0, 2.2), bend=-0.5, tint=(-0
 SKIN_SHADE, EDGE_SHADE, LOWER_SHADE = -0.07, -0.07, -0.26
 OWN_SHADING = 0.65  # the share of the hair's broad shading that is kept, as the scene's light
 SKIN_GLOW = 0.5  # the share of the skin's tint that shows in hair, for each unit of nearness to it
-MAX_FINE_GAIN = 2.6  # of the finest detail; more would show the noise in dark hair
+MAX_FINE_GAIN = 2.1  # of the finest detail; more would show the noise in dark hair
 BRIGHTEST = 1.25  # the luma that highlights approach, as a multiple of `Light.white`
 LEAST_LIFT = 0.85  # the least share of its luma that greying adds to hair that is far from that
-# Grey hair shows single strands more than locks. Their size, in cells, and extra contrast:
-STRAND_SIGMA, STRAND_GAIN, MAX_STRAND = 0.25, 1.1, 0.3
+# Grey hair shows single strands more than locks. Their size, in cells, and the most extra contrast,
+# which only flat hair gets: on hair that has contrast already, it would look like metal.
+STRAND_SIGMA, STRAND_GAIN, MAX_STRAND = 0.25, 0.8, 0.3
 STRAND_LUMA = (
     0,
     0.2,
@@ -147,7 +148,7 @@ def recolour_scalp(
     hair = positive(luma.values - (1 - alpha) * (behind - own))
     relief = _bent(grids.gain * cv2.log((hair + BLACK) / (own + BLACK)), look.bend)
     around = gaussian(hair, max(STRAND_SIGMA * head.cell(luma), 0.7))
-    strand_gain = STRAND_GAIN * ramp(own, *STRAND_LUMA)
+    strand_gain = STRAND_GAIN * ramp(grids.gain, *look.gains) * ramp(own, *STRAND_LUMA)
     relief += strand_gain * ((hair - around) / (around + BLACK)).clip(-MAX_STRAND, MAX_STRAND)
     relief *= alpha
     target = positive(wanted * cv2.exp(relief) - BLACK)

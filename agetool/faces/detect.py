@@ -24,13 +24,13 @@ NEARBY_CROP = Framing(pixels=192, span=5.0)  # for a search around one place
 # Detector scores, 0..1. Raising one finds fewer false faces, and fewer true ones.
 MIN_SCORE = 0.45  # for a candidate to have a mesh fitted
 SMALL_FACE_SCORE = 0.6  # for a small face to count without a mesh
-ROTATED_SCORE = 0.93  # three more orientations are three more chances for a false face
+ROTATED_SCORE = 0.86  # three more orientations are three more chances for a false face
 # To confirm a face with InsightFace's detector, whose scores run lower and which errs less.
 INSIGHTFACE_SCORE, INSIGHTFACE_ROTATED_SCORE = 0.5, 0.7
 # A confident mesh lowers the score that confirms a face: by MESH_BONUS for each unit of its logit
 # above MESH_NEUTRAL_LOGIT, up to MESH_MAX_LOGIT. A less confident one raises it likewise.
 MESH_BONUS, MESH_NEUTRAL_LOGIT, MESH_MAX_LOGIT = 0.04, 6, 9
-CONFIRM_SIZES = (32, 96)  # pixels: the small and the large face of `SearchSettings.confirming`
+CONFIRM_SIZES = (32, 64, 176)  # pixels: the faces of `SearchSettings.confirming`
 UPRIGHT_COSINE = 0.5  # a face that is rolled by over 60 degrees needs the score for rotated ones
 # A second detection is of the same face within this many face sizes, and this cosine of roll.
 CONFIRM_DISTANCE, CONFIRM_COSINE = 0.25, 0.7
@@ -50,15 +50,19 @@ class SearchSettings:
 
     sides: tuple[int, ...]  # SCRFD finds small faces at the longer, and close-ups at the shorter
     turned_sides: tuple[int, ...]  # likewise, for heads that lie sideways or upside down
-    confirming: tuple[float, float]  # the score that confirms a small face, and a large one
+    # The scores that confirm a small, a middling and a large face. Clutter passes most easily for a
+    # small one, and a monkey for a large one.
+    confirming: tuple[float, float, float]
     lowest: float = MIN_SCORE  # the least score of an upright candidate
     crowd_side: int = 0  # for a further search where the faces found are small, or 0 for none
     way_up: int = 0  # the quarter turns clockwise by which the picture's upright faces lean
 
 
 # A clip gives a true face many chances, and a false one as many, so it needs higher scores.
-IN_CLIPS = SearchSettings((640, 160), (352, 160), (0.72, 0.95))
-IN_PHOTOS = SearchSettings((1120, 448, 160), (640, 160), (0.6, 0.7), lowest=0.2, crowd_side=3360)
+IN_CLIPS = SearchSettings((640, 160), (352, 160), (0.75, 0.83, 0.9))
+IN_PHOTOS = SearchSettings(
+    (1120, 448, 160), (640, 160), (0.66, 0.6, 0.73), lowest=0.2, crowd_side=3360
+)
 
 
 class Detector:

@@ -30,6 +30,7 @@ REACQUIRE_CLARITY = 0.9  # from which a face may continue a lost tracklet that i
 LOCAL_SEARCH_FRAMES = 3  # for which a lost face is looked for around its predicted place
 ACROSS_CUT_SIMILARITY = 0.8  # for a face to be picked up across a cut without the detector
 UPRIGHT_COSINE = 0.8  # of the roll of a face that the upright search should see
+STILL_REFITS = 2  # so that a still's mesh does not depend on the detection that it started from
 QUICK_SIDES = (224,)  # `SearchSettings.turned_sides` for a search that finds only large faces
 
 
@@ -279,6 +280,9 @@ class Tracker:
                 START_CONFIDENCE,
             )
             if not self._tracklet_at(fit.place) and detector.confirms(picture, fit, search):
+                for _ in range(0 if self._longest_gap else STILL_REFITS):
+                    refit = fit_mesh(face_models.mesh, picture, fit.place)
+                    fit = refit if refit.confidence > START_CONFIDENCE else fit
                 tracklet = self._lost_near(picture, fit) or self._start_tracklet(fit)
                 self._add(tracklet, self._frame, picture, fit)
 

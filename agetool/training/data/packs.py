@@ -113,6 +113,10 @@ class Pack:
         start, end = self._arrays["box_offsets"][index : index + 2]
         return self._arrays["boxes"][start:end]
 
+    def without_boxes(self) -> Pack:
+        """Return the same pictures, marked as holding no face."""
+        return Pack(self.name, self._arrays | {"box_offsets": np.zeros(len(self) + 1, int)})
+
     def vectors(self) -> np.ndarray:
         """Return the teacher's (n, length) identity vectors; zero where there is no mesh."""
         if "vectors" not in self._arrays:

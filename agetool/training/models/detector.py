@@ -122,7 +122,8 @@ class DetectorTask(Task):
             faces = [(photos.boxes(n)[:, 0] >= MIN_FACE_SCORE).sum() for n in range(len(photos))]
             self._photos = Sampler({photos: 1}, {photos: 0.3 + np.sqrt(faces)})
         if options.animals:
-            searched.append(animals := Pack.read(data.folder / options.animals))
+            animals = Pack.read(data.folder / options.animals)
+            searched.append(animals.without_boxes())
             # Those in which the teacher sees a face look the most like people.
             weights = 1 + 4 * np.array([len(animals.boxes(n)) > 0 for n in range(len(animals))])
             self._animals = Sampler({animals: 1}, {animals: weights})
