@@ -34,11 +34,23 @@ def cluster(tmp_path_factory):
         cluster.shutdown()
 
 
+def is_busy(process):
+    return process.name().startswith("ray::_on_")
+
+
 def busy_workers():
-    """Ray names a worker's process for its task. Each node's workers are children of its raylet."""
-    raylets = [child for child in psutil.Process().children() if child.name() == "raylet"]
-    workers = [worker for raylet in raylets for worker in raylet.children()]
-    return [worker for worker in workers if worker.name().startswith("ray::_on_")]
+    """Return each busy worker with its node's raylet. Ray names a worker's process for its task.
+
+    Under `uv run`, Ray starts a worker through uv, so it is not the raylet's own child.
+    """
+    busy = {}
+    for raylet in psutil.Process().children():
+        with suppress(psutil.NoSuchProcess):
+            for worker in raylet.children(recursive=True) if raylet.name() == "raylet" else ():
+                # A worker's fork has its name.
+                if is_busy(worker) and not is_busy(psutil.Process(worker.ppid())):
+                    busy[worker] = raylet.pid
+    return busy
 
 
 class Killer:
@@ -68,9 +80,9 @@ class Killer:
         while not self._finished.wait(0.05):
             with suppress(psutil.NoSuchProcess):
                 workers = busy_workers()
-                self.nodes |= {worker.ppid() for worker in workers}
+                self.nodes |= set(workers.values())
                 if workers and self._under_way.is_set() and not self.killed:
-                    workers[0].kill()
+                    next(iter(workers)).kill()
                     self.killed = True
 
 

@@ -39,10 +39,6 @@ class Greying:
             return cls(gained=gained, scalp=is_sure * hair.most_greying)
         return cls(lost=strength * (1 - after / before), scalp=is_sure * hair.grey)
 
-    @property
-    def changes_scalp(self) -> bool:
-        return (self.gained + self.lost) * self.scalp > 0
-
     def toward(self, other: Greying, share: float) -> Greying:
         """Mix in `share` of the same person's greying for another age."""
         gained, lost = (
@@ -55,6 +51,11 @@ class Greying:
             else other
         )
         return replace(nearer, gained=gained, lost=lost)
+
+
+def recolours_scalp(plan: Plan, hair: HairColour) -> bool:
+    greying = Greying.of(plan, hair)
+    return bool(hair.area >= MIN_AREA and (greying.gained + greying.lost) * greying.scalp)
 
 
 def hair_note(plan: Plan, hair: HairColour) -> str:

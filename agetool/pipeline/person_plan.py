@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from agetool.ageing.greying import Greying, hair_note
+from agetool.ageing.greying import hair_note, recolours_scalp
 from agetool.ageing.plan import ADULT, Plan
 from agetool.cast.age_floor import may_be_minor, plan_for
 from agetool.cast.role import Role
@@ -32,7 +32,7 @@ class PersonPlan:
     tracks: Sequence[Track] = ()  # the tracks to edit
     minors: Sequence[Track] = ()  # the tracks skipped because they may show a minor
     hair_note: str = ""  # why the hair changes less than was asked
-    changes_scalp: bool = False
+    changes_scalp: bool = False  # whether any plan recolours the hair on the head
 
     @classmethod
     def of(cls, role: Role, models: Models) -> PersonPlan:
@@ -67,7 +67,7 @@ class PersonPlan:
         if change.hair != "keep":
             hair = models.ageing_model.hair_of(_views_of(role))
             note = max(hair_note(each, hair) for each in plans.values())
-            changes_scalp = any(Greying.of(each, hair).changes_scalp for each in plans.values())
+            changes_scalp = any(recolours_scalp(each, hair) for each in plans.values())
         tracks = joined_tracks([t.with_hidden_frames() if changes_scalp else t for t in tracks])
         if role.during:
             tracks = [t.part(span) for t in tracks for span in role.during if t.overlaps(span)]
