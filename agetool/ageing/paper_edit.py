@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from agetool.ageing.edit import Edit, Subject
-from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout, sample
+from agetool.ageing.layout import Layout, sample
+from agetool.networks.specs import DETAIL_SIZE, TONE_SIZE
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import mean_centred, tone_of
 from agetool.faces.landmarks import Placement
@@ -76,10 +77,10 @@ class PaperEditor:
         # Without its mean, so that a bias in the network cannot change anyone's skin colour.
         tone = mean_centred(tone, subject.skin.visible, self.layout)
         tone *= (inside * blur(subject.skin.visible.astype(np.float32), 3))[..., None]
-        return Edit(
-            (tone * plan.strength).astype(np.float32),
+        return Edit.of(
+            plan,
+            tone.astype(np.float32),
             np.zeros(DETAIL_SIZE[::-1], np.float32),
             np.zeros(TONE_SIZE[::-1], np.float32),
             np.zeros((POINTS, 3), np.float32),
-            Edit.headroom_for(plan),
         )

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, TONE_SIZE, Layout, extended
+from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, Layout, extended
+from agetool.networks.specs import TONE_SIZE
 from agetool.ageing.raster import TriangleRaster
 from agetool.faces import landmarks
 from agetool.faces.landmarks import Placement

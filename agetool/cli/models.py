@@ -1,16 +1,17 @@
 """`agetool models`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from agetool.cli import options
 from agetool.cli.progress_bars import show_progress
 from agetool.errors import AgetoolError
+from agetool.install import pretrained
 from agetool.install.fetch import TERMS, URL, fetch_pack
 from agetool.networks import weight_files
 
-app = typer.Typer(help="See the models in use, or download InsightFace's.", no_args_is_help=True)
+app = typer.Typer(help="See the models in use, or download optional ones.", no_args_is_help=True)
 
 
 @app.command("list")
@@ -36,18 +37,33 @@ def list_models(
 
 @app.command()
 def fetch(
+    what: Annotated[
+        Literal["insightface", "critic"],
+        typer.Argument(
+            metavar="[insightface|critic]",
+            case_sensitive=False,
+            help="InsightFace's detector and recognition model, which are then used, or the "
+            "pretrained networks that `agetool train caae` needs.",
+        ),
+    ] = "insightface",
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Accept the terms without being asked.")
     ] = False,
     url: Annotated[
-        str, typer.Option(help="The address of InsightFace's zip file, or of a mirror.")
-    ] = URL,
+        str | None,
+        typer.Option(help="A mirror: of InsightFace's zip file, or of the Hugging Face hub."),
+    ] = None,
 ) -> None:
-    """Download InsightFace's face detector and recognition model, and use them from then on."""
-    typer.echo(TERMS, err=True)
+    """Download optional models."""
+    is_critic = what == "critic"
+    typer.echo(pretrained.TERMS if is_critic else TERMS, err=True)
     if not yes:
         typer.confirm("Accept these terms and download?", abort=True, err=True)
     with show_progress(quiet=False) as progress:
-        paths = fetch_pack(url, progress)
+        if is_critic:
+            paths = pretrained.fetch_pretrained(url or pretrained.HUB, progress)
+        else:
+            paths = fetch_pack(url or URL, progress)
     for path in paths:
-        typer.echo(f"Installed {path}. Delete it to go back to the built-in one.", err=True)
+        undo = "" if is_critic else " Delete it to go back to the built-in one."
+        typer.echo(f"Installed {path}.{undo}", err=True)

@@ -7,6 +7,7 @@ import zlib
 from contextlib import ExitStack
 from http.client import HTTPException
 from pathlib import Path
+from typing import IO
 
 from agetool.errors import AgetoolError
 from agetool.files import atomic_write
@@ -23,6 +24,20 @@ MAX_BYTES = 2**30  # bytes; InsightFace's largest pack is about a third of this
 MEMBER_PATTERNS = {"detector": ("det_*.onnx",), "embedding": ("w600k_*.onnx", "glintr*.onnx")}
 
 
+def download(url: str, file: IO[bytes], remedy: str, progress: Progress) -> None:
+    """`remedy` says what to do with a copy from elsewhere."""
+    try:
+        with urllib.request.urlopen(url, timeout=60) as response:
+            total = int(response.headers.get("Content-Length", 0)) or None
+            while file.tell() < MAX_BYTES and (chunk := response.read(2**18)):
+                file.write(chunk)
+                progress("Downloading", file.tell(), total)
+    except (OSError, ValueError, HTTPException) as error:
+        raise AgetoolError(
+            f"Cannot download {url}: {error}. Check the connection, or get it elsewhere and {remedy}."
+        ) from error
+
+
 def fetch_pack(url: str = URL, progress: Progress = silent) -> list[Path]:
     """Download a zip of models, install them if they load, and return their paths."""
     from agetool.faces.arcface import ArcFace
@@ -31,17 +46,7 @@ def fetch_pack(url: str = URL, progress: Progress = silent) -> list[Path]:
     with ExitStack() as stack:
         drafts = {"detector": stack.enter_context(atomic_write(fetched("detector")))}
         archive = stack.enter_context(tempfile.TemporaryFile(dir=drafts["detector"].parent))
-        try:
-            with urllib.request.urlopen(url, timeout=60) as response:
-                total = int(response.headers.get("Content-Length", 0)) or None
-                while archive.tell() < MAX_BYTES and (chunk := response.read(2**18)):
-                    archive.write(chunk)
-                    progress("Downloading", archive.tell(), total)
-        except (OSError, ValueError, HTTPException) as error:
-            raise AgetoolError(
-                f"Cannot download {url}: {error}. Check the connection, or get the pack "
-                "elsewhere and give its detector to --detector."
-            ) from error
+        download(url, archive, "give its detector to --detector", progress)
         try:
             with zipfile.ZipFile(archive) as pack:
                 members = {model: _members(pack, model) for model in MEMBER_PATTERNS}

@@ -7,7 +7,7 @@ from agetool.cast.sheet import CastSheet
 from agetool.files import file_digest
 from agetool.pipeline.models import Models
 from agetool.pipeline.request import Request, non_default_fields
-from agetool.pipeline.selection import Reference
+from agetool.pipeline.references import Reference
 
 
 @dataclass(frozen=True)

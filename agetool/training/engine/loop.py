@@ -108,6 +108,7 @@ def optimise(
                     group["lr"] = rate * rate_factor(task.fraction_done, 1 / recipe.steps)
             scaler.step(optimiser)
         scaler.update()
+        task.after_step()
         for name, value in zip(losses, values.tolist(), strict=True):
             history[name].append(value)
         total = (

@@ -77,6 +77,9 @@ class Task(ABC):
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
         return optimisers_for(self.network, rate)
 
+    def after_step(self) -> None:  # noqa: B027 - most tasks need nothing
+        """Update whatever follows the trained weights."""
+
     def sample_sheet(self) -> np.ndarray | None:
         """Return uint8 RGB samples of the network's work, if it makes pictures."""
         return None

@@ -15,15 +15,14 @@ from torch import Tensor, nn
 from torch.nn.functional import gelu, interpolate, scaled_dot_product_attention
 
 from agetool.errors import AgetoolError
+from agetool.install.pretrained import pretrained_file
 from agetool.networks.blocks import Trunk, convolution, from_bytes
 from agetool.networks.estimator import EstimateHead
 from agetool.networks.specs import Part
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import Task
+from agetool.training.models.dino import WIDTH, Dino, as_map
 
-WIDTH, HEADS, LAYERS, PATCH = 384, 6, 12, 14  # of DINOv2's small model
-PRETRAINED_GRID = 37  # patches across its table of positions
-MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of the pictures that it expects
 BACKBONE_RATE = 0.1  # its last layer's share of the learning rate; more erases the pretraining
 LAYER_DECAY = 0.8  # each earlier layer's share of the next one's rate
 
@@ -36,83 +35,12 @@ class TeacherOptions:
     teacher: str = ""  # a teacher's checkpoint: learn from its answers
 
 
-class Layer(nn.Module):
-    """One transformer block of DINOv2. Its attributes have the names in the published weights."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.norm1, self.norm2 = nn.LayerNorm(WIDTH, 1e-6), nn.LayerNorm(WIDTH, 1e-6)
-        self.query, self.key, self.value, self.dense = (nn.Linear(WIDTH, WIDTH) for _ in range(4))
-        self.fc1, self.fc2 = nn.Linear(WIDTH, 4 * WIDTH), nn.Linear(4 * WIDTH, WIDTH)
-        self.layer_scale1, self.layer_scale2 = (nn.Parameter(torch.ones(WIDTH)) for _ in range(2))
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        normal = self.norm1(tokens)
-        query, key, value = (
-            projection(normal).unflatten(2, (HEADS, -1)).transpose(1, 2)
-            for projection in (self.query, self.key, self.value)
-        )
-        attended = scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        tokens = tokens + self.layer_scale1 * self.dense(attended)
-        return tokens + self.layer_scale2 * self.fc2(gelu(self.fc1(self.norm2(tokens))))
-
-
-class Dino(nn.Module):
-    """DINOv2's small vision transformer, on a picture resized to `grid` patches across."""
-
-    def __init__(self, grid: int) -> None:
-        super().__init__()
-        self.grid = grid
-        self.projection = nn.Conv2d(3, WIDTH, PATCH, PATCH)
-        self.cls_token = nn.Parameter(torch.zeros(1, 1, WIDTH))
-        self.position_embeddings = nn.Parameter(torch.zeros(1, 1 + grid**2, WIDTH))
-        self.layer = nn.ModuleList(Layer() for _ in range(LAYERS))
-        self.layernorm = nn.LayerNorm(WIDTH, 1e-6)
-
-    def load_pretrained(self, path: Path) -> None:
-        try:
-            state = {_own_name(name): tensor.float() for name, tensor in load_file(path).items()}
-            del state["mask_token"]
-            first, rest = state["position_embeddings"].split([1, PRETRAINED_GRID**2], 1)
-            rest = interpolate(_as_map(rest, PRETRAINED_GRID), self.grid, mode="bicubic")
-            state["position_embeddings"] = torch.cat([first, rest.flatten(2).transpose(1, 2)], 1)
-            self.load_state_dict(state)
-        except (OSError, SafetensorError, KeyError, RuntimeError) as error:
-            raise AgetoolError(
-                f"{path} is missing or is not DINOv2's small model. "
-                "Save model.safetensors of facebook/dinov2-small, from Hugging Face, there."
-            ) from error
-
-    def forward(self, crops: Tensor) -> list[Tensor]:
-        """Take uint8 RGB crops to (batch, 1 + grid * grid, WIDTH) after every third layer."""
-        pictures = interpolate(from_bytes(crops) / 2 + 0.5, self.grid * PATCH, mode="bilinear")
-        mean, deviation = pictures.new_tensor([MEAN, DEVIATION])[..., None, None]
-        patches = self.projection((pictures - mean) / deviation).flatten(2).transpose(1, 2)
-        first = self.cls_token.expand(patches.shape[0], -1, -1)
-        tokens, levels = torch.cat([first, patches], 1) + self.position_embeddings, []
-        for number, layer in enumerate(self.layer, 1):
-            tokens = layer(tokens)
-            if number % 3 == 0:
-                levels.append(self.layernorm(tokens))
-        return levels
-
-
-def _own_name(published: str) -> str:
-    """The published names nest modules that have one use each."""
-    nesting = {"embeddings", "patch_embeddings", "encoder", "attention", "output", "mlp", "lambda1"}
-    return ".".join(part for part in published.split(".") if part not in nesting)
-
-
-def _as_map(patches: Tensor, grid: int) -> Tensor:
-    return patches.transpose(1, 2).unflatten(2, (grid, grid))
-
-
 class Teacher(nn.Module):
     """A DINOv2 backbone, to which a subclass adds a head."""
 
     def __init__(self, grid: int) -> None:
         super().__init__()
-        self.backbone = Dino(grid)
+        self.backbone = Dino((grid, grid))
 
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
         """Return AdamW, with a learning rate that decays layer by layer down the backbone."""
@@ -152,7 +80,7 @@ class DistillationTask(Task):
         options = TeacherOptions(**recipe.options)
         if options.backbone:
             self.network = teacher()
-            self.network.backbone.load_pretrained(folder / options.backbone)
+            self.network.backbone.load_pretrained(pretrained_file(folder, options.backbone))
         else:
             self.network = student(**recipe.network)
         if options.teacher:
@@ -173,7 +101,7 @@ class EstimatorTeacher(Teacher):
         self.head = EstimateHead(2 * WIDTH)
 
     def forward(self, crops: Tensor) -> tuple[Tensor, ...]:
-        tokens = self.backbone(crops)[-1]
+        tokens = self.backbone(from_bytes(crops) / 2 + 0.5)[-1]
         return self.head(torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1))
 
 
@@ -188,8 +116,8 @@ class ParserTeacher(Teacher):
         self.head = nn.Conv2d(48, len(Part), 1)
 
     def forward(self, crops: Tensor) -> Tensor:
-        patches = torch.cat(self.backbone(crops), 2)[:, 1:]
-        features = self.narrow(_as_map(patches, self.backbone.grid))
+        patches = torch.cat(self.backbone(from_bytes(crops) / 2 + 0.5), 2)[:, 1:]
+        features = self.narrow(as_map(patches, self.backbone.grid))
         for merge, skip in zip(self.merge, reversed(self.edges(from_bytes(crops))), strict=True):
             features = interpolate(features, skip.shape[2:], mode="bilinear")
             features = merge(torch.cat([features, skip], 1))

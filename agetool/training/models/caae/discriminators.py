@@ -12,7 +12,7 @@ from torch.func import functional_call
 from torch.nn.functional import cross_entropy, softplus
 
 from agetool.networks.specs import AGE_GROUP_ENDS, AGE_GROUPS, RACES, SEXES
-from agetool.training.models.caae.vgg import BLOCKS, standardised, vgg_scales
+from agetool.training.models.vgg import BLOCKS, standardised, vgg_scales
 
 GROUPS = len(AGE_GROUPS)
 # The paper's batch norm lets a batch of fakes be told by its statistics alone.
@@ -97,7 +97,7 @@ class SkinDiscriminator(Discriminator):
         return super().forward(at_each(self.scales, maps[0]), labels)
 
 
-def _frozen(module: nn.Module, *inputs: Any) -> Any:
+def frozen(module: nn.Module, *inputs: Any) -> Any:
     """Run a discriminator so that only what made its input learns from the result."""
     return functional_call(module, {n: p.detach() for n, p in module.named_parameters()}, inputs)
 
@@ -105,7 +105,7 @@ def _frozen(module: nn.Module, *inputs: Any) -> Any:
 def latent_losses(discriminator: nn.Module, z: Tensor, prior: Tensor) -> dict[str, Tensor]:
     """Equation 2, for each side."""
     return {
-        "latent": softplus(-_frozen(discriminator, z)).mean(),
+        "latent": softplus(-frozen(discriminator, z)).mean(),
         "latent discriminator": (
             softplus(-discriminator(prior)) + softplus(discriminator(z.detach()))
         ).mean(),
@@ -121,7 +121,7 @@ def picture_losses(
 ) -> dict[str, Tensor]:
     """Equation 3 and, given the age groups, equation 4, for each side."""
     is_real, real_age = discriminator(real, labels)
-    passes, fake_age = _frozen(discriminator, fake, labels)
+    passes, fake_age = frozen(discriminator, fake, labels)
     caught, _ = discriminator([layer.detach() for layer in fake], labels)
     losses = {
         "realism": softplus(-passes).mean(),

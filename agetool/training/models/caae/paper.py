@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, mse_loss, one_hot
 
 from agetool.ageing.paper_edit import PaperEditor
+from agetool.install.pretrained import pretrained_file
 from agetool.networks.blocks import from_bytes
 from agetool.networks.caae_file import write_tensors
 from agetool.networks.paper_caae import SMALLEST, PaperCaae
@@ -20,8 +21,8 @@ from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import Task, stacked
 from agetool.training.models.caae import discriminators
 from agetool.training.models.caae.flatten import layout_for
-from agetool.training.models.caae.unwrap import Labeller
-from agetool.training.models.caae.vgg import narrow, standardised, vgg_scales
+from agetool.training.models.caae.faces import labels_of
+from agetool.training.models.vgg import narrow, standardised, vgg_scales
 from agetool.training.sample_sheets import sample_faces, sheet_of
 
 
@@ -46,7 +47,7 @@ class PaperTask(Task):
 
     def __init__(self, recipe: Recipe, data: TrainingData) -> None:
         self.options = options = PaperOptions(**recipe.options)
-        self.packs, self.labeller = data.packs, Labeller(data.network("estimator"))
+        self.packs, self.estimator = data.packs, data.network("estimator")
         self.facts, self.notes = data.caae_facts(), [data.labelling_note()]
         self.sampler = Sampler(self.packs, {pack: pack.frontal for pack in self.packs})
         layout = layout_for(self.packs, rng := np.random.default_rng(recipe.seed))
@@ -54,7 +55,7 @@ class PaperTask(Task):
         self.caae = PaperCaae(points, triangles, **recipe.network)
         self.scales = nn.ModuleList([nn.Identity()])
         if options.multi_scale:
-            self.scales = vgg_scales(data.folder / options.vgg)
+            self.scales = vgg_scales(pretrained_file(data.folder, options.vgg))
         faces = from_bytes(stacked([self.sample(rng) for _ in range(8)])[0])
         if options.multi_scale and options.vgg_share < 1:
             narrow(self.scales, options.vgg_share, standardised(self._shrunk(faces)))
@@ -83,7 +84,7 @@ class PaperTask(Task):
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         pack, index = self.sampler.draw(rng)
-        age, _, race = self.labeller.labels(pack, index)
+        age, _, race = labels_of(pack, index, self.estimator)
         prior = rng.uniform(-1, 1, self.caae.sizes["latent"])
         return pack.crop(index, PORTRAIT), *(np.array(v, np.float32) for v in (age, race, prior))
 
@@ -112,7 +113,7 @@ class PaperTask(Task):
     def sample_sheet(self) -> np.ndarray:
         rows, ages = [], list(AGE_GROUPS.values())
         for pack, index in sample_faces(self.packs):
-            crop, (_, _, race) = pack.crop(index, PORTRAIT), self.labeller.labels(pack, index)
+            crop, (_, _, race) = pack.crop(index, PORTRAIT), labels_of(pack, index, self.estimator)
             crops, races = (np.stack([one] * len(ages)) for one in (crop, race))
             rows.append([crop, *self._editor().faces(crops, ages, races).round().astype(np.uint8)])
         return sheet_of(rows, ["Before", *AGE_GROUPS])
@@ -121,7 +122,7 @@ class PaperTask(Task):
         errors = []
         for pack in self.packs:
             for index in np.flatnonzero(pack.held_out & pack.frontal)[:200].tolist():
-                crop, (age, _, race) = pack.crop(index, PORTRAIT), self.labeller.labels(pack, index)
+                crop, (age, _, race) = pack.crop(index, PORTRAIT), labels_of(pack, index, self.estimator)
                 made = self._editor().faces(crop[None], [age], race[None])
                 errors.append(np.abs(made - crop).mean())
         return {"reconstruction error, of 255": float(np.mean(errors))} if errors else {}

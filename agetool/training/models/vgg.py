@@ -14,9 +14,9 @@ IMAGENET_MEAN, IMAGENET_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def standardised(rgb: Tensor) -> Tensor:
-    """Take (batch, 3, height, width) RGB in 0..1 to what VGG expects."""
-    mean, spread = rgb.new_tensor([IMAGENET_MEAN, IMAGENET_SPREAD])[..., None, None]
-    return (rgb - mean) / spread
+    """Take (batch, 3, height, width) RGB in 0..1 to what VGG and DINOv2 expect."""
+    channels = zip(rgb.unbind(1), IMAGENET_MEAN, IMAGENET_SPREAD, strict=True)
+    return torch.stack([(c - mean) / spread for c, mean, spread in channels], 3).permute(0, 3, 1, 2)
 
 
 def vgg_scales(path: Path) -> nn.ModuleList:

@@ -1,0 +1,2 @@
+def guided(edit, subject, plan, layout):
+    return edit
