@@ -19,7 +19,8 @@ from agetool.training.engine.distributed import ProcessGroup
 from agetool.training.engine.recipe import Recipe
 from agetool.training.models.estimator import YEARS
 from agetool.training.models.parser import ParserTask
-from agetool.training.models.teachers import PRETRAINED_GRID, WIDTH, Dino, EstimatorTeacher
+from agetool.training.models.dino import PRETRAINED_GRID, WIDTH, Dino
+from agetool.training.models.teachers import EstimatorTeacher
 from agetool.training.run import TASKS, train
 
 SMALL = {"widths": [4, 8, 8, 8, 8], "depths": [0, 0, 0, 0, 1]}
@@ -53,7 +54,7 @@ def folder(tmp_path, packs):
     (folder := tmp_path / "packs").mkdir()
     for pack in packs.glob("*.npz"):
         (folder / pack.name).write_bytes(pack.read_bytes())
-    state = Dino(PRETRAINED_GRID).state_dict() | {"mask_token": torch.zeros(1, WIDTH)}
+    state = Dino((PRETRAINED_GRID,) * 2).state_dict() | {"mask_token": torch.zeros(1, WIDTH)}
     save_file({published_name(k): v for k, v in state.items()}, folder / "dinov2-small.safetensors")
     return folder
 

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from agetool.ageing.existing_lines import lines_to_remove
+from agetool.ageing.hair_colour import log_luma
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse, unoccluded
 from agetool.ageing.skin import BLACK
 from agetool.faces.landmarks import filled
@@ -43,7 +44,7 @@ def body_skin_grid(whole: HeadCrop) -> tuple[Box, np.ndarray]:
 def _relief(head: HeadCrop) -> np.ndarray:
     """Return a grid of the skin's broad hollows and ridges, in log luma."""
     bare = np.square(np.square(head[Part.NECK, Part.SKIN])) + 1e-6
-    logs = np.log(positive(head.luma) + BLACK)
+    logs = log_luma(head)
     relief = mean_under(logs, bare, BLEMISH_SIGMAS[1]) - mean_under(logs, bare, RELIEF_SIGMA)
     return MAX_RELIEF * np.tanh(relief / MAX_RELIEF)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 
@@ -45,16 +46,22 @@ class CaaeEditor:
         self._caae, self.layout = caae, layout
 
     def edits(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> list[Edit]:
-        rows = [
-            (number, face.skin, replace(plan, source_age=age))
-            for number, (subject, plan) in enumerate(zip(subjects, plans, strict=True))
-            for face, age in subject.guides or [(subject, plan.source_age)]
+        pairs = list(zip(subjects, plans, strict=True))
+        guides = [
+            (number, guide.skin, replace(plan, source_age=age, strength=1))
+            for number, (subject, plan) in enumerate(pairs)
+            for guide, age in subject.guides
         ]
-        numbers, *columns = zip(*rows, strict=True)
-        codes = self.encode(*columns)
-        codes = np.stack([codes[np.equal(numbers, n)].mean(0) for n in range(len(plans))])
-        edits = self.decode([subject.skin for subject in subjects], codes, plans)
-        return [guided(*row, self.layout) for row in zip(edits, subjects, plans, strict=True)]
+        owners = np.array([-1] * len(pairs) + [number for number, _, _ in guides])
+        skins = [subject.skin for subject in subjects] + [skin for _, skin, _ in guides]
+        codes = self.encode(skins, every_plan := [*plans, *(plan for _, _, plan in guides)])
+        for number in np.unique(owners[len(pairs) :]):
+            codes[number] = codes[owners == number].mean(0)
+        edits = self.decode(skins, codes, every_plan)
+        return [
+            guided(edits[n], *pair, list(compress(edits, owners == n)), self.layout)
+            for n, pair in enumerate(pairs)
+        ]
 
     def encode(self, skins: Sequence[Skin], plans: Sequence[Plan]) -> np.ndarray:
         """Return the (faces, latent) codes, in one batch."""

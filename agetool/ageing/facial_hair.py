@@ -3,7 +3,7 @@
 import numpy as np
 
 from agetool.ageing.greying import Greying
-from agetool.ageing.hair import DARK
+from agetool.ageing.hair_scene import DARK_TINT
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse, unoccluded
 from agetool.ageing.recolour import relight
 from agetool.ageing.skin import BLACK
@@ -71,7 +71,7 @@ def recolour_facial_hair(
         tinted = weight * hairs * (greying.lost * amount)
         # Dark hair shows its strands far more than white does, so only the blurred luma is scaled.
         lift = -DARKENING * tinted * np.minimum(blur(luma.values, 2.5), 1.7 * luma.values).clip(0)
-        contrast, tint = 0.1 * tinted, head.light.tint + head.light.colour * np.array(DARK.tint)
+        contrast, tint = 0.1 * tinted, head.light.tint + head.light.colour * DARK_TINT
     else:
         darker = (1 - luma.values / skin_luma).clip(0, 1)
         share = (

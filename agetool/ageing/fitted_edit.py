@@ -64,7 +64,9 @@ class FittedEditor:
         """Return log luma at a depth of 1. In each region, the two best-matching maps are mixed."""
         atoms, keys = self._arrays["atoms"], self._arrays["atom_keys"]
         scores = np.tensordot(np.hstack([code, plan.sex, plan.race]), keys, 1)
-        scores += np.random.default_rng(plan.seed).gumbel(0, SEED_NOISE * bool(plan.seed), scores.shape)
+        scores += np.random.default_rng(plan.seed).gumbel(
+            0, SEED_NOISE * bool(plan.seed), scores.shape
+        )
         lines = np.zeros(atoms.shape[1:], np.float32)
         for region, chosen in zip(self._arrays["regions"], (-scores).argsort(), strict=True):
             mixed = np.tensordot((0.9, 0.44), atoms[chosen[:2]], 1)  # their squares add up to 1
@@ -75,7 +77,11 @@ class FittedEditor:
         code, ages = self._code(skin, plan), (plan.source_age, plan.target_age)
         tones, shapes, depths = (
             [self._mixed(name, basis, plan, age) for age in ages]
-            for name, basis in (("tone", "tone_basis"), ("shape", "shape_basis"), ("depth", "regions"))
+            for name, basis in (
+                ("tone", "tone_basis"),
+                ("shape", "shape_basis"),
+                ("depth", "regions"),
+            )
         )
         spread = self._read("spread", plan, ages[1]) - self._read("spread", plan, ages[0])
         own = np.tensordot(erfinv(0.995 * code) * 2**0.5 * spread, self._arrays["person_basis"], 1)

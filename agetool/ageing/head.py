@@ -69,11 +69,17 @@ class HeadCrop:
         cell = self.cell(window) * HEAD.span / self.framing.span
         return window.reduced(1 if cell < 2 else 2 if cell < 7 else 4)
 
-    def box_around(self, mask: np.ndarray, margin: int) -> Box:
-        """Return the box around what is true in `mask`, which is one of this head's grids."""
+    def box_around(self, mask: np.ndarray, margin: int, step: int = 1) -> Box:
+        """Return the box around what is true in `mask`, which is one of this head's grids.
+
+        Its sides fall on multiples of `step`.
+        """
         left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
         rows, columns = (
-            slice(max(start - margin, 0), min(start + length + margin, end))
+            slice(
+                max((start - margin) // step * step, 0),
+                min(-((start + length + margin) // -step) * step, end),
+            )
             for start, length, end in zip((top, left), (height, width), mask.shape, strict=True)
         )
         return (rows, columns) if width else None

@@ -42,6 +42,7 @@ class AgeingModel:
     editor: Editor
     parser: Network
     estimator: Network
+    hair_network: Network
     batch_size: int = 8
 
     @property
@@ -49,7 +50,7 @@ class AgeingModel:
         return isinstance(self.editor, CaaeEditor)
 
     def renderer(self, edit: Edit) -> Renderer:
-        return Renderer(edit, self.editor.layout)
+        return Renderer(edit, self.editor.layout, self.hair_network)
 
     def edits(self, requests: Sequence[tuple[Sequence[View], Plan]]) -> list[Edit]:
         """Return an edit for each pair of a person's views, the best first, and a plan.
@@ -67,7 +68,10 @@ class AgeingModel:
         ]
         edits = []
         for edit, subject, plan in zip(
-            chain(*run_splitting_on_oom(self.editor.edits, subjects, plans)), subjects, plans, strict=True
+            chain(*run_splitting_on_oom(self.editor.edits, subjects, plans)),
+            subjects,
+            plans,
+            strict=True,
         ):
             best = subject.view
             edit = replace(edit, greying=Greying.of(plan, hair[best]))

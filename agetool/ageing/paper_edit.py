@@ -7,14 +7,13 @@ import torch
 
 from agetool.ageing.edit import Edit, Subject
 from agetool.ageing.layout import Layout, sample
-from agetool.networks.specs import DETAIL_SIZE, TONE_SIZE
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import mean_centred, tone_of
 from agetool.faces.landmarks import Placement
 from agetool.imaging.geometry import blur, ramp, transform, warp
 from agetool.networks.blocks import from_bytes
 from agetool.networks.paper_caae import PaperCaae, soft_groups
-from agetool.networks.specs import POINTS, PORTRAIT
+from agetool.networks.specs import DETAIL_SIZE, POINTS, PORTRAIT, TONE_SIZE
 
 PORTRAIT_SIZE = (PORTRAIT.pixels, PORTRAIT.pixels)
 TONE_LIMITS = np.array([0.25, 0.02, 0.02], np.float32)  # the largest change in each channel of tone

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import cv2
@@ -15,7 +16,6 @@ from agetool.ageing.facial_hair import facial_hair_box, recolour_facial_hair
 from agetool.ageing.hair import recolour_scalp, scalp_box
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse, unoccluded
 from agetool.ageing.layout import Layout
-from agetool.networks.specs import DETAIL_SIZE, TONE_SIZE
 from agetool.ageing.light import Light
 from agetool.ageing.skin import BARE_PARTS, BLACK
 from agetool.ageing.uv_map import MAX_STRETCH, UvMap
@@ -25,7 +25,8 @@ from agetool.imaging.filters import displaced, positive, resize
 from agetool.imaging.geometry import blur, mean_under, ramp, shift
 from agetool.imaging.picture import Picture
 from agetool.imaging.windows import Window, enclosing, sub_windows
-from agetool.networks.specs import HEAD, Part
+from agetool.networks.runtime import Network
+from agetool.networks.specs import DETAIL_SIZE, HEAD, TONE_SIZE, Part
 
 # Light that scatters in a crease comes out redder: Cb and Cr lag a change in luma by these shares.
 CREASE_WARMTH = 0.3, 0.3
@@ -55,8 +56,9 @@ class Renderer:
     It keeps only caches, so its result does not depend on earlier frames.
     """
 
-    def __init__(self, edit: Edit, layout: Layout) -> None:
+    def __init__(self, edit: Edit, layout: Layout, hair_network: Network) -> None:
         self._edit, self._layout = edit, layout
+        self._recolour_scalp = partial(recolour_scalp, hair_network)
         self._face_pixels = float(np.ptp(layout.pixels(DETAIL_SIZE)[[TOP, CHIN], 1]))
         tone = cv2.resize(edit.tone[..., 0], DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
         self._texture = tone + edit.lines
@@ -89,7 +91,7 @@ class Renderer:
         amount = (seen := observation.presence * observation.confidence) * facing
         if greying.gained or greying.lost:
             wide, scalp = head.wide, observation.presence * greying.scalp
-            passes.append((wide, scalp_box(wide), recolour_scalp, greying, scalp))
+            passes.append((wide, scalp_box(wide), self._recolour_scalp, greying, scalp))
             passes.append((head, facial_hair_box(head), recolour_facial_hair, greying, seen))
         if self._edit.body_lines and seen:
             box, weight = body_skin_grid(head)

@@ -6,12 +6,11 @@ import cv2
 import numpy as np
 
 from agetool.ageing.layout import FACE_HEIGHT, Layout, sample
-from agetool.networks.specs import TONE_SIZE
 from agetool.faces.landmarks import Placement
 from agetool.faces.parse import Parts
 from agetool.imaging.geometry import blur, ramp, transform
 from agetool.imaging.picture import rgb_to_ycc
-from agetool.networks.specs import HEAD, Part
+from agetool.networks.specs import HEAD, TONE_SIZE, Part
 
 BLACK = 0.06  # added to luma before dividing by it, so that noise in shadows stays small
 BARE_PARTS = (Part.SKIN, Part.NECK, Part.EYES_AND_MOUTH)

@@ -26,7 +26,18 @@ SHEET_VERSION = 1
 MAX_BYTES = 2**24  # a feature film's sheet is under a hundredth of this
 SHEET_KEYS = ("version", "source", "fingerprint", "analysis", "colorspace", "people")
 TARGET_KEYS = ("to", "by", "ages")  # a person has at most one
-SETTING_KEYS = (*TARGET_KEYS, "from", "sex", "race", "strength", "hair", "seed", "during", "look", "like")
+SETTING_KEYS = (
+    *TARGET_KEYS,
+    "from",
+    "sex",
+    "race",
+    "strength",
+    "hair",
+    "seed",
+    "during",
+    "look",
+    "like",
+)
 INFO_KEYS = ("screen_time", "shots", "estimated_age")  # written by a scan, and never read
 PERSON_KEYS = (*SETTING_KEYS, "tracks", "same_as", "faces", *INFO_KEYS)
 FACE_KEYS = ("at", "until", "x", "y", "size", "roll")

@@ -13,7 +13,7 @@ from agetool.cli.progress_bars import show_progress
 
 MODELS = (
     "caae (the ageing model), detector, "
-    "dssae, embedding, estimator, matcher, mesh, orientation or parser."
+    "dssae, embedding, estimator, hair, matcher, mesh, orientation or parser."
 )
 
 

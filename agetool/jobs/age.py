@@ -25,8 +25,8 @@ from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import Paths, as_paths, targets_for
 from agetool.pipeline.pools import pool_for
-from agetool.pipeline.request import MAX_AGES, Request, Target
 from agetool.pipeline.references import Reference, guides_of
+from agetool.pipeline.request import MAX_AGES, Request, Target
 from agetool.pipeline.summary import FileSummary, Summary
 from agetool.progress import Progress, silent
 
@@ -141,7 +141,9 @@ def _check_archive(request: Request, report: Path | None, overwrite: bool) -> No
         check_report(report, overwrite)
 
 
-def _job_settings(request: Request, changes: Sequence[Change], models: Models | None, stack: ExitStack) -> JobSettings:
+def _job_settings(
+    request: Request, changes: Sequence[Change], models: Models | None, stack: ExitStack
+) -> JobSettings:
     sheet = CastSheet(request.cast) if request.cast else None
     if sheet:
         stack.enter_context(closing(sheet.analysis.store))

@@ -60,7 +60,9 @@ def preview(
     rows, guides = [], guides_of(changes[0], models)
     for number, track in enumerate(tracks, 1):
         attributes = estimate_person(models.estimator, views_of([track]))
-        plans = [replace(plan_without_floor(change, attributes), guides=guides) for change in changes]
+        plans = [
+            replace(plan_without_floor(change, attributes), guides=guides) for change in changes
+        ]
         labels = [f"Person {number}, about {plans[0].source_age:.0f}", *ages_by_label]
         tiles = models.ageing_model.age_series(picture, next(track.observations()).mesh, plans)
         rows.append(np.hstack([labelled(*pair) for pair in zip(tiles, labels, strict=True)]))

@@ -20,7 +20,7 @@ from agetool.pipeline.analyse import (
 from agetool.pipeline.file_job import FileJob
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.pools import WorkerPool, cores, pool_for
-from agetool.pipeline.request import settings_of, Target
+from agetool.pipeline.request import Target, settings_of
 from agetool.pipeline.segments import (
     Outputs,
     RenderTask,

@@ -91,7 +91,9 @@ class Rise(nn.Module):
         self.noise = nn.Conv2d(NOISES, width, 1, bias=False)
         self.layers = nn.ModuleList(Styled(width, width) for _ in range(depth))
 
-    def forward(self, features: Tensor, skip: Tensor | None, style: Tensor, noise: Tensor) -> Tensor:
+    def forward(
+        self, features: Tensor, skip: Tensor | None, style: Tensor, noise: Tensor
+    ) -> Tensor:
         features = enlarged(self.narrow(features))
         height, width = map(int, features.shape[2:])
         noise = noise[:, : NOISES * height * width].reshape(-1, height, width, NOISES)
@@ -124,7 +126,12 @@ class Caae(nn.Module):
     ) -> None:
         """`widths` has the channels of seven levels, from the finest to the coarsest."""
         super().__init__()
-        self.sizes: dict[str, Any] = {"widths": list(widths), "latent": latent, "rank": rank, "by_race": by_race}
+        self.sizes: dict[str, Any] = {
+            "widths": list(widths),
+            "latent": latent,
+            "rank": rank,
+            "by_race": by_race,
+        }
         self.latent, self.by_race = latent, by_race
         constants = {"knots": AGE_KNOTS, "input_gains": INPUT_GAINS, "max_change": MAX_CHANGE}
         for name, values in constants.items():

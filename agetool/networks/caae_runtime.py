@@ -43,7 +43,10 @@ class OnnxCaae:
 
     def _run(self, name: str, inputs: Sequence[Any]) -> list[np.ndarray]:
         rows = (
-            {key: np.array([value], np.float32) for key, value in zip(INPUTS[name], row, strict=True)}
+            {
+                key: np.array([value], np.float32)
+                for key, value in zip(INPUTS[name], row, strict=True)
+            }
             for row in zip(*inputs, strict=True)
         )
         outputs = (self._sessions[name].run(None, row) for row in rows)

@@ -44,7 +44,9 @@ def onnx_device(asked: str, gpu: str | None) -> str:
     return gpu or "cpu"
 
 
-def session_of(model: bytes, device: str, is_exact: bool = True, tensors: dict[str, np.ndarray] | None = None) -> Any:
+def session_of(
+    model: bytes, device: str, is_exact: bool = True, tensors: dict[str, np.ndarray] | None = None
+) -> Any:
     """Make a session from bytes, so that a model cannot name other files to read.
 
     `tensors` are those that the model marks as stored elsewhere.

@@ -31,6 +31,8 @@ PARSER_PIXELS = 224  # the side of the parser's input: the wide crop, with the f
 # The widths and heights of maps in the skin layout: the coarse ones, and those of fine lines.
 TONE_SIZE, DETAIL_SIZE = (144, 192), (576, 768)
 
+HAIR_INPUTS, HAIR_STRIDE = 10, 8  # the hair network's channels, and its coarsest step in cells
+
 OLDEST = 100  # years
 AGE_KNOTS = (1, 4, 8, 13, 18, 25, 35, 47, 60, 74, OLDEST)  # between which the CAAE interpolates
 AGE_GROUP_ENDS = (5, 10, 15, 20, 30, 40, 50, 60, 70)  # of the CAAE paper's ten groups

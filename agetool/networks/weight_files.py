@@ -14,6 +14,7 @@ FILES = {
     "orientation": "orientation.onnx",
     "estimator": "estimator.onnx",
     "parser": "parser.onnx",
+    "hair": "hair.onnx",
     "embedding": "embedding.onnx",
     "matcher": "matcher.onnx",
     "caae": "caae.safetensors",

@@ -50,8 +50,9 @@ class Models:
             Network(model, files[model], small_device)
             for model in ("mesh", "orientation", "estimator", "parser")
         )
+        hair = Network("hair", files["hair"])  # tiny, and of any size, so it stays on the CPU
         self.ageing_model = AgeingModel(
-            load_editor(files["caae"], gpu)[0], self.parser, self.estimator, batch_size
+            load_editor(files["caae"], gpu)[0], self.parser, self.estimator, hair, batch_size
         )
         self.face_models = FaceModels(
             Detector(files["detector"], small_device),

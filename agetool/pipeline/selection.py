@@ -1,23 +1,18 @@
 """Choosing who is aged: everyone, the largest, a match to a reference, or a sheet's people."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from agetool.cast.change import Change
 from agetool.cast.role import Role, default_name
-from agetool.cast.saved_person import SUFFIX, SavedPerson
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError
 from agetool.faces.attributes import estimate_person
-from agetool.faces.similarity import MeanEmbedding, mean_embedding
-from agetool.imaging.picture import Picture
 from agetool.media.footage import Footage
-from agetool.media.photos.photo import Photo
-from agetool.pipeline.analyse import analyse_pictures, longest_gap
+from agetool.pipeline.analyse import longest_gap
 from agetool.pipeline.models import Models
-from agetool.pipeline.paths import check_input, is_photo
 from agetool.pipeline.references import Reference
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.grouping import (

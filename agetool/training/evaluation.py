@@ -81,7 +81,7 @@ def evaluate(
         raise AgetoolError(f"{path} makes no picture of its own. Leave out --raw.")
     judge_file = chosen_estimator(judge or "plain")
     ageing_model = AgeingModel(
-        editor, Network("parser", chosen["parser"]), Network("estimator", chosen["estimator"])
+        editor, *(Network(model, chosen[model]) for model in ("parser", "estimator", "hair"))
     )
     scorer = _Scorer(Network("estimator", judge_file), Network("embedding", built_in("embedding")))
     source = DataSource(Path(data), Path(labels) if labels else None, people)

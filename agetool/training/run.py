@@ -31,6 +31,7 @@ from agetool.training.models.detector import DetectorTask
 from agetool.training.models.dssae import DssaeTask
 from agetool.training.models.embedding import EmbeddingTask
 from agetool.training.models.estimator import EstimatorTask
+from agetool.training.models.hair.task import HairTask
 from agetool.training.models.matcher import MatcherTask
 from agetool.training.models.mesh import MeshTask
 from agetool.training.models.orientation import OrientationTask
@@ -45,6 +46,7 @@ TASKS: dict[str, type[Task]] = {
     "dssae": DssaeTask,
     "embedding": EmbeddingTask,
     "estimator": EstimatorTask,
+    "hair": HairTask,
     "matcher": MatcherTask,
     "mesh": MeshTask,
     "orientation": OrientationTask,

@@ -37,7 +37,9 @@ def sample_faces(packs: Iterable[Pack]) -> list[tuple[Pack, int]]:
     ]
 
 
-def _series(ageing_model: AgeingModel, pack: Pack, row: int, ages: Sequence[int]) -> list[np.ndarray]:
+def _series(
+    ageing_model: AgeingModel, pack: Pack, row: int, ages: Sequence[int]
+) -> list[np.ndarray]:
     (attributes,) = estimate_faces(ageing_model.estimator, pack.crop(row, ESTIMATOR)[None])
     plans = [plan_without_floor(Change(to=age), attributes) for age in ages]
     return ageing_model.age_series(Picture.of_rgb(pack.image(row)), pack.meshes[row], plans)

@@ -20,8 +20,9 @@ def false_faces(
     detector: Path, packs: Sequence[Pack], rng: np.random.Generator
 ) -> tuple[list[FalseFace], np.ndarray]:
     """Search the training pictures of `packs`. Return the false faces, and their scores."""
-    session, found, scores = open_session(detector, "cpu"), [], []
+    found, scores = [], []
     for pack in packs:
+        session = open_session(detector, "cpu")
         for index in np.flatnonzero(~pack.held_out).tolist():
             zoom, known = np.exp(rng.uniform(*np.log(ZOOMS))), pack.boxes(index)[:, 1:5]
             rgb = cv2.resize(pack.image(index), None, fx=zoom, fy=zoom)

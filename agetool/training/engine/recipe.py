@@ -114,9 +114,7 @@ def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Tables are merged key by key, except for the one that lists packs."""
     return base | {
         key: _merged(base[key], value)
-        if isinstance(value, dict)
-        and isinstance(base.get(key), dict)
-        and key != "packs"
+        if isinstance(value, dict) and isinstance(base.get(key), dict) and key != "packs"
         else value
         for key, value in changes.items()
     }

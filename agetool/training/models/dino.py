@@ -59,7 +59,7 @@ class Dino(nn.Module):
         except (OSError, SafetensorError, KeyError, RuntimeError) as error:
             raise AgetoolError(
                 f"{path} is missing or is not DINOv2's small model. "
-                "Save model.safetensors of facebook/dinov2-small, from Hugging Face, there."
+                "Run `agetool models fetch critic`."
             ) from error
 
     def forward(self, rgb: Tensor) -> list[Tensor]:

@@ -19,13 +19,16 @@ def standardised(rgb: Tensor) -> Tensor:
     return torch.stack([(c - mean) / spread for c, mean, spread in channels], 3).permute(0, 3, 1, 2)
 
 
-def vgg_scales(path: Path) -> nn.ModuleList:
-    """Return the frozen first ten convolutions, cut after the 2nd, 4th, 7th and 10th."""
-    scales, before = nn.ModuleList(), 3
+def vgg_scales(path: Path, smooth: bool = False) -> nn.ModuleList:
+    """Return the frozen first ten convolutions, cut after the 2nd, 4th, 7th and 10th.
+
+    If `smooth`, it pools by averaging. The gradient of a maximum is sparse, and prints a pattern.
+    """
+    scales, before, pool = nn.ModuleList(), 3, nn.AvgPool2d if smooth else nn.MaxPool2d
     for block in BLOCKS:
-        scales.append(scale := nn.Sequential(*[nn.MaxPool2d(2)][: len(scales)]))
+        scales.append(scale := nn.Sequential(*[pool(2)][: len(scales)]))
         for width in block:
-            scale.extend([nn.Conv2d(before, width, 3, padding=1), nn.ReLU()])
+            scale.extend([nn.Conv2d(before, width, 3, padding=1), nn.ReLU(inplace=True)])
             before = width
     features = nn.Sequential(*(layer for scale in scales for layer in scale.children()))
     try:
@@ -35,7 +38,7 @@ def vgg_scales(path: Path) -> nn.ModuleList:
         )
     except (OSError, SafetensorError, KeyError, RuntimeError) as error:
         raise AgetoolError(
-            f"{path} is missing or is not VGG-16. Put timm/vgg16.tv_in1k's model.safetensors there."
+            f"{path} is missing or is not VGG-16. Run `agetool models fetch critic`."
         ) from error
     return scales.requires_grad_(False)
 

@@ -35,8 +35,7 @@ class Features(nn.Module):
         self.shrink, self.channels, self.of_patch = shrink, [3], [True]
         self.vgg = self.dino = None
         if vgg:
-            self.vgg = vgg_scales(vgg)
-            self.vgg.apply(_average_pooling)
+            self.vgg = vgg_scales(vgg, smooth=True)
             self.channels += [128, 256, 256, 512]
             self.of_patch += [True, True, False, False]
         if dinov2:
@@ -61,15 +60,6 @@ class Features(nn.Module):
             levels = [dino.as_map(t[:, 1:], self.dino.grid) for t in self.dino(whole)]
             maps += [0.5 * torch.cat(two, 1) for two in (levels[:2], levels[2:])]
         return maps
-
-
-def _average_pooling(module: nn.Module) -> None:
-    """The gradient of a maximum is sparse, and would print a pattern on the skin."""
-    for name, child in module.named_children():
-        if isinstance(child, nn.MaxPool2d):
-            setattr(module, name, nn.AvgPool2d(2))
-        elif isinstance(child, nn.ReLU):
-            child.inplace = True
 
 
 class Head(nn.Module):
@@ -103,7 +93,11 @@ class Critic(nn.Module):
         super().__init__()
         self.of_patch = features.of_patch
         self.heads = nn.ModuleList(
-            Head(channels, width // (2 if of_patch else 1), 2 if channels <= 128 else int(channels == 256))
+            Head(
+                channels,
+                width // (2 if of_patch else 1),
+                2 if channels <= 128 else int(channels == 256),
+            )
             for channels, of_patch in zip(features.channels, features.of_patch, strict=True)
         )
 

@@ -22,7 +22,9 @@ class _Encoder(Caae):
     forward = Caae.encode  # type: ignore[assignment]
 
 
-def _graph(network: nn.Module, inputs: dict[str, Tensor], outputs: list[str]) -> tuple[bytes, list[str]]:
+def _graph(
+    network: nn.Module, inputs: dict[str, Tensor], outputs: list[str]
+) -> tuple[bytes, list[str]]:
     """Return a graph without the network's own tensors, and the names of those that it needs."""
     model, own = graph_of(network, inputs, outputs, do_constant_folding=False), network.state_dict()
     needed = [tensor for tensor in model.graph.initializer if tensor.name in own]
@@ -51,4 +53,6 @@ def write_caae(caae: Caae, layout: Layout, path: Path, facts: Facts) -> None:
         graph, tensors_of[name] = _graph(network, inputs, list(outputs))
         arrays[f"graph.{name}"] = np.frombuffer(graph, np.uint8)
     arrays |= {"layout_points": layout.points, "layout_triangles": layout.triangles}
-    write_tensors(path, arrays, facts | {"network": json.dumps(caae.sizes), "graphs": json.dumps(tensors_of)})
+    write_tensors(
+        path, arrays, facts | {"network": json.dumps(caae.sizes), "graphs": json.dumps(tensors_of)}
+    )

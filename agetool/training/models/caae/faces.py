@@ -8,16 +8,15 @@ import numpy as np
 
 from agetool.ageing.head_state import head_in
 from agetool.ageing.layout import FACE_HEIGHT, Layout, sample
-from agetool.networks.specs import DETAIL_SIZE
 from agetool.ageing.skin import Skin, tone_of
 from agetool.faces import landmarks
 from agetool.faces.attributes import estimate_faces
-from agetool.faces.landmarks import Placement
+from agetool.faces.landmarks import Placement, smile_of
 from agetool.imaging.filters import resize
 from agetool.imaging.geometry import blur, mean_under
 from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network
-from agetool.networks.specs import ESTIMATOR, RACES, SEXES, TONE_SIZE, Part
+from agetool.networks.specs import DETAIL_SIZE, ESTIMATOR, RACES, SEXES, TONE_SIZE, Part
 from agetool.training.data.packs import Pack
 
 SWAY = 1 / 3  # a face teaches the age that it looks, and its label keeps the estimator honest
@@ -60,15 +59,9 @@ def _decoded(data: bytes, mode: int) -> np.ndarray:
 
 
 def as_jpeg(rgb: np.ndarray) -> bytes:
-    return cv2.imencode(".jpg", rgb[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[1].tobytes()
-
-
-def smile_of(meshes: np.ndarray) -> np.ndarray:
-    """Return 0 for a mouth at rest, rising to 1 for a broad smile."""
-    shapes = landmarks.frontal(meshes)
-    gap, width = shapes[..., 14, 1] - shapes[..., 13, 1], shapes[..., 291, 0] - shapes[..., 61, 0]
-    lift = shapes[..., [13, 14], 1].mean(-1) - shapes[..., [61, 291], 1].mean(-1)
-    return np.clip(2.5 * gap + 2 * np.maximum(width - 0.92, 0) + 4 * np.maximum(lift, 0), 0, 1)
+    return cv2.imencode(".jpg", rgb[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY))[
+        1
+    ].tobytes()
 
 
 def choose_rows(pack: Pack, count: int, held_out: bool, rng: np.random.Generator) -> np.ndarray:

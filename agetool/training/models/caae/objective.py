@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import affine_grid, avg_pool2d, conv2d, grid_sample, pad, softplus
+from torch.nn.functional import affine_grid, avg_pool2d, conv2d, grid_sample, pad
 
 from agetool.ageing.layout import FACE_HEIGHT, Layout
 from agetool.ageing.render import CREASE_WARMTH
@@ -62,7 +62,11 @@ def patches(maps: Tensor, corners: Tensor) -> Tensor:
     steps = torch.arange(PATCH // 4 * scale, device=maps.device)
     columns, rows = (scale * corners[..., None] + steps).unbind(1)
     places = (rows[:, :, None] * maps.shape[3] + columns[:, None]).flatten(1)[:, None]
-    return maps.flatten(2).gather(2, places.expand(-1, maps.shape[1], -1)).unflatten(2, (len(steps), -1))
+    return (
+        maps.flatten(2)
+        .gather(2, places.expand(-1, maps.shape[1], -1))
+        .unflatten(2, (len(steps), -1))
+    )
 
 
 def _rolled(maps: Tensor, shift: Tensor) -> Tensor:
@@ -114,7 +118,9 @@ class Objective(nn.Module):
         slope, offset = 2 * random[:, 1:3, None, None] - 1, random[:, 3, None, None, None]
         hidden = ((self.places - 0.5) * slope).sum(1, keepdim=True) > 0.25 * offset
         hidden &= random[:, 4, None, None, None] < HIDDEN_CHANCE
-        matrices = torch.eye(2, 3, device=tone.device) + VIEW_JITTER * 3.5 * (random[:, 5:11].view(-1, 2, 3) - 0.5)
+        matrices = torch.eye(2, 3, device=tone.device) + VIEW_JITTER * 3.5 * (
+            random[:, 5:11].view(-1, 2, 3) - 0.5
+        )
         moved = affine_grid(matrices, list(tone.shape), False)
         skin = torch.cat([tone, visible * ~hidden], 1)
         return grid_sample(skin, moved, padding_mode="border", align_corners=False)
@@ -124,13 +130,15 @@ class Objective(nn.Module):
     ) -> Tensor:
         """Apply maps of the tone's own size, as the renderer does. `edit.tone` is chroma alone."""
         contrast, colour = light[:, 1, None, None, None], light[:, 2, None, None, None]
-        gain = softened(edit.lines, light[:, 0], height) * contrast + edit.own_lines * lines[:, None]
+        gain = (
+            softened(edit.lines, light[:, 0], height) * contrast + edit.own_lines * lines[:, None]
+        )
         chroma = tone[:, 1:] * (1 - colour * self.warmth * gain) + colour * edit.tone
         return torch.cat([tone[:, :1] + gain, chroma], 1)
 
     def forward(self, *example: Tensor) -> dict[str, Tensor]:
         """Take a batch of each of an `Example`'s arrays."""
-        *rows, corners, seeds = example
+        *rows, corners = example
         whole, whole_lines, patch, patch_lines, visible, ages, race, sex, light = (
             column.transpose(0, 1).flatten(0, 1) for column in rows
         )
@@ -171,13 +179,17 @@ class Objective(nn.Module):
         features = self._features[0].to(device, memory_format=torch.channels_last)
         with torch.no_grad():
             reals = features(real)
-        labels = torch.cat([(ages[:, None] - self.caae.knots[2:-1]).div(10).tanh(), race * caae.by_race, sex], 1)
+        labels = torch.cat(
+            [(ages[:, None] - self.caae.knots[2:-1]).div(10).tanh(), race * caae.by_race, sex], 1
+        )
         sharpness = (torch.maximum(light[:, :1], partners(light[:, :1])) / 0.004).tanh()
         labels = pad(torch.cat([labels, sharpness], 1), (0, LABELS - labels.shape[1] - 1))
         losses = self.critic.losses(reals, features(fake), where, labels, ages)
 
         # The paper's reconstruction: an older face, from its code and its own younger version.
-        back = caae(younger, code[half:], spans[half:].flip(1), race[half:], sex[half:], noise[:half])
+        back = caae(
+            younger, code[half:], spans[half:].flip(1), race[half:], sex[half:], noise[:half]
+        )
         with exact:
             gain = avg_pool2d(back.lines, 4) + back.tone[:, :1]
             gain = softened(gain, light[half:, 0], TONE_SIZE[1]) * light[half:, 1, None, None, None]

@@ -23,12 +23,15 @@ YOUNGER_AGES = (0, 0.1, 0.82, 1), (3, 18, 40, 65)  # quantiles, and the ages at 
 YEAR_COST, SOURCE_COST, SEX_COST, RACE_COST = 0.3, 2.5, 8, 4
 SMILE_COST, BLUR_COST, COLOUR_COST, CONTRAST_COST = 8, 5, 4, 8
 SHADING_COST, HIDDEN_COST = 5, 2.5
-SHARP, SOFT = 0.002, 0.007  # blurs in face sizes: that makes no difference, and that halves a weight
+SHARP, SOFT = (
+    0.002,
+    0.007,
+)  # blurs in face sizes: that makes no difference, and that halves a weight
 JITTER = 0.004  # of the layout, as a mesh's error; it also keeps JPEG's blocks from lining up
 
 
 class Example(NamedTuple):
-    """A pair of faces. All but the last two have a row for the younger, and then the older."""
+    """A pair of faces. All but the last have a row for the younger, and then the older."""
 
     whole: np.ndarray  # uint8 RGB, at WHOLE_SIZE
     whole_lines: np.ndarray  # the face's own lines, as the renderer finds them in log luma
@@ -40,7 +43,6 @@ class Example(NamedTuple):
     sex: np.ndarray
     light: np.ndarray  # `Face.blur`, `Light.contrast` and `Light.colour`
     corner: np.ndarray  # x and y of the patch, in pixels of TONE_SIZE
-    seed: np.ndarray  # of whatever else is random
 
 
 class Pairs:
@@ -120,8 +122,11 @@ def example_of(pair: tuple[Face, Face], rng: np.random.Generator) -> Example:
     for is_older, face, moved in zip((False, True), pair, moves, strict=True):
         whole = _view(rgb := face.rgb, moved, scaling(2, 2), WHOLE_SIZE)
         patch = _view(rgb, moved, shift(*4 * corner), (PATCH, PATCH))
-        lines = own_lines(whole, WHOLE_SIZE[1], is_older), own_lines(patch, DETAIL_SIZE[1], is_older)
+        lines = (
+            own_lines(whole, WHOLE_SIZE[1], is_older),
+            own_lines(patch, DETAIL_SIZE[1], is_older),
+        )
         light = face.blur, face.contrast, face.colour
         labels = (np.array(v, np.float32) for v in (face.age, face.race, face.sex, light))
         rows.append((whole, lines[0], patch, lines[1], visible[int(is_older)], *labels))
-    return Example(*map(np.stack, zip(*rows, strict=True)), corner, rng.integers(2**31, size=1))
+    return Example(*map(np.stack, zip(*rows, strict=True)), corner)

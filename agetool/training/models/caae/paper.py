@@ -20,8 +20,8 @@ from agetool.training.data.packs import Sampler
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import Task, stacked
 from agetool.training.models.caae import discriminators
-from agetool.training.models.caae.flatten import layout_for
 from agetool.training.models.caae.faces import labels_of
+from agetool.training.models.caae.flatten import layout_for
 from agetool.training.models.vgg import narrow, standardised, vgg_scales
 from agetool.training.sample_sheets import sample_faces, sheet_of
 
@@ -122,7 +122,10 @@ class PaperTask(Task):
         errors = []
         for pack in self.packs:
             for index in np.flatnonzero(pack.held_out & pack.frontal)[:200].tolist():
-                crop, (age, _, race) = pack.crop(index, PORTRAIT), labels_of(pack, index, self.estimator)
+                crop, (age, _, race) = (
+                    pack.crop(index, PORTRAIT),
+                    labels_of(pack, index, self.estimator),
+                )
                 made = self._editor().faces(crop[None], [age], race[None])
                 errors.append(np.abs(made - crop).mean())
         return {"reconstruction error, of 255": float(np.mean(errors))} if errors else {}

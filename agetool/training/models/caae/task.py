@@ -6,7 +6,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -24,7 +23,7 @@ from agetool.networks.weight_files import origin_of
 from agetool.training.data.dataset import TrainingData
 from agetool.training.data.statistics import DataStatistics
 from agetool.training.engine.recipe import Recipe
-from agetool.training.engine.task import MIN_FACES, Task, stacked
+from agetool.training.engine.task import MIN_FACES, Task
 from agetool.training.models.caae.cohorts import fit_cohorts
 from agetool.training.models.caae.critic import Features
 from agetool.training.models.caae.export import write_caae
@@ -108,10 +107,14 @@ class CaaeTask(Task):
         notes = [f"{count:,} near-frontal faces were used.", data.labelling_note()]
         if data.init:
             path = data.file("caae")
-            whose = f"the shipped weights {path.stem}" if origin_of("caae", path) else "other weights"
+            whose = (
+                f"the shipped weights {path.stem}" if origin_of("caae", path) else "other weights"
+            )
             notes.append(f"It starts from {whose}, and inherits their terms.")
         elif count < ENOUGH:
-            notes.append(f"Under {ENOUGH:,} faces give weak, blotchy ageing. --init would do better.")
+            notes.append(
+                f"Under {ENOUGH:,} faces give weak, blotchy ageing. --init would do better."
+            )
         return notes
 
     def _unwrap(self, count: int, held_out: bool, rng: np.random.Generator) -> list[Face]:
@@ -158,13 +161,17 @@ class CaaeTask(Task):
         return CaaeEditor(TorchCaae(caae), self._layout)
 
     def _ageing_model(self, caae: Caae) -> AgeingModel:
-        return AgeingModel(self._editor(caae), self._parser, self._estimator)
+        return AgeingModel(
+            self._editor(caae), self._parser, self._estimator, self._data.network("hair")
+        )
 
     def sample_sheet(self) -> np.ndarray:
         model, faces = self._ageing_model(self._average), sample_faces(self._data.packs)
         if self._start is None:
             return age_series_sheet(model, faces)
-        return fine_tuning_sheet(self._ageing_model(self._start.to(self._average.knots.device)), model, faces)
+        return fine_tuning_sheet(
+            self._ageing_model(self._start.to(self._average.knots.device)), model, faces
+        )
 
     def evaluate(self) -> dict[str, float]:
         faces = self._unwrap(MOST_EVALUATED, True, np.random.default_rng(0))

@@ -6,7 +6,6 @@ Photos for fine-tuning may all be of one age. Their twins supply the other half 
 from collections.abc import Sequence
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from agetool.ageing.caae_edit import CaaeEditor
@@ -23,7 +22,9 @@ MOST_TWINS = 120
 
 
 def _plan(face: Face) -> Plan:
-    return Plan(face.age, YOUNG if face.age > MIDDLE_AGE else OLD, 1, face.sex, face.race, "keep", 0)
+    return Plan(
+        face.age, YOUNG if face.age > MIDDLE_AGE else OLD, 1, face.sex, face.race, "keep", 0
+    )
 
 
 def _skin(face: Face) -> Skin:
@@ -51,7 +52,10 @@ def reconstruction_errors(faces: Sequence[Face], editor: CaaeEditor) -> dict[str
     errors = []
     for face in (face for face in faces if face.age > MIDDLE_AGE):
         twin = _aged(face, there := _plan(face), editor)
-        back, code = replace(there, source_age=YOUNG, target_age=face.age), editor.encode([skin := _skin(face)], [there])
+        back, code = (
+            replace(there, source_age=YOUNG, target_age=face.age),
+            editor.encode([skin := _skin(face)], [there]),
+        )
         results = twin, _aged(twin, back, editor, 0 * code), _aged(twin, back, editor, code)
         gaps = (abs(_skin(result).tone - skin.tone).sum(2) for result in results)
         errors.append([np.average(gap, weights=skin.visible) for gap in gaps])
