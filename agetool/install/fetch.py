@@ -34,7 +34,8 @@ def download(url: str, file: IO[bytes], remedy: str, progress: Progress) -> None
                 progress("Downloading", file.tell(), total)
     except (OSError, ValueError, HTTPException) as error:
         raise AgetoolError(
-            f"Cannot download {url}: {error}. Check the connection, or get it elsewhere and {remedy}."
+            f"Cannot download {url}: {error}. Check the connection, or get it elsewhere "
+            f"and {remedy}."
         ) from error
 
 

@@ -1,4 +1,4 @@
-"""The pretrained vision models that training builds on, which are downloaded only when asked for."""
+"""The pretrained vision models that training builds on. Each is fetched only when asked."""
 
 from pathlib import Path
 

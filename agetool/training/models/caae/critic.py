@@ -130,7 +130,6 @@ class Critic(nn.Module):
             realism, own, fake_age, real_age = (maps * weight).sum((2, 3)).T
             errors = [(a - wanted).square() * (not of_patch) for a in (fake_age, real_age)]
             terms.append(torch.stack([realism, own, *errors]).mean(1))
-        self.terms = torch.stack(terms).detach()
         means = torch.stack(terms).mean(0)
         return dict(zip(("realism", "discriminator", "age", "age head"), means, strict=True))
 

@@ -200,7 +200,6 @@ class Objective(nn.Module):
                 self.latent_discriminator, *(torch.cat([z, age_label], 1) for z in (code, prior))
             )
             area, static = visible.mean(), avg_pool2d(luma, 4)
-            self.shown = real, fake
             return losses | {
                 "age": weights.age * losses["age"],
                 "reconstruction": weights.reconstruction * error.abs().sum(1).mean() / area,
