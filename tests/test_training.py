@@ -121,7 +121,9 @@ def test_every_part_of_the_caae_learns_from_pretrained_critics(tmp_path, packs, 
     critics = "options.vgg='vgg16.safetensors'", "options.dinov2='dinov2-small.safetensors'"
     settings = [*critics, "options.shrink=4", "batch_size=2", "schedule='constant'"]
     before, after = (
-        load_file(train("caae", packs, tmp_path / str(n), recipe, steps=n, settings=settings).weights)
+        load_file(
+            train("caae", packs, tmp_path / str(n), recipe, steps=n, settings=settings).weights
+        )
         for n in (0, 2)
     )
     kept = {name.partition("_")[0] for name in before if torch.equal(before[name], after[name])}

@@ -61,13 +61,19 @@ def fitted_probe(dino: Dino, packs: list[Pack], others: int) -> nn.Module:
             examples.append((features(dino, degraded(crops.head, rng, 0.6)), torch.tensor(hair)))
     inputs, wanted = torch.cat([x for x, _ in examples]), torch.stack([y for _, y in examples])
     probe = nn.Sequential(
-        nn.Dropout2d(0.2), nn.Conv2d(3 * WIDTH, 64, 1), nn.GELU(), nn.Conv2d(64, FINE**2, 3, 1, 1), nn.PixelShuffle(FINE)
+        nn.Dropout2d(0.2),
+        nn.Conv2d(3 * WIDTH, 64, 1),
+        nn.GELU(),
+        nn.Conv2d(64, FINE**2, 3, 1, 1),
+        nn.PixelShuffle(FINE),
     )
     optimiser = torch.optim.AdamW(probe.parameters(), weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.002, total_steps=600)
     for batch in torch.randint(len(inputs), (schedule.total_steps, 16)):
         optimiser.zero_grad()
-        nn.functional.binary_cross_entropy_with_logits(probe(inputs[batch])[:, 0], wanted[batch]).backward()
+        nn.functional.binary_cross_entropy_with_logits(
+            probe(inputs[batch])[:, 0], wanted[batch]
+        ).backward()
         optimiser.step()
         schedule.step()
     return probe.eval().requires_grad_(False)

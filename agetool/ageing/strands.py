@@ -1,4 +1,4 @@
-"""Drawing strands on hair that is too dark to show its own. Grey hair without any looks like felt."""
+"""Drawing strands on hair that is too dark to show its own, and would turn grey like felt."""
 
 from functools import cache
 

@@ -5,15 +5,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, leaky_relu, softplus
-from torch.nn.utils.parametrizations import spectral_norm
+from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, softplus
 
 from agetool.training.models import dino
-from agetool.training.models.caae.discriminators import frozen
+from agetool.training.models.critic_head import PLACE_WAVES, CriticHead, frozen
 from agetool.training.models.vgg import standardised, vgg_scales
 
-LABELS = 16  # the most that a face has
-PLACE_WAVES = 1, 2, 4, 8  # over the layout, by which a head knows where it is
 DINO_GRID = 21, 16
 AGE_UNIT = 20  # years
 WRONG_AGE_SHARE = 0.3  # of the loss on what is not real, for real faces under another age
@@ -62,30 +59,6 @@ class Features(nn.Module):
         return maps
 
 
-class Head(nn.Module):
-    """Judges one map of features at each place: is it real for its labels, and how old is it?"""
-
-    def __init__(self, channels: int, width: int, halvings: int) -> None:
-        super().__init__()
-        first = nn.Conv2d(channels, width, *((4, 2, 1) if channels == 3 else (1,)))
-        self.first, self.place = spectral_norm(first), nn.Conv2d(4 * len(PLACE_WAVES), width, 1)
-        self.layers = nn.ModuleList(
-            spectral_norm(nn.Conv2d(width, width, 3, 1 + (n < halvings), 1)) for n in range(2)
-        )
-        self.projection = nn.Sequential(nn.Linear(LABELS, 64), nn.Tanh(), nn.Linear(64, width))
-        self.age = nn.Linear(width, 1)
-
-    def forward(self, features: Tensor, places: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """`labels` is (batch, n, LABELS). Return (batch, n, height, width) logits, and ages."""
-        features = self.first(features)
-        features = features + self.place(adaptive_avg_pool2d(places, features.shape[2:]))
-        for layer in self.layers:
-            features = layer(1.4 * leaky_relu(features, 0.2))
-        features = leaky_relu(features, 0.2)
-        logits = torch.einsum("bchw,bnc->bnhw", features, self.projection(labels))
-        return logits.float(), self.age(features.permute(0, 2, 3, 1))[:, None, ..., 0].float()
-
-
 class Critic(nn.Module):
     """A head for each map of `Features`."""
 
@@ -93,7 +66,7 @@ class Critic(nn.Module):
         super().__init__()
         self.of_patch = features.of_patch
         self.heads = nn.ModuleList(
-            Head(
+            CriticHead(
                 channels,
                 width // (2 if of_patch else 1),
                 2 if channels <= 128 else int(channels == 256),

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 from torch.nn.functional import cross_entropy, softplus
 
 from agetool.networks.specs import AGE_GROUP_ENDS, AGE_GROUPS, RACES, SEXES
+from agetool.training.models.critic_head import frozen
 from agetool.training.models.vgg import BLOCKS, standardised, vgg_scales
 
 GROUPS = len(AGE_GROUPS)
@@ -95,11 +94,6 @@ class SkinDiscriminator(Discriminator):
 
     def forward(self, maps: Sequence[Tensor], labels: Tensor) -> tuple[Tensor, Tensor]:
         return super().forward(at_each(self.scales, maps[0]), labels)
-
-
-def frozen(module: nn.Module, *inputs: Any) -> Any:
-    """Run a discriminator so that only what made its input learns from the result."""
-    return functional_call(module, {n: p.detach() for n, p in module.named_parameters()}, inputs)
 
 
 def latent_losses(discriminator: nn.Module, z: Tensor, prior: Tensor) -> dict[str, Tensor]:

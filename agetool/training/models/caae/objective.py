@@ -19,8 +19,9 @@ from agetool.imaging.picture import rgb_to_ycc
 from agetool.networks.caae import Caae, Maps, enlarged, local_mean
 from agetool.networks.specs import DETAIL_SIZE, TONE_SIZE
 from agetool.training.models.caae import discriminators
-from agetool.training.models.caae.critic import LABELS, Critic, Features, Seen
+from agetool.training.models.caae.critic import Critic, Features, Seen
 from agetool.training.models.caae.pairs import PATCH
+from agetool.training.models.critic_head import LABELS
 
 VIEW_BLUR = 0.004, 0.011  # face sizes; a stored view is at least as soft as the first
 VIEW_JITTER = 0.006  # of half the layout; an edit must suit a face whose mesh is this far out

@@ -10,14 +10,14 @@ from agetool.ageing.hair_colour import HairColour, hair_weights, log_luma
 from agetool.ageing.hair_mask import hair_mask
 from agetool.ageing.head_state import head_in
 from agetool.ageing.strands import ZOOM
+from agetool.faces.attributes import estimate_faces
 from agetool.faces.landmarks import Placement
 from agetool.imaging.geometry import scaling, warp
 from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network
-from agetool.networks.specs import Part
+from agetool.networks.specs import ESTIMATOR, Part
 from agetool.training.data import part_labels
 from agetool.training.data.packs import Pack
-from agetool.training.models.caae.faces import as_jpeg, labels_of
 
 BOX = slice(16, 160), slice(64, 192)  # the rows and columns of the wide crop that are kept
 MIN_AREA = 0.1  # square face sizes of hair
@@ -62,16 +62,18 @@ def head_of(pack: Pack, index: int, parser: Network, estimator: Network) -> Head
         is_hair = part_labels.from_mask(pack.mask(index)) == part_labels.bits(Part.HAIR)
         labelled = warp(is_hair.astype(np.float32), head.to_frame, (width, height))
     grids = np.dstack([found, head[Part.SKIN, Part.NECK], labelled, head.in_frame])
-    age, sex, _ = labels_of(pack, index, estimator)
+    (seen,) = estimate_faces(estimator, pack.crop(index, ESTIMATOR)[None])
+    age = np.nan_to_num(pack.ages[index].mean(), nan=seen.age)
     to_frame = head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM)
+    crop = warp(rgb, to_frame, (ZOOM * width, ZOOM * height))
     return Head(
-        as_jpeg(warp(rgb, to_frame, (ZOOM * width, ZOOM * height))),
+        cv2.imencode(".jpg", crop[..., ::-1])[1].tobytes(),
         cv2.imencode(".png", (15 * grids).round().astype(np.uint8) * 17)[1].tobytes(),
         _kind(hair, age),
         bool(pack.has_mask[index]),
         Placement.of(mesh).size,
         hair.area,
-        int(sex.argmax()),
+        int(seen.sex.argmax()),
         float(np.average(log_luma(head), weights=hair_weights(head))),
         head.light.white,
         head.light.tint,

@@ -1,4 +1,4 @@
-"""Training the hair network: against a discriminator, and to restore pale hair that was darkened."""
+"""Training the hair network, against a discriminator and by restoring darkened pale hair."""
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -21,8 +21,7 @@ from agetool.training.data.dataset import TrainingData
 from agetool.training.engine.export import export_onnx
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import Task, stacked
-from agetool.training.models.caae import critic
-from agetool.training.models.caae.discriminators import frozen
+from agetool.training.models.critic_head import LABELS, PLACE_WAVES, CriticHead, frozen
 from agetool.training.models.hair.examples import CELLS, Examples
 from agetool.training.models.hair.heads import Head, head_of
 from agetool.training.models.vgg import narrow, standardised, vgg_scales
@@ -113,7 +112,7 @@ class HairTask(Task):
         self._average = deepcopy(self._hair).requires_grad_(False)
         self._averaged = min(recipe.steps / 10 + 1, MAX_AVERAGED)
         self._critics = nn.ModuleList(
-            critic.Head(round(width * options.vgg_share), 48, halvings)
+            CriticHead(round(width * options.vgg_share), 48, halvings)
             for width, halvings in ((128, 2), (256, 1))
         )
         self.network = nn.ModuleList([self._hair, self._average, self._critics])
@@ -163,10 +162,10 @@ class HairTask(Task):
         fakes, reals = (
             self._seen(*row, labels[:, 1]) for row in zip(ycc, masks, levels.T, strict=True)
         )
-        labels = pad(2 * labels - 1, (0, critic.LABELS - labels.shape[1]))[:, None]
+        labels = pad(2 * labels - 1, (0, LABELS - labels.shape[1]))[:, None]
         realism, own = [], []
         for head, real, fake in zip(self._critics, reals, fakes, strict=True):
-            places = real.new_zeros(1, 4 * len(critic.PLACE_WAVES), 1, 1)
+            places = real.new_zeros(1, 4 * len(PLACE_WAVES), 1, 1)
             passes = frozen(head, fake, places, labels)[0]
             both = head(torch.cat([real, fake.detach()]), places, labels.repeat(2, 1, 1))[0]
             mine, theirs = (
