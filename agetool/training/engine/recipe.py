@@ -70,7 +70,8 @@ class Recipe:
         """
         try:
             table = _table(name)
-            table.setdefault("based_on", "" if "network" in table else base)
+            is_complete = "network" in table or "start" in table.get("options", ())
+            table.setdefault("based_on", "" if is_complete else base)
             for _ in range(MAX_DEPTH):
                 if base := table.pop("based_on", ""):
                     table = _merged(_table(base), table)
@@ -95,6 +96,13 @@ class Recipe:
             _lines(asdict(self) | {"minutes": {} if self.minutes == math.inf else self.minutes})
         )
 
+    def for_packs(self, shares: dict[str, float]) -> Recipe:
+        """Name only the data that a run really has, so that its card does too."""
+        if shares == self.packs or "donors" not in self.network:
+            return replace(self, packs=shares)
+        donors = {name: n for name, n in self.network["donors"].items() if name in shares}
+        return replace(self, packs=shares, network=self.network | {"donors": donors or shares})
+
     def changed(self, **values: float | None) -> Recipe:
         """Return a copy with those of `values` that are not None."""
         try:
@@ -111,10 +119,12 @@ def _table(name: str | Path) -> dict[str, Any]:
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Tables are merged key by key, except for the one that lists packs."""
+    """Tables are merged key by key, except for those that list packs."""
     return base | {
         key: _merged(base[key], value)
-        if isinstance(value, dict) and isinstance(base.get(key), dict) and key != "packs"
+        if isinstance(value, dict)
+        and isinstance(base.get(key), dict)
+        and key not in ("packs", "donors")
         else value
         for key, value in changes.items()
     }
