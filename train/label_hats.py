@@ -32,7 +32,7 @@ from agetool.training.models.dino import WIDTH, Dino, as_map
 SIZE, GRID, FINE = (HEAD.pixels,) * 2, 16, 4  # the probe answers FINE times for each patch's side
 HAT_RGB, HAIR_RGB, NOT_HAIR_RGB = (255, 51, 153), (0, 0, 204), (255, 255, 255)
 MIN_FACE, MIN_HAT = 28, 0.01  # pixels; and the share of a mask from which it shows a hat
-SURE = 0.88  # a parser whose mean probability of hair is higher is not checked
+MIN_GAP = 250  # cells of the head crop, away from any edge, on which the two must disagree
 PROBE_WEIGHT = 0.75  # of the two logits that make a label
 
 
@@ -94,11 +94,11 @@ def main() -> None:
     for pack in map(Pack.read, args.unlabelled):
         for row, matrix, crops in heads(pack, np.flatnonzero(pack.has_mesh)):
             own = parse_heads(parser, [crops])[0][Part.HAIR].clip(0.02, 0.98)
-            possible = cv2.erode((own > 0.2).view(np.uint8), np.ones((9, 9))) > 0
-            if possible.sum() < 300 or own[possible].mean() > SURE:
-                continue
             logits = blur(resize(probe(features(dino, crops.head))[0, 0].numpy(), SIZE), 1.5)
             is_hair = PROBE_WEIGHT * logits + (1 - PROBE_WEIGHT) * np.log(own / (1 - own)) > 0
+            gap = cv2.erode((is_hair != (own > 0.5)).view(np.uint8), np.ones((7, 7)))
+            if (gap * warp(np.ones(pack.image(row).shape[:2], "u1"), matrix, SIZE, cv2.BORDER_CONSTANT)).sum() < MIN_GAP:
+                continue
             mask = np.where(is_hair[..., None], HAIR_RGB, NOT_HAIR_RGB).astype(np.uint8)
             files["image"].append(cv2.imencode(".jpg", crops.head[..., ::-1])[1])
             files["mask"].append(cv2.imencode(".png", mask[..., ::-1])[1])

@@ -14,12 +14,12 @@ import numpy as np
 from agetool.ageing.greying import Greying
 from agetool.ageing.hair_colour import hair_weights, log_luma
 from agetool.ageing.hair_mask import hair_mask
-from agetool.ageing.hair_scene import HairScene
+from agetool.ageing.hair_scene import PLACES, HairScene
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse
 from agetool.ageing.recolour import relight
 from agetool.ageing.skin import BLACK
 from agetool.ageing.strands import ZOOM, strands
-from agetool.imaging.filters import gaussian, positive, resize
+from agetool.imaging.filters import gaussian, positive
 from agetool.imaging.geometry import scaling
 from agetool.imaging.windows import Window
 from agetool.networks.runtime import Network
@@ -27,7 +27,8 @@ from agetool.networks.specs import HAIR_STRIDE, WIDE, Part
 
 GREY_LEVEL, DARK_LEVEL = 0.72, 0.3  # the new hair's mean luma, as a share of `Light.white`
 BRIGHTEST = 1.25  # the luma that highlights approach, likewise
-LEAST_LIFT = 0.3  # the least by which greying raises the log of the hair's luma
+# By which greying raises the log of the hair's luma. Black hair that is made white looks painted.
+LEAST_LIFT, MOST_LIFT = 0.3, 1.05
 STRAND_SIGMA = 0.25  # cells; what is finer is a strand, and not a lock
 MAX_RELIEF, MAX_STRAND = 0.6, 0.3  # of the picture's own locks and strands, in log luma
 MAX_FINE_GAIN = 2.1  # of detail finer than the network has seen; more would show the noise
@@ -58,7 +59,7 @@ def wanted_level(now: float, white: float, is_darkened: bool) -> float:
     if is_darkened:
         return min(math.log(DARK_LEVEL * white + BLACK), now)
     least = min(now + LEAST_LIFT, math.log(white + BLACK))  # without pigment, any hair is paler
-    return max(math.log(GREY_LEVEL * white + BLACK), least, now)
+    return max(min(math.log(GREY_LEVEL * white + BLACK), now + MOST_LIFT), least, now)
 
 
 @cached_per_parse
@@ -69,19 +70,26 @@ def _grids(
     light, now = head.light, float(np.average(log_luma(head), weights=hair_weights(head)))
     flesh, levels = head[Part.SKIN, Part.NECK], (now, wanted_level(now, light.white, is_darkened))
     scene = HairScene.of(
-        head.ycc, hair_mask(head), flesh, levels, is_darkened, light.tint, light.colour
+        head.ycc,
+        hair_mask(head),
+        flesh,
+        PLACES[:, *head.box],
+        levels,
+        is_darkened,
+        light.tint,
+        light.colour,
     )
     scene.reach[:] *= head.parts.magnification.in_view(WIDE)[head.box]
     scene.reach[[0, -1]] = scene.reach[:, [0, -1]] = 0
-    shade, *gains, cover, blue, red, depth = network(scene.inputs[None])[0][0]
+    answer = network(scene.inputs[None])[0][0]
+    (shade, *gains, cover, blue, red), flow = answer[:-2], answer[-2:]
     tints = [
         base + light.colour * own
         for base, own in zip(scene.tint.tolist(), (blue, red), strict=True)
     ]
     blurs = max(light.blur_across, light.blur_down) * WIDE.face_pixels, PIXEL_BLUR / zoom
     corner = head.box[0].start, head.box[1].start
-    drawn = strands(scene.detail, hair_mask(head), corner, ZOOM * math.hypot(*blurs))
-    drawn *= resize(depth, drawn.shape[::-1])
+    drawn = strands(flow, corner, levels[1] - now, ZOOM * math.hypot(*blurs))
     return scene, HairLook(scene.level + shade, gains, cover, tints, drawn)
 
 

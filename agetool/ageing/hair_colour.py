@@ -25,8 +25,8 @@ CHIN_ROW = round((0.5 + (0.5 - WIDE.drop) / WIDE.span) * WIDE.pixels)  # of the 
 FLAT_LIGHTNESS = 0.5, 0.3  # at which hair starts to need strands, and needs them fully
 CLOTH_FLATNESS = 0.29  # the `flatness` from which hair may as well be cloth
 CRUSHED_LEVEL = np.log(0.045 + BLACK)  # below this `log_luma`, a codec leaves only blocks
-CRUSHED_SHARES, CRUSHED_GREYING = (0.2, 0.55), 0.45  # over which greying falls to the last
-FLAT_GREYING = 0.3  # the share of the greying that hair without strands still gets
+CRUSHED_SHARES, CRUSHED_GREYING = (0.2, 0.55), 0.7  # over which greying falls to the last
+FLAT_GREYING = 0.55  # the share of the greying that hair without strands still gets
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,22 @@ import numpy as np
 
 from agetool.ageing.matte import HairMatte
 from agetool.ageing.skin import BLACK
+from agetool.ageing.strands import flow_of
+from agetool.faces.landmarks import Placement
 from agetool.imaging.filters import positive
-from agetool.imaging.geometry import blur, mean_under, ramp
+from agetool.imaging.geometry import blur, grid, mean_under, ramp, transform
+from agetool.networks.specs import WIDE
 
 LOCK_SIGMA = 1.5  # cells; the network shades what is broader, and scales the contrast of the rest
 OWN_SHADING = 0.9  # the share of that broader shading which is kept unless the network changes it
 DARK_TINT = np.array([-0.052, 0.07])  # dark hair's usual Cb and Cr over luma, beyond white hair's
+# Where each cell lies across and down from the middle of the face, levelling off far from it.
+PLACES = (
+    np.tanh(
+        transform(Placement(0, 0, 1, 0).crop_to_frame(WIDE), grid((WIDE.pixels,) * 2))
+    ).transpose(2, 0, 1)
+    * 2
+)
 
 
 @dataclass(frozen=True)
@@ -20,7 +30,6 @@ class HairScene:
     """Grids over the wide crop. Levels are the log of luma + BLACK."""
 
     inputs: np.ndarray  # (HAIR_INPUTS, height, width)
-    detail: np.ndarray  # the hair's own, finer than LOCK_SIGMA
     matte: HairMatte
     reach: np.ndarray  # 1 where there may be hair, and 0 elsewhere
     own: np.ndarray  # the luma of the hair around
@@ -34,12 +43,16 @@ class HairScene:
         ycc: np.ndarray,
         hair: np.ndarray,
         flesh: np.ndarray,
+        places: np.ndarray,
         levels: tuple[float, float],
         is_darkened: bool,
         white_tint: np.ndarray,
         colour: float,
     ) -> HairScene:
-        """`levels` are the hair's mean, now and as wanted. The last two are the `Light`'s."""
+        """`places` is cut from PLACES. `levels` are the hair's mean, now and as wanted.
+
+        The last two are the `Light`'s.
+        """
         raised = positive(ycc[..., 0]) + BLACK
         logs, (now, wanted) = np.log(raised), levels
         locks = mean_under(logs, np.square(np.square(hair)) + 1e-6, LOCK_SIGMA)
@@ -58,12 +71,14 @@ class HairScene:
                 2 * hair - 1,
                 flesh,
                 *constants,
+                *places,
+                *flow_of(blur(hair, 3), 3, 3e-4),
+                *flow_of(detail, 2.5, 1e-5),
             ],
             "f4",
         )
         return cls(
             inputs,
-            detail,
             HairMatte(ycc, hair),
             ramp(blur(hair, 1.5), 0.04, 0.28),
             np.exp(locks) - BLACK,

@@ -6,17 +6,15 @@ import cv2
 import numpy as np
 
 from agetool.imaging.filters import gaussian, resize
-from agetool.imaging.geometry import blur
+from agetool.imaging.geometry import blur, ramp
 
 ZOOM = 3  # pixels of the strands for each cell of the wide crop
 TILE, DIRECTIONS = 240, 8  # the side in pixels of a pattern that repeats, and how many there are
 # Of strands, wisps and locks: the sigmas across and along them in pixels, and their share.
 KINDS = (0.55, 9, 0.62), (1.2, 13, 0.62), (2.8, 20, 0.48)
-OUTLINE_WEIGHT, HANGING = (
-    0.5,
-    2e-5,
-)  # where its own detail is faint, hair follows its outline, or hangs
-FLOW_SIGMA = 3  # cells, over which a direction is averaged
+DEPTH = 0.2  # their deviation in log luma, on hair whose level rises over LIFTS
+LIFTS = 0.25, 1.0
+SURE_FLOW = 0.35  # the length of a flow from which they are drawn in full
 
 
 @cache
@@ -34,24 +32,30 @@ def _patterns() -> list[np.ndarray]:
     return patterns
 
 
-def strands(
-    detail: np.ndarray, hair: np.ndarray, corner: tuple[int, int], softness: float
-) -> np.ndarray:
-    """Return strands that follow the hair, at ZOOM times the size of its grids.
+def flow_of(detail: np.ndarray, sigma: float, faint: float) -> np.ndarray:
+    """Measure which way detail runs, by its structure tensor, and return it as a flow.
 
-    `detail` is the hair's own, in log luma. `corner` is the grids' first row and column in the wide
-    crop, which fixes the strands to the head. `softness` is a blur in their pixels.
+    A flow is (2, height, width): the cosine and sine of twice the angle across the hair, shorter
+    where that is unsure. `faint` is the squared slope that counts for nothing.
     """
-    doubled = np.full(hair.shape, HANGING, np.complex64)  # twice the angle across the strands
-    for layer in (blur(detail, 0.6), OUTLINE_WEIGHT * blur(hair, 4)):
-        x, y = (cv2.Sobel(layer, -1, n, 1 - n, scale=1 / 8) for n in (1, 0))
-        doubled += blur(x * x - y * y, FLOW_SIGMA) + 2j * blur(x * y, FLOW_SIGMA)
-    turns = np.angle(doubled) * (DIRECTIONS / 2 / np.pi)
-    height, width = (ZOOM * side for side in hair.shape)
+    x, y = (cv2.Sobel(detail, -1, n, 1 - n, scale=1 / 8) for n in (1, 0))
+    *flow, energy = (blur(each, sigma) for each in (x * x - y * y, 2 * x * y, x * x + y * y))
+    return np.array(flow) / (energy + faint)
+
+
+def strands(flow: np.ndarray, corner: tuple[int, int], lift: float, softness: float) -> np.ndarray:
+    """Return log luma to add, at ZOOM times the size of the grids.
+
+    `corner` is the grids' first row and column in the wide crop, which fixes the strands to the
+    head. `lift` is the rise in the hair's level, and `softness` is a blur in the strands' pixels.
+    """
+    turns = np.arctan2(flow[1], flow[0]) * (DIRECTIONS / 2 / np.pi)
+    depth = DEPTH * ramp(lift, *LIFTS) * ramp(np.hypot(*flow), -SURE_FLOW, SURE_FLOW)
+    height, width = (ZOOM * side for side in turns.shape)
     top, left = (ZOOM * start % TILE for start in corner)
     drawn = np.zeros((height, width), np.float32)
     for number, pattern in enumerate(_patterns()):
         away = np.abs((turns - number + DIRECTIONS / 2) % DIRECTIONS - DIRECTIONS / 2)
-        weight = resize(np.cos(away.clip(0, 1) * (np.pi / 2)), (width, height))
+        weight = resize(depth * np.cos(away.clip(0, 1) * (np.pi / 2)), (width, height))
         cv2.accumulateProduct(weight, pattern[top : top + height, left : left + width], drawn)
     return gaussian(drawn, softness) if softness > 0.4 else drawn

@@ -24,7 +24,7 @@ class HairNetwork(nn.Module):
         self.falls = nn.ModuleList(_layer(*pair) for pair in pairwise([HAIR_INPUTS, *widths]))
         self.narrow = nn.ModuleList(nn.Conv2d(*pair, 1) for pair in pairwise(widths[::-1]))
         self.rises = nn.ModuleList(_layer(width, width) for width in widths[::-1])
-        self.head = nn.Conv2d(widths[0], 8, 3, 1, 1, bias=False)
+        self.head = nn.Conv2d(widths[0], 9, 3, 1, 1, bias=False)
         nn.init.zeros_(self.head.weight)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -36,6 +36,6 @@ class HairNetwork(nn.Module):
             features = interpolate(narrow(features), scale_factor=2.0, mode="bilinear")
             features = rise(0.7 * (features + skips.pop()))
         outputs = (0.5 * self.head(features).float()).tanh()
-        level, gains, cover, tints, drawn = outputs.split([1, 3, 1, 2, 1], 1)
-        gains, drawn = 1.1 * (1.3 * gains).exp(), 0.07 * (1 + drawn)
-        return torch.cat([level, gains, cover, 0.06 * tints, drawn], 1)
+        level, gains, cover, tints, flow = outputs.split([1, 3, 1, 2, 2], 1)
+        flow = flow + 0.6 * inputs[:, -2:] + 0.15 * inputs[:, -4:-2]  # the measured flows
+        return torch.cat([level, 1.1 * (1.3 * gains).exp(), cover, 0.03 * tints, flow], 1)

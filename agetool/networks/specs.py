@@ -28,7 +28,7 @@ PORTRAIT = Framing(pixels=224, span=1.1)  # for the paper's CAAE
 HEAD = Framing(pixels=256, span=2.7, drop=0.15)  # the head crop, for parsing and rendering
 WIDE = Framing(pixels=256, span=5.4, drop=1.1)  # the wide crop, which holds all of the hair
 PARSER_PIXELS = 224  # the side of the parser's input: the wide crop, with the face magnified
-HAIR_INPUTS, HAIR_STRIDE = 10, 8  # the hair network's channels, and its coarsest step in cells
+HAIR_INPUTS, HAIR_STRIDE = 16, 8  # the hair network's channels, and its coarsest step in cells
 
 OLDEST = 100  # years
 AGE_GROUP_ENDS = (5, 10, 15, 20, 30, 40, 50, 60, 70)  # of the CAAE paper's ten groups

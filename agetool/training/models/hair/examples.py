@@ -8,20 +8,30 @@ import cv2
 import numpy as np
 
 from agetool.ageing.hair import PIXEL_BLUR, wanted_level
-from agetool.ageing.hair_scene import DARK_TINT, HairScene
+from agetool.ageing.hair_scene import DARK_TINT, PLACES, HairScene
 from agetool.ageing.matte import HairMatte
 from agetool.ageing.skin import BLACK
-from agetool.ageing.strands import ZOOM, strands
+from agetool.ageing.strands import ZOOM, flow_of, strands
 from agetool.imaging.filters import positive, resize
 from agetool.imaging.geometry import blur, ramp, scaling
 from agetool.imaging.picture import rgb_to_ycc
 from agetool.imaging.windows import Window
 from agetool.networks.specs import WIDE
-from agetool.training.models.hair.heads import Head
+from agetool.training.models.hair.heads import BOX, Head
 
 CELLS = 64  # the side of an example
 DARKENING_CHANCE, TRUE_GREY_CHANCE, DAMAGE_CHANCE = 0.25, 0.4, 0.4
+FLOW_SIGMA, FAINT = 2, 2e-6  # cells; and the energy of detail that tells no direction
 CANDIDATES = 12  # of which the real head that is most like the source is taken
+
+
+def _flow(luma: np.ndarray, hair: np.ndarray) -> np.ndarray:
+    """Measure which way the hair runs, by detail that is finer than the network sees."""
+    logs = np.log(positive(luma) + BLACK)
+    detail = (blur(logs, 0.6) - blur(logs, 1.6)).clip(-0.1, 0.1) * resize(hair, luma.shape)
+    return np.array(
+        [resize(axis, hair.shape) for axis in flow_of(detail, ZOOM * FLOW_SIGMA, FAINT)]
+    )
 
 
 class Cut(NamedTuple):
@@ -32,6 +42,8 @@ class Cut(NamedTuple):
     flesh: np.ndarray
     labelled: np.ndarray
     in_frame: np.ndarray
+    places: np.ndarray  # as `HairScene` takes them
+    flow: np.ndarray  # as `strands` takes it, measured before any damage
 
     @classmethod
     def of(cls, head: Head, rng: np.random.Generator) -> Cut:
@@ -44,7 +56,11 @@ class Cut(NamedTuple):
         (top, left), step = corner.clip(0, np.array(grids.shape[:2]) - CELLS), rng.choice([-1, 1])
         rgb = rgb[ZOOM * top :, ZOOM * left :][: ZOOM * CELLS, : ZOOM * CELLS][:, ::step]
         grids = grids[top : top + CELLS, left : left + CELLS][:, ::step] / np.float32(255)
-        return cls(cv2.transform(rgb.astype(np.float32), rgb_to_ycc() / 255), *cv2.split(grids))
+        ycc = cv2.transform(rgb.astype(np.float32), rgb_to_ycc() / 255)
+        places = PLACES[:, *BOX][:, top : top + CELLS, left : left + CELLS][..., ::step]
+        hair, flesh, labelled, in_frame = cv2.split(grids)
+        flow = _flow(ycc[..., 0], labelled * in_frame)
+        return cls(ycc, hair, flesh, labelled, in_frame, places * [[[step]], [[1]]], flow)
 
     def damaged(self, softness: float, quality: int) -> Cut:
         """Blur it and compress it, as footage is."""
@@ -89,6 +105,7 @@ class Recolouring(NamedTuple):
     cells: np.ndarray  # the scene's reach, own, behind and level
     light: np.ndarray  # the sign of the change, `Light.colour`, the tint, and `Light.white`
     masks: np.ndarray
+    flow: np.ndarray
     other: np.ndarray  # YCbCr
     other_masks: np.ndarray
     levels: np.ndarray  # the mean that is wanted, and the other's
@@ -105,15 +122,18 @@ def _recolouring(
     # The grids are from the last frame that was parsed, and so are a little out of place.
     stale = resize(np.roll(cut.ycc, rng.integers(-1, 2, 2), (0, 1)), (CELLS, CELLS), True)
     is_darkened = levels[1] < levels[0] and head.kind != "dark" and head.kind != "brown"
-    scene = HairScene.of(stale, cut.hair, cut.flesh, levels, is_darkened, head.tint, head.colour)
+    scene = HairScene.of(
+        stale, cut.hair, cut.flesh, cut.places, levels, is_darkened, head.tint, head.colour
+    )
     softness = math.hypot(softness, PIXEL_BLUR * ZOOM * WIDE.face_pixels / head.face_size)
-    drawn = strands(scene.detail, cut.hair, (int(rng.integers(CELLS)), 0), softness)
+    drawn = strands(cut.flow, (int(rng.integers(CELLS)), 0), levels[1] - levels[0], softness)
     return Recolouring(
         scene.inputs,
         np.dstack([cut.ycc, cut.matte(scene.matte), drawn]).transpose(2, 0, 1),
         np.array([scene.reach, scene.own, *scene.behind, scene.level], np.float32),
         np.array([1 - 2 * is_darkened, head.colour, *scene.tint, head.white], np.float32),
         cut.masks,
+        cut.flow,
         other.ycc.transpose(2, 0, 1),
         other.masks,
         np.array([levels[1], other.level], np.float32),
@@ -155,7 +175,7 @@ class Examples:
         softness = rng.uniform(0.3, 1.3) * is_damaged
         quality = int(rng.integers(55, 95)) if is_damaged else 97
         cut, real_cut = (Cut.of(head, rng).damaged(softness, quality) for head in (source, real))
-        wanted = wanted_level(source.level, source.white, is_darkened) + rng.normal(-0.05, 0.08)
+        wanted = wanted_level(source.level, source.white, is_darkened) + rng.normal(0, 0.08)
         truth = Cut.of(pale, rng)
         dark, truth = truth.darkened(rng).damaged(softness, quality), truth.damaged(softness, 97)
         rows = (

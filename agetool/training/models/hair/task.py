@@ -30,9 +30,9 @@ EDGE = 8  # cells at each side of an example that the discriminator does not see
 BANDS = 5  # of contrast, each an octave wide
 CONTRAST_RATE = 0.02  # at which the mean contrast of real hair is followed
 MAX_AVERAGED = 150  # steps, over which the weights are averaged
-# Multiples of the adversarial loss. The last three keep the network's own additions small.
+# Multiples of the adversarial loss. The last two keep the network's own additions small.
 SPILL_WEIGHT, MISS_WEIGHT, LEVEL_WEIGHT, CONTRAST_WEIGHT, RESTORING_WEIGHT = 10, 1.5, 4, 1, 4
-DRAWN_WEIGHT, CHANGE_WEIGHT, TINT_WEIGHT = 0.1, 0.2, 100
+FLOW_WEIGHT, CHANGE_WEIGHT, TINT_WEIGHT = 3, 0.2, 500
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,13 @@ def recoloured(look: Tensor, pixels: Tensor, cells: Tensor, light: Tensor) -> tu
     luma, chroma, matte, drawn = pixels.split([1, 2, 1, 1], 1)
     reach, own, behind, chroma_behind, level = _enlarged(cells).split([1, 1, 1, 2, 1], 1)
     sign, colour, usual_tint, white = light[..., None, None].split([1, 1, 2, 1], 1)
-    shade, *gains, cover, tint, depth = _enlarged(look).split([1] * 5 + [2, 1], 1)
+    shade, *gains, cover, tint = _enlarged(look[:, :7]).split([1] * 5 + [2], 1)
     alpha = (matte + cover).clamp(0, 1) * reach
     hair = (luma - (1 - matte) * (behind - own)).relu()
     logs = ((hair + BLACK) / (own + BLACK)).log()
     taps = (logs.new_tensor([-2, -1, 0, 1, 2]) / (ZOOM * STRAND_SIGMA)).square().div(-2).softmax(0)
     locks = conv2d(logs, torch.outer(taps, taps)[None, None], padding=2)
-    relief = gains[2] * (logs - locks).clamp(-MAX_STRAND, MAX_STRAND) + depth * drawn
+    relief = gains[2] * (logs - locks).clamp(-MAX_STRAND, MAX_STRAND) + drawn
     relief = relief + locks.clamp(-MAX_RELIEF, MAX_RELIEF) * torch.where(locks > 0, *gains[:2])
     target = ((level + shade + matte * relief).exp() - BLACK).relu()
     target = target * (1 + (target / (BRIGHTEST * white)).square().square()).sqrt().rsqrt()
@@ -105,7 +105,7 @@ class HairTask(Task):
         if not all(self._examples.groups):
             raise AgetoolError(f"{data.folder} needs heads of dark hair and of grey. Add some.")
         batch = stacked([self.sample(rng) for _ in range(24)])
-        reals, masks = batch[5][:, 0], batch[6][:, 0]
+        reals, masks = batch[6][:, 0], batch[7][:, 0]
         if options.vgg_share < 1:
             narrow(self._features, options.vgg_share, standardised(_rgb(reals[:12])))
         self._hair = HairNetwork(**recipe.network)
@@ -193,11 +193,12 @@ class HairTask(Task):
 
     def losses(self, *batch: Tensor) -> dict[str, Tensor]:
         *rows, labels = batch
-        inputs, pixels, cells, light, masks, other, other_masks, levels = (
+        inputs, pixels, cells, light, masks, flow, other, other_masks, levels = (
             column.transpose(0, 1).flatten(0, 1) for column in rows
         )
         look, first, second = self._hair(inputs), slice(len(labels)), slice(len(labels), None)
         outside, inside, judged = masks.split(1, 1)
+        pixels[second, 4] = 0  # drawn strands cannot be the true ones
         with torch.autocast(inputs.device.type, enabled=False):
             made, alpha = recoloured(look, pixels, cells, light)
             contrasts = (
@@ -216,8 +217,9 @@ class HairTask(Task):
             "spill": SPILL_WEIGHT * _mean(change, outside * (cells[:, :1] > 0)).mean(),
             "missed": MISS_WEIGHT * _mean(1 - avg_pool2d(alpha, ZOOM), inside).mean(),
             "level": LEVEL_WEIGHT * _mean(level - cells[:, 5:], inside)[first].square().mean(),
-            "additions": DRAWN_WEIGHT * _mean(look[:, 7:], judged).mean()
-            + CHANGE_WEIGHT * _mean(look[:, :1].square(), judged).mean()
+            "flow": FLOW_WEIGHT
+            * _mean((look[:, 7:] - flow).square(), cells[:, :1] * (1 - outside)).mean(),
+            "additions": CHANGE_WEIGHT * _mean(look[:, :1].square(), judged).mean()
             + TINT_WEIGHT * _mean(look[:, 5:7].square(), judged).mean(),
         }
 
