@@ -1,4 +1,4 @@
-"""Measure real grey, blond and dark hair, from which the looks in ageing/hair.py are set."""
+"""Measure real grey, blond and dark hair, to check the levels that agetool gives hair."""
 
 import argparse
 from collections import defaultdict
@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import agetool
-from agetool.ageing.hair import shading_terms
-from agetool.ageing.hair_colour import HairColour, hair_weights, lock_contrast, log_luma
+from agetool.ageing.hair_colour import HairColour
 from agetool.ageing.head_state import head_in
 from agetool.faces.attributes import estimate_faces
 from agetool.imaging.picture import Picture
@@ -30,24 +29,18 @@ def kind_of(hair: HairColour, age: float) -> str | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("packs", type=Path, nargs="+", help="of sharp portraits")
-    models, rows, cells = agetool.Models(), defaultdict(list), []
+    models, rows = agetool.Models(), defaultdict(list)
     for pack in map(Pack.read, parser.parse_args().packs):
         for index in np.flatnonzero(pack.has_mesh).tolist():
             head = head_in(models.parser, Picture.of_rgb(pack.image(index)), pack.meshes[index])
             (estimate,) = estimate_faces(models.estimator, pack.crop(index, ESTIMATOR)[None])
             if kind := kind_of(hair := HairColour.of([head]), estimate.age):
-                rows[kind].append((hair.lightness, lock_contrast(head.wide), hair.tint, hair.grey))
-            if kind == "grey":
-                table = np.dstack([*shading_terms(head.wide), log_luma(head.wide)])
-                table = table[hair_weights(head.wide) > 0.5]
-                cells.append(table - table.mean(0))
+                rows[kind].append((hair.lightness, hair.strands, hair.tint, hair.grey))
     print(f"| Hair | Heads | Lightness | Contrast | Tint | Taken for grey |\n{'|---' * 6}|")
     for kind, own in rows.items():
         quartiles = np.quantile(own, (0.25, 0.75), axis=0).T[:3]
         ranges = " | ".join(f"{low:.2f} to {high:.2f}" for low, high in quartiles)
         print(f"| {kind} | {len(own)} | {ranges} | {np.mean(np.array(own)[:, 3] > 0.5):.0%} |")
-    table = np.concatenate(cells)
-    print("\nThe shading of grey hair:", np.linalg.lstsq(table[:, :-1], table[:, -1])[0].round(2))
 
 
 if __name__ == "__main__":

@@ -19,9 +19,9 @@ from agetool.pipeline.analyse import analyse_pictures
 BAND = [50, 101, 4, 330, 280, 347, 197, 118]
 
 
-def write_pack(path, pictures, meshes, ages, boxes, masks):
-    arrays = {}
-    for kind, images in (("image", pictures), ("mask", masks)):
+def write_pack(path, pictures, meshes, ages, boxes, masks=()):
+    arrays = {"mask_bytes": np.zeros(0, "u1"), "mask_offsets": np.zeros(len(pictures) + 1, int)}
+    for kind, images in (("image", pictures), ("mask", masks))[: 1 + bool(masks)]:
         files = [cv2.imencode(".png", image[..., ::-1])[1] for image in images]
         arrays[f"{kind}_bytes"] = np.concatenate(files)
         arrays[f"{kind}_offsets"] = np.cumsum([0, *map(len, files)])

@@ -1,18 +1,24 @@
 """What happens to hair, and the parser's view of the head."""
 
+import shutil
 from functools import partial
 
 import cv2
 import numpy as np
 import pytest
 from clips import moved, read_clip, write_clip
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
+from sets import write_pack
 
 import agetool
+from agetool.ageing import strands
 from agetool.faces.landmarks import Placement
 from agetool.faces.magnify import MAGNIFICATIONS, WIDE_TO_HEAD, HeadCrops
 from agetool.imaging.geometry import grid, shift, transform, warp
 from agetool.networks.specs import HEAD, WIDE
+from agetool.training.data.packs import Pack
 
 HAIR = np.s_[45:85, 130:210]
 
@@ -59,6 +65,62 @@ def test_hair_without_strands_is_held_back_and_reported(tmp_path, aged, portrait
     assert not plain.ranges and [each.kind for each in held.ranges] == ["hair"]
     assert held.remarks == [f"person-1: hair {held.ranges[0].reason}."]
     assert np.array(Image.open(held.output))[HAIR].mean() < flat[HAIR].mean() + 60
+
+
+def test_flat_dark_hair_is_given_strands(aged, portrait, monkeypatch):
+    def contrast():
+        hair = aged(flat, by=0, hair=1)[HAIR].mean(2)
+        return np.abs(hair - cv2.GaussianBlur(hair, (0, 0), 3)).mean()
+
+    flat = with_flat_dark_hair(aged, portrait)
+    drawn = contrast()
+    monkeypatch.setattr(strands, "DEPTH", 0)
+    assert drawn > 1.3 * contrast()
+
+
+@given(st.floats(0, np.pi), st.integers(0, 200))
+def test_strands_follow_their_flow_and_stay_on_the_head_as_its_box_moves(angle, left):
+    flow = np.full((2, 48, 48), [[[np.cos(2 * angle)]], [[np.sin(2 * angle)]]], "f4")
+    drawn, beside = (strands.strands(flow, (8, start), 1.0, 0) for start in (left, left + 8))
+    assert (strands.flow_of(drawn, 20, 0) * flow[:, :1, :1]).sum(0).mean() > 0.75
+    assert np.allclose(drawn[:, 8 * strands.ZOOM :], beside[:, : -8 * strands.ZOOM], atol=1e-6)
+
+
+@pytest.fixture
+def heads(tmp_path, packs, vgg, aged, portrait):
+    """A folder with a pack of one head, with dark hair and with grey."""
+    pack = Pack.read(packs / "faces.npz")
+    pictures = [with_flat_dark_hair(aged, portrait), aged(portrait, by=0, hair=1).astype("u1")]
+    (folder := tmp_path / "packs").mkdir()
+    meshes, boxes = pack.meshes[:12] + np.array([40, 40, 0]), [np.zeros((0, 15))] * 12
+    write_pack(folder / "heads.npz", pictures * 6, meshes, [30, 70] * 6, boxes)
+    shutil.copy(packs / "vgg16.safetensors", folder)
+    return folder
+
+
+def test_the_hair_network_learns_and_its_weights_are_used(
+    tmp_path, heads, photo, aged, portrait, cli
+):
+    small = "packs={heads=1}", "network.widths=[4,4,4,4]", "options.vgg_share=0.1", "batch_size=2"
+    settings = [*small, "learning_rate=0.01"]
+    before, after = (
+        agetool.train("hair", heads, tmp_path / str(n), steps=n, settings=settings) for n in (0, 25)
+    )
+    name = "error in restoring darkened hair"
+    assert after.figures[name] < 0.95 * before.figures[name]
+    options = "--by", 0, "--hair", 1, "--weights", after.weights
+    assert cli("age", photo, "-o", tmp_path / "out.png", *options).code == 0
+    result = np.array(Image.open(tmp_path / "out.png"))
+    assert colour_of(result) < 0.5 * colour_of(portrait)
+    assert np.abs(result - aged(portrait, by=0, hair=1))[HAIR].mean() > 1
+
+
+def test_training_hair_needs_its_critic_and_both_colours(tmp_path, packs, vgg, cli):
+    (tmp_path / "bare").mkdir()
+    command = "-o", tmp_path / "run", "-q", "--set", "options.heads=3"
+    alone = shutil.copy(packs / "faces.npz", tmp_path / "bare")
+    cli("train", "hair", alone, *command).refused("agetool models fetch critic")
+    cli("train", "hair", packs / "faces.npz", *command).refused("dark hair and of grey")
 
 
 @pytest.mark.parametrize("version", MAGNIFICATIONS)

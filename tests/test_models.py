@@ -1,3 +1,4 @@
+import hashlib
 import io
 import json
 import shutil
@@ -14,6 +15,7 @@ import pytest
 import torch
 from clips import write_clip
 
+from agetool.install import pretrained
 from agetool.networks.weight_files import FILES, Weights, built_in
 
 INSIGHTFACE = Path(__file__).parents[2] / "shared/models/det_500m.onnx"
@@ -86,6 +88,19 @@ def test_a_fetched_recognition_model_is_used(tmp_path, portrait, other, mirror, 
     monkeypatch.setattr("agetool.faces.recognise.BuiltInRecogniser.__call__", None)
     assert people() == [["1a", "3a"], ["2a"]]
     cli("scan", clip, "-o", tmp_path / "x.toml", "--recogniser", built_in("mesh")).refused("112 px")
+
+
+def test_the_critic_is_fetched_once_and_checked(tmp_path, mirror, cli, monkeypatch):
+    (served := tmp_path / "maker/model/resolve/main/model.safetensors").parent.mkdir(parents=True)
+    source = "maker/model", hashlib.sha256(b"weights").hexdigest()
+    monkeypatch.setattr(pretrained, "SOURCES", {"vgg16.safetensors": source})
+    command = "models", "fetch", "critic", "--yes", "--url", mirror[0]
+    served.write_bytes(b"something else")
+    assert "not the expected file" in cli(*command).err
+    assert not any(path.is_file() for path in (tmp_path / "home").rglob("*"))
+    served.write_bytes(b"weights")
+    assert cli(*command).code == cli(*command).code == 0 and len(mirror[1]) == 2
+    assert pretrained.pretrained_file(tmp_path, "vgg16.safetensors").read_bytes() == b"weights"
 
 
 def test_nothing_is_fetched_until_the_terms_are_accepted(mirror, cli, monkeypatch):

@@ -17,9 +17,9 @@ from agetool.training.data.part_labels import NOT_HAIR, bits
 from agetool.training.engine.batches import batches
 from agetool.training.engine.distributed import ProcessGroup
 from agetool.training.engine.recipe import Recipe
+from agetool.training.models.dino import PRETRAINED_GRID, WIDTH, Dino
 from agetool.training.models.estimator import YEARS
 from agetool.training.models.parser import ParserTask
-from agetool.training.models.dino import PRETRAINED_GRID, WIDTH, Dino
 from agetool.training.models.teachers import EstimatorTeacher
 from agetool.training.run import TASKS, train
 

@@ -97,7 +97,10 @@ def main() -> None:
             logits = blur(resize(probe(features(dino, crops.head))[0, 0].numpy(), SIZE), 1.5)
             is_hair = PROBE_WEIGHT * logits + (1 - PROBE_WEIGHT) * np.log(own / (1 - own)) > 0
             gap = cv2.erode((is_hair != (own > 0.5)).view(np.uint8), np.ones((7, 7)))
-            if (gap * warp(np.ones(pack.image(row).shape[:2], "u1"), matrix, SIZE, cv2.BORDER_CONSTANT)).sum() < MIN_GAP:
+            if (
+                gap
+                * warp(np.ones(pack.image(row).shape[:2], "u1"), matrix, SIZE, cv2.BORDER_CONSTANT)
+            ).sum() < MIN_GAP:
                 continue
             mask = np.where(is_hair[..., None], HAIR_RGB, NOT_HAIR_RGB).astype(np.uint8)
             files["image"].append(cv2.imencode(".jpg", crops.head[..., ::-1])[1])

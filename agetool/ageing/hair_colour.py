@@ -12,7 +12,7 @@ from agetool.imaging.filters import positive
 from agetool.imaging.geometry import blur, mean_under, ramp
 from agetool.networks.specs import WIDE, Part
 
-LOCKS = 1.5, 4  # the sigmas, in cells of the wide crop, of a lock of hair and of the light on it
+LOCK_SIGMA = 1.5  # the size of a lock of hair, in cells of the wide crop
 # The values of `HairColour` at which hair is not grey, and at which it is.
 GREY_TINT, GREY_LIGHTNESS = (0.55, 0.36), (0.25, 0.6)
 GREY_YELLOW, GREY_DYE = (0.2, 0.11), (-0.45, -0.3)  # both are of `off_tint`
@@ -56,7 +56,7 @@ class HairColour:
         tint, skin = complex(*chroma) / (luma + BLACK), complex(*head.light.skin_tint)
         relative = tint * skin.conjugate() / (abs(skin) * max(abs(skin), MIN_SKIN_TINT) + 1e-6)
         hair = head[Part.HAIR] * head.in_frame
-        strands = np.abs(log_luma(head) - local_level(head, LOCKS[0]))
+        strands = np.abs(log_luma(head) - _lock_level(head))
         possible = blur(hair, 1) > POSSIBLE_HAIR
         core = cv2.erode(possible.view(np.uint8), np.ones((5, 5))) > 0  # an edge is always unsure
         crown = hair[:CHIN_ROW][core[:CHIN_ROW]]
@@ -64,7 +64,7 @@ class HairColour:
             area=weights.sum() * (WIDE.span / WIDE.pixels) ** 2,
             lightness=luma / head.light.white,
             strands=np.quantile(strands, 0.5, weights=weights, method="inverted_cdf"),
-            crushed=np.average(local_level(head, LOCKS[0]) < CRUSHED_LEVEL, weights=weights),
+            crushed=np.average(_lock_level(head) < CRUSHED_LEVEL, weights=weights),
             certainty=hair[core].mean() if core.any() else 1,
             crown_certainty=crown.mean() if len(crown) else 1,
             tint=relative.real,
@@ -113,12 +113,6 @@ def log_luma(head: HeadCrop) -> np.ndarray:
 
 
 @cached_per_parse
-def local_level(head: HeadCrop, sigma: float) -> np.ndarray:
+def _lock_level(head: HeadCrop) -> np.ndarray:
     """Return a grid of the mean `log_luma` of the hair around."""
-    return mean_under(log_luma(head), hair_weights(head), sigma)
-
-
-def lock_contrast(head: HeadCrop) -> float:
-    deviations = np.abs(log_luma(head) - local_level(head, LOCKS[1]))
-    # Not a root mean square, which a bright background at the hair's edge would rule.
-    return 1.25 * float(np.average(deviations, weights=hair_weights(head) ** 2)) + 1e-4
+    return mean_under(log_luma(head), hair_weights(head), LOCK_SIGMA)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from agetool.ageing.hair_colour import LOCK_SIGMA
 from agetool.ageing.matte import HairMatte
 from agetool.ageing.skin import BLACK
 from agetool.ageing.strands import flow_of
@@ -13,8 +14,9 @@ from agetool.imaging.filters import positive
 from agetool.imaging.geometry import blur, grid, mean_under, ramp, transform
 from agetool.networks.specs import WIDE
 
-LOCK_SIGMA = 1.5  # cells; the network shades what is broader, and scales the contrast of the rest
-OWN_SHADING = 0.9  # the share of that broader shading which is kept unless the network changes it
+OWN_SHADING = (
+    0.9  # the share of the shading beyond a lock that is kept, unless the network changes it
+)
 DARK_TINT = np.array([-0.052, 0.07])  # dark hair's usual Cb and Cr over luma, beyond white hair's
 # Where each cell lies across and down from the middle of the face, levelling off far from it.
 PLACES = (

@@ -21,7 +21,12 @@ from agetool.training.data.part_labels import bits
 from agetool.training.engine.export import export_onnx
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import stacked
-from agetool.training.models.teachers import DistillationTask, ParserTeacher, Teacher, TeacherOptions
+from agetool.training.models.teachers import (
+    DistillationTask,
+    ParserTeacher,
+    Teacher,
+    TeacherOptions,
+)
 
 FACE_PIXELS = 110  # the most that a cached head's face size is: a little more than the parser sees
 LABEL_SMOOTHING = 0.05  # lets a confident teacher overrule a label, as for a real hand on a face

@@ -22,6 +22,8 @@ from agetool.training.models.hair.heads import BOX, Head
 CELLS = 64  # the side of an example
 DARKENING_CHANCE, TRUE_GREY_CHANCE, DAMAGE_CHANCE = 0.25, 0.4, 0.4
 FLOW_SIGMA, FAINT = 2, 2e-6  # cells; and the energy of detail that tells no direction
+BEST = 97  # the JPEG quality of a picture that is not damaged
+PALE = "blond", "grey"
 CANDIDATES = 12  # of which the real head that is most like the source is taken
 
 
@@ -121,7 +123,7 @@ def _recolouring(
 ) -> Recolouring:
     # The grids are from the last frame that was parsed, and so are a little out of place.
     stale = resize(np.roll(cut.ycc, rng.integers(-1, 2, 2), (0, 1)), (CELLS, CELLS), True)
-    is_darkened = levels[1] < levels[0] and head.kind != "dark" and head.kind != "brown"
+    is_darkened = levels[1] < levels[0] and head.kind in PALE
     scene = HairScene.of(
         stale, cut.hair, cut.flesh, cut.places, levels, is_darkened, head.tint, head.colour
     )
@@ -140,6 +142,14 @@ def _recolouring(
     )
 
 
+def restoring(head: Head, softness: float, quality: int, rng: np.random.Generator) -> Recolouring:
+    """Darken a head of pale hair, to be compared with itself."""
+    truth = Cut.of(head, rng)
+    dark, truth = truth.darkened(rng).damaged(softness, quality), truth.damaged(softness, BEST)
+    levels = dark.level, max(truth.level, dark.level)
+    return _recolouring(head, dark, truth, levels, softness, rng)
+
+
 def _traits(head: Head) -> np.ndarray:
     sharpness = math.log(min(head.face_size, 170))
     return np.array([2 * sharpness, math.log(head.area), head.sex, 2 * head.colour])
@@ -151,7 +161,7 @@ class Examples:
     def __init__(self, heads: Sequence[Head]) -> None:
         self._coloured, self._grey, self._pale, self._dark = self.groups = [
             [head for head in heads if head.kind in kinds]
-            for kinds in (("dark", "brown"), ("grey",), ("blond", "grey"), ("dark",))
+            for kinds in (("dark", "brown"), ("grey",), PALE, ("dark",))
         ]
 
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
@@ -173,16 +183,12 @@ class Examples:
             key=lambda head: abs(_traits(head) - _traits(source)).sum(),
         )
         softness = rng.uniform(0.3, 1.3) * is_damaged
-        quality = int(rng.integers(55, 95)) if is_damaged else 97
+        quality = int(rng.integers(55, 95)) if is_damaged else BEST
         cut, real_cut = (Cut.of(head, rng).damaged(softness, quality) for head in (source, real))
         wanted = wanted_level(source.level, source.white, is_darkened) + rng.normal(0, 0.08)
-        truth = Cut.of(pale, rng)
-        dark, truth = truth.darkened(rng).damaged(softness, quality), truth.damaged(softness, 97)
         rows = (
             _recolouring(source, cut, real_cut, (source.level, wanted), softness, rng),
-            _recolouring(
-                pale, dark, truth, (dark.level, max(truth.level, dark.level)), softness, rng
-            ),
+            restoring(pale, softness, quality, rng),
         )
         labels = is_darkened, is_darkened or real.kind == "grey", softness
         return *map(np.stack, zip(*rows, strict=True)), np.array(labels, np.float32)

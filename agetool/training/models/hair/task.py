@@ -7,7 +7,15 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, conv2d, interpolate, pad, softplus
+from torch.nn.functional import (
+    adaptive_avg_pool2d,
+    avg_pool2d,
+    conv2d,
+    cosine_similarity,
+    interpolate,
+    pad,
+    softplus,
+)
 
 from agetool.ageing.hair import BRIGHTEST, MAX_RELIEF, MAX_STRAND, STRAND_SIGMA
 from agetool.ageing.skin import BLACK
@@ -22,13 +30,14 @@ from agetool.training.engine.export import export_onnx
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import Task, stacked
 from agetool.training.models.critic_head import LABELS, PLACE_WAVES, CriticHead, frozen
-from agetool.training.models.hair.examples import CELLS, Examples
+from agetool.training.models.hair.examples import BEST, CELLS, PALE, Examples, restoring
 from agetool.training.models.hair.heads import Head, head_of
 from agetool.training.models.vgg import narrow, standardised, vgg_scales
 
 EDGE = 8  # cells at each side of an example that the discriminator does not see
 BANDS = 5  # of contrast, each an octave wide
 CONTRAST_RATE = 0.02  # at which the mean contrast of real hair is followed
+MOST_EVALUATED = 200  # heads of each pack
 MAX_AVERAGED = 150  # steps, over which the weights are averaged
 # Multiples of the adversarial loss. The last two keep the network's own additions small.
 SPILL_WEIGHT, MISS_WEIGHT, LEVEL_WEIGHT, CONTRAST_WEIGHT, RESTORING_WEIGHT = 10, 1.5, 4, 1, 4
@@ -101,7 +110,7 @@ class HairTask(Task):
     def __init__(self, recipe: Recipe, data: TrainingData) -> None:
         options, rng = HairOptions(**recipe.options), np.random.default_rng(recipe.seed)
         self._features = vgg_scales(pretrained_file(data.folder, options.vgg), smooth=True)[:3]
-        self._examples = Examples(self._heads(data, options.heads))
+        self._data, self._examples = data, Examples(self._heads(data, options.heads, False))
         if not all(self._examples.groups):
             raise AgetoolError(f"{data.folder} needs heads of dark hair and of grey. Add some.")
         batch = stacked([self.sample(rng) for _ in range(24)])
@@ -121,12 +130,12 @@ class HairTask(Task):
             "contrasts", _contrasts(reals, masks[:, 1:2]).mean(0).repeat(2, 1)
         )
 
-    def _heads(self, data: TrainingData, most: int) -> list[Head]:
+    def _heads(self, data: TrainingData, most: int, held_out: bool) -> list[Head]:
         parser, estimator = data.network("parser"), data.network("estimator")
         return [
             head
             for pack in data.packs
-            for row in np.flatnonzero(pack.has_mesh & ~pack.held_out)[:most].tolist()
+            for row in np.flatnonzero(pack.has_mesh & (pack.held_out == held_out))[:most].tolist()
             if (head := head_of(pack, row, parser, estimator))
         ]
 
@@ -206,7 +215,6 @@ class HairTask(Task):
                 _contrasts(other, other_masks[:, 1:2])[first],
             )
             contrast = self._contrast_loss(*contrasts, labels)
-        self.shown = torch.cat([pixels[:, :3], made, other], 1)
         change = avg_pool2d((made - pixels[:, :3]).abs().sum(1, keepdim=True), ZOOM)
         level, truth = (avg_pool2d(_logs(ycc), ZOOM) for ycc in (made, other))
         return self._adversarial(
@@ -229,8 +237,21 @@ class HairTask(Task):
         for average, current in pairs:
             average.lerp_(current, 1 / self._averaged)
 
+    @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
-        return {}
+        """Darken held-out pale hair and grey it again. Errors are means, in log luma."""
+        heads, rng = self._heads(self._data, MOST_EVALUATED, True), np.random.default_rng(0)
+        if not (pale := [restoring(head, 0, BEST, rng) for head in heads if head.kind in PALE]):
+            return {}
+        inputs, pixels, cells, light, masks, flow, truth, *_ = stacked(pale)
+        look = self._average(inputs)
+        pixels[:, 4] = 0
+        error = avg_pool2d(_logs(recoloured(look, pixels, cells, light)[0]) - _logs(truth), ZOOM)
+        agreement = cosine_similarity(look[:, 7:], flow)[:, None]
+        return {
+            "error in restoring darkened hair": float(_mean(error.abs(), masks[:, 2:]).mean()),
+            "agreement of its direction, -1 to 1": float(_mean(agreement, masks[:, 1:2]).mean()),
+        }
 
     def export(self, path: Path, facts: dict[str, str]) -> None:
         example = torch.zeros(1, HAIR_INPUTS, CELLS, CELLS)
