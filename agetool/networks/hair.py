@@ -9,6 +9,8 @@ from torch.nn.functional import avg_pool2d, interpolate
 
 from agetool.networks.specs import HAIR_INPUTS
 
+WARM = -0.035, 0.035  # the most Cb and Cr over luma. With both free, hair mottles green and pink
+
 
 def _layer(inputs: int, outputs: int) -> nn.Module:
     convolution = nn.Conv2d(inputs, outputs, 3, 1, 1)
@@ -24,7 +26,7 @@ class HairNetwork(nn.Module):
         self.falls = nn.ModuleList(_layer(*pair) for pair in pairwise([HAIR_INPUTS, *widths]))
         self.narrow = nn.ModuleList(nn.Conv2d(*pair, 1) for pair in pairwise(widths[::-1]))
         self.rises = nn.ModuleList(_layer(width, width) for width in widths[::-1])
-        self.head = nn.Conv2d(widths[0], 9, 3, 1, 1, bias=False)
+        self.head = nn.Conv2d(widths[0], 8, 3, 1, 1, bias=False)
         nn.init.zeros_(self.head.weight)
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -36,6 +38,7 @@ class HairNetwork(nn.Module):
             features = interpolate(narrow(features), scale_factor=2.0, mode="bilinear")
             features = rise(0.7 * (features + skips.pop()))
         outputs = (0.5 * self.head(features).float()).tanh()
-        level, gains, cover, tints, flow = outputs.split([1, 3, 1, 2, 2], 1)
+        level, gains, cover, warmth, flow = outputs.split([1, 3, 1, 1, 2], 1)
+        tints = (n * warmth for n in WARM)
         flow = flow + 0.6 * inputs[:, -2:] + 0.15 * inputs[:, -4:-2]  # the measured flows
-        return torch.cat([level, 1.1 * (1.3 * gains).exp(), cover, 0.03 * tints, flow], 1)
+        return torch.cat([level, 1.1 * (1.3 * gains).exp(), cover, *tints, flow], 1)

@@ -41,7 +41,7 @@ MOST_EVALUATED = 200  # heads of each pack
 MAX_AVERAGED = 150  # steps, over which the weights are averaged
 # Multiples of the adversarial loss. The last two keep the network's own additions small.
 SPILL_WEIGHT, MISS_WEIGHT, LEVEL_WEIGHT, CONTRAST_WEIGHT, RESTORING_WEIGHT = 10, 1.5, 4, 1, 4
-FLOW_WEIGHT, CHANGE_WEIGHT, TINT_WEIGHT = 3, 0.2, 500
+FLOW_WEIGHT, CHANGE_WEIGHT, TINT_WEIGHT = 3, 0.2, 100
 
 
 @dataclass(frozen=True)
