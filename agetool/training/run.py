@@ -146,7 +146,6 @@ def train(
             task = task_class(resolved, training_data)
             if init and task_class in STARTED_FROM_ONNX:
                 start_from(task, training_data.file(model))
-                task.after_start()
         progress("Preparing", 1, 1)
         for note in task.notes:
             say(note)

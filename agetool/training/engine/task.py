@@ -77,9 +77,6 @@ class Task(ABC):
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
         return optimisers_for(self.network, rate)
 
-    def after_start(self) -> None:  # noqa: B027 - most tasks need nothing
-        """Take note of the weights that `--init` has just given the network."""
-
     def after_step(self) -> None:  # noqa: B027 - most tasks need nothing
         """Update whatever follows the trained weights."""
 

@@ -21,12 +21,7 @@ from agetool.training.data.part_labels import bits
 from agetool.training.engine.export import export_onnx
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import stacked
-from agetool.training.models.teachers import (
-    DistillationTask,
-    ParserTeacher,
-    Teacher,
-    TeacherOptions,
-)
+from agetool.training.models.teachers import DistillationTask, ParserTeacher, TeacherOptions
 
 FACE_PIXELS = 110  # the most that a cached head's face size is: a little more than the parser sees
 LABEL_SMOOTHING = 0.05  # lets a confident teacher overrule a label, as for a real hand on a face
@@ -154,10 +149,7 @@ class ParserTask(DistillationTask):
         )
         probabilities = self.network(crops)
         if self.teacher:
-            doubt = torch.full_like(probabilities, LABEL_SMOOTHING)
-            if not isinstance(self.teacher, Teacher):  # its own mistakes are what it must unlearn
-                doubt[..., Part.HAIR] = doubt[labels == HAIR] = 0
-            target = (self.teacher.to(crops.device)(crops) + 1e-6) * (allowed + doubt)
+            target = self.teacher.to(crops.device)(crops) * (allowed + LABEL_SMOOTHING)
             target /= target.sum(-1, keepdim=True)
             cross_entropy = -(target * (probabilities + 1e-6).log()).sum(-1)
             labels = 1 << target.argmax(-1)

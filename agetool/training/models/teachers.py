@@ -5,7 +5,6 @@ Each takes and returns what its student does. Training one is an ordinary run wh
 """
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,11 +27,10 @@ LAYER_DECAY = 0.8  # each earlier layer's share of the next one's rate
 
 @dataclass(frozen=True)
 class TeacherOptions:
-    """A recipe's `[options]`. The first two name files in the folder of packs."""
+    """A recipe's `[options]`. Both name files in the folder of packs."""
 
     backbone: str = ""  # DINOv2's weights: train a teacher on them, in place of the small network
     teacher: str = ""  # a teacher's checkpoint: learn from its answers
-    keep: bool = False  # with --init: where no label says otherwise, keep the starting answers
 
 
 class Teacher(nn.Module):
@@ -67,7 +65,7 @@ class Teacher(nn.Module):
 class DistillationTask(Task):
     """A task that trains its small network, from labels or a teacher, or trains the teacher."""
 
-    teacher: nn.Module | None = None
+    teacher: Teacher | None = None
 
     def build(
         self,
@@ -84,13 +82,8 @@ class DistillationTask(Task):
         else:
             self.network = student(**recipe.network)
         if options.teacher:
-            self.teacher = trained = teacher()
-            trained.freeze_from(folder / options.teacher)
-        self._keeps = options.keep
-
-    def after_start(self) -> None:
-        if self._keeps:
-            self.teacher = deepcopy(self.network).eval().requires_grad_(False)
+            self.teacher = teacher()
+            self.teacher.freeze_from(folder / options.teacher)
 
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
         if isinstance(self.network, Teacher):
