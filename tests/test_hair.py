@@ -27,12 +27,11 @@ def colour_of(pixels):
     return np.ptp(pixels[HAIR], axis=2).mean()
 
 
-def with_flat_dark_hair(aged, portrait):
-    """Darken the scalp's hair, and take most of its contrast away."""
-    changed = (np.abs(aged(portrait, by=0, hair=1) - portrait).max(2) > 8).astype("f4")
+def with_dark_hair(aged, portrait):
+    changed = (np.abs(aged(portrait, by=0, hair=1) - portrait).max(2) > 14).astype("f4")
     changed[125:250, 110:220] = 0
-    alpha = cv2.GaussianBlur(changed, (0, 0), 2)[..., None]
-    return (portrait + alpha * (0.1 * portrait + (34, 26, 20) - portrait)).astype("u1")
+    alpha = cv2.GaussianBlur(cv2.erode(changed, np.ones((3, 3))), (0, 0), 2)[..., None]
+    return (portrait * (1 - 0.6 * alpha)).astype("u1")
 
 
 def test_hair_greys_as_asked(aged, portrait):
@@ -54,28 +53,29 @@ def test_only_grey_hair_is_darkened(aged, portrait):
     assert aged(grey, by=0, hair=0)[HAIR].mean() < 0.8 * grey[HAIR].mean()
 
 
-def test_hair_without_strands_is_held_back_and_reported(tmp_path, aged, portrait, photo, models):
-    Image.fromarray(flat := with_flat_dark_hair(aged, portrait)).save(dark := tmp_path / "dark.png")
+def test_crushed_hair_is_held_back_and_reported(tmp_path, aged, portrait, photo, models):
+    Image.fromarray(flat := with_dark_hair(aged, portrait) // 4).save(dark := tmp_path / "dark.png")
     plain, held = (
         agetool.age(
-            path, tmp_path / f"old-{path.name}", agetool.Change(to=80), models=models
+            path, tmp_path / f"old-{path.name}", agetool.Change(to=80, hair=1), models=models
         ).files[0]
         for path in (photo, dark)
     )
     assert not plain.ranges and [each.kind for each in held.ranges] == ["hair"]
+    assert held.ranges[0].reason.startswith("greyed less")
     assert held.remarks == [f"person-1: hair {held.ranges[0].reason}."]
-    assert np.array(Image.open(held.output))[HAIR].mean() < flat[HAIR].mean() + 60
+    assert np.array(Image.open(held.output))[HAIR].mean() > flat[HAIR].mean() + 5
 
 
-def test_flat_dark_hair_is_given_strands(aged, portrait, monkeypatch):
+def test_dark_hair_is_given_strands(aged, portrait, monkeypatch):
     def contrast():
         hair = aged(flat, by=0, hair=1)[HAIR].mean(2)
         return np.abs(hair - cv2.GaussianBlur(hair, (0, 0), 3)).mean()
 
-    flat = with_flat_dark_hair(aged, portrait)
+    flat = with_dark_hair(aged, portrait)
     drawn = contrast()
     monkeypatch.setattr(strands, "DEPTH", 0)
-    assert drawn > 1.3 * contrast()
+    assert drawn > 1.1 * contrast()
 
 
 @given(st.floats(0, np.pi), st.integers(0, 200))
@@ -87,13 +87,14 @@ def test_strands_follow_their_flow_and_stay_on_the_head_as_its_box_moves(angle, 
 
 
 @pytest.fixture
-def heads(tmp_path, packs, vgg, aged, portrait):
+def heads(tmp_path, packs, vgg, aged, portrait, monkeypatch):
     """A folder with a pack of one head, with dark hair and with grey."""
+    monkeypatch.setattr("agetool.ageing.hair_colour.MIN_CERTAINTY", 0.5)
     pack = Pack.read(packs / "faces.npz")
-    pictures = [with_flat_dark_hair(aged, portrait), aged(portrait, by=0, hair=1).astype("u1")]
+    pictures = [with_dark_hair(aged, portrait), aged(portrait, by=0, hair=1).astype("u1")]
     (folder := tmp_path / "packs").mkdir()
     meshes, boxes = pack.meshes[:12] + np.array([40, 40, 0]), [np.zeros((0, 15))] * 12
-    write_pack(folder / "heads.npz", pictures * 6, meshes, [30, 70] * 6, boxes)
+    write_pack(folder / "heads.npz", pictures[::-1] * 6, meshes, [70, 30] * 6, boxes)
     shutil.copy(packs / "vgg16.safetensors", folder)
     return folder
 

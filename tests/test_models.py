@@ -134,7 +134,7 @@ def test_weights_are_known_by_their_metadata_and_gaps_are_named(tmp_path, photo,
     said, result = aged("own.png", own)
     assert result == aged("open.png", "open")[1] != aged("usual.png", "built-in")[1]
     assert said.endswith(
-        "non-commercial ones stand in: detector, estimator, parser, embedding, matcher.\n"
+        "non-commercial ones stand in: detector, estimator, parser, hair, embedding, matcher.\n"
     )
     shutil.copy(built_in("caae"), own / "second.safetensors")
     cli("models", "list", "--weights", own).refused("both hold caae weights")

@@ -24,6 +24,6 @@ def test_a_head_that_is_thrown_back_stays_one_person(tmp_path, models):
 
 
 def test_only_a_profile_is_reported_as_one(tmp_path, models):
-    file = aged(tmp_path, "clips/stage_cuts_profile.mp4", models, only="largest")
-    frames = sum(r.last_frame - r.first_frame + 1 for r in file.ranges if r.kind == "profile")
-    assert 0 < frames < file.frames_edited / 2
+    file = aged(tmp_path, "clips/stage_cuts_profile.mp4", models, end="60f")
+    assert [each.first_frame for each in file.ranges if each.kind == "profile"] == [20]
+    assert file.frames_edited > 50

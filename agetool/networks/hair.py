@@ -9,7 +9,9 @@ from torch.nn.functional import avg_pool2d, interpolate
 
 from agetool.networks.specs import HAIR_INPUTS
 
-WARM = -0.035, 0.035  # the most Cb and Cr over luma. With both free, hair mottles green and pink
+# Left free, it washes out the hair's own strands, and mottles it with blue, green and pink.
+LEAST_GAIN = 0.8
+WARM = -0.008, 0.008  # the Cb and Cr over luma of the middle of its range of tints
 
 
 def _layer(inputs: int, outputs: int) -> nn.Module:
@@ -39,6 +41,6 @@ class HairNetwork(nn.Module):
             features = rise(0.7 * (features + skips.pop()))
         outputs = (0.5 * self.head(features).float()).tanh()
         level, gains, cover, warmth, flow = outputs.split([1, 3, 1, 1, 2], 1)
-        tints = (n * warmth for n in WARM)
+        tints = (n * (1 + warmth) for n in WARM)
         flow = flow + 0.6 * inputs[:, -2:] + 0.15 * inputs[:, -4:-2]  # the measured flows
-        return torch.cat([level, 1.1 * (1.3 * gains).exp(), cover, *tints, flow], 1)
+        return torch.cat([level, LEAST_GAIN + 0.5 * (2 * gains).exp(), cover, *tints, flow], 1)

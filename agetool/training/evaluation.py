@@ -80,9 +80,8 @@ def evaluate(
     if raw and isinstance(editor, Editor):
         raise AgetoolError(f"{path} makes no picture of its own. Leave out --raw.")
     estimator_file, judge_file = chosen["estimator"], chosen_estimator(judge or "plain")
-    ageing_model = AgeingModel(
-        editor, *(Network(model, chosen[model]) for model in ("parser", "estimator", "hair"))
-    )
+    parser, estimator, hair = (Network(m, chosen[m]) for m in ("parser", "estimator", "hair"))
+    ageing_model = AgeingModel(editor, parser, estimator, hair)
     scorer = _Scorer(Network("estimator", judge_file), Network("embedding", built_in("embedding")))
     source = DataSource(Path(data), Path(labels) if labels else None, people)
     packs, _ = source.read({}, True, weights, folder, progress)

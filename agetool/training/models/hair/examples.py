@@ -122,7 +122,7 @@ def _recolouring(
     rng: np.random.Generator,
 ) -> Recolouring:
     # The grids are from the last frame that was parsed, and so are a little out of place.
-    stale = resize(np.roll(cut.ycc, rng.integers(-1, 2, 2), (0, 1)), (CELLS, CELLS), True)
+    stale = resize(np.roll(cut.ycc, rng.integers(-1, 2, 2).tolist(), (0, 1)), (CELLS, CELLS), True)
     is_darkened = levels[1] < levels[0] and head.kind in PALE
     scene = HairScene.of(
         stale, cut.hair, cut.flesh, cut.places, levels, is_darkened, head.tint, head.colour

@@ -41,7 +41,7 @@ MOST_EVALUATED = 200  # heads of each pack
 MAX_AVERAGED = 150  # steps, over which the weights are averaged
 # Multiples of the adversarial loss. The last two keep the network's own additions small.
 SPILL_WEIGHT, MISS_WEIGHT, LEVEL_WEIGHT, CONTRAST_WEIGHT, RESTORING_WEIGHT = 10, 1.5, 4, 1, 4
-FLOW_WEIGHT, CHANGE_WEIGHT, TINT_WEIGHT = 3, 0.2, 100
+FLOW_WEIGHT, CHANGE_WEIGHT, TINT_WEIGHT = 3, 0.2, 50
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class HairTask(Task):
         maps = [
             standardised(pad(0.45 + (rgb - 0.45) * _enlarged(masks[:, 2:]), [-ZOOM * EDGE] * 4))
         ]
-        for scale in self._features.to(rgb.device, memory_format=torch.channels_last):
+        for scale in self._features.to(rgb.device).to(memory_format=torch.channels_last):
             maps.append(scale(maps[-1]))
         return [0.5 * features for features in maps[2:]]
 
