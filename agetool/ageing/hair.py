@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from agetool.ageing.greying import Greying
-from agetool.ageing.hair_colour import hair_weights, log_luma
+from agetool.ageing.hair_colour import area_of, hair_weights, log_luma
 from agetool.ageing.hair_mask import hair_mask
 from agetool.ageing.hair_scene import PLACES, HairScene
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse
@@ -20,19 +20,20 @@ from agetool.ageing.recolour import relight
 from agetool.ageing.skin import BLACK
 from agetool.ageing.strands import ZOOM, strands
 from agetool.imaging.filters import gaussian, positive
-from agetool.imaging.geometry import scaling
+from agetool.imaging.geometry import ramp, scaling
 from agetool.imaging.windows import Window
 from agetool.networks.runtime import Network
 from agetool.networks.specs import HAIR_STRIDE, WIDE, Part
 
-GREY_LEVEL, DARK_LEVEL = 0.72, 0.3  # the new hair's mean luma, as a share of `Light.white`
+GREY_LEVEL, DARK_LEVEL = 0.62, 0.3  # the new hair's mean luma, as a share of `Light.white`
 BRIGHTEST = 1.25  # the luma that highlights approach, likewise
 # By which greying raises the log of the hair's luma. Black hair that is made white looks painted.
-LEAST_LIFT, MOST_LIFT = 0.3, 1.05
+LEAST_LIFT, MOST_LIFT = 0.25, 0.9
 STRAND_SIGMA = 0.25  # cells; what is finer is a strand, and not a lock
 MAX_RELIEF, MAX_STRAND = 0.6, 0.3  # of the picture's own locks and strands, in log luma
 MAX_FINE_GAIN = 2.1  # of detail finer than the network has seen; more would show the noise
 PIXEL_BLUR = 0.45  # the sigma, in pixels, of the sharpest picture
+STRANDED_AREAS = 0.05, 0.6  # over which drawn strands come in; cropped hair has no long ones
 MIN_HAIR = 0.1  # the probability from which a cell is inside the hair's box
 
 
@@ -90,6 +91,7 @@ def _grids(
     blurs = max(light.blur_across, light.blur_down) * WIDE.face_pixels, PIXEL_BLUR / zoom
     corner = head.box[0].start, head.box[1].start
     drawn = strands(flow, corner, levels[1] - now, ZOOM * math.hypot(*blurs))
+    drawn *= ramp(area_of(head), *STRANDED_AREAS)
     return scene, HairLook(scene.level + shade, gains, cover, tints, drawn)
 
 

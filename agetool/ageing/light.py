@@ -24,7 +24,7 @@ USUAL_SKIN = np.array([-0.115, 0.145])  # Cb and Cr over luma, under white light
 COLOUR_VARIETY = 0.11, 0.19
 # White hair's tint takes these shares of the light's cast on skin, of the skin's own pigment, and
 # of the colour of the surroundings.
-CAST_SHARE, PIGMENT_SHARE, SURROUNDINGS_SHARE = 0.45, 0.12, 0.25
+CAST_SHARE, PIGMENT_SHARE, SURROUNDINGS_SHARE = 0.28, 0.1, 0.18
 # White hair's luma is this share of the crop's highlights, held between these times the skin's.
 HIGHLIGHT_SHARE, MIN_WHITE_RATIO, MAX_WHITE_RATIO = 0.75, 1.15, 2.8
 WHITE_RANGE = 0.02, 0.85  # and then within these
