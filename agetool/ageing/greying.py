@@ -8,6 +8,7 @@ from agetool.imaging.geometry import ramp
 
 GREYING_AGES = 30, 79  # years at which no hair is grey yet, and all of it is
 MIN_AREA = 0.005  # square face sizes; less hair than this counts as none
+STRANDED_AREAS = 0.05, 0.6  # over which drawn strands come in; cropped hair has no long ones
 NOTED_SHORTFALL = 0.15  # a smaller share of grey that is asked for and not given is not reported
 PALE, BLOND_SHORTFALL = 0.4, 0.5  # from this lightness, so much darkening not given is reported
 
@@ -24,6 +25,7 @@ class Greying:
     gained: float = 0  # the share of the coloured strands that turn grey
     lost: float = 0  # the share of the grey strands that get their colour back
     scalp: float = 1  # the share of that change which the scalp gets; brows and beard get it all
+    strands: float = 1  # the share of the drawn strands that the scalp gets
 
     @classmethod
     def of(cls, plan: Plan, hair: HairColour) -> Greying:
@@ -36,7 +38,8 @@ class Greying:
         strength = min(plan.strength, 1)
         if after >= before:
             gained = strength * (after - before) / max(1 - before, 1e-6)
-            return cls(gained=gained, scalp=is_sure * hair.most_greying)
+            strands = float(ramp(hair.area, *STRANDED_AREAS))
+            return cls(gained=gained, scalp=is_sure * hair.most_greying, strands=strands)
         return cls(lost=strength * (1 - after / before), scalp=is_sure * hair.grey)
 
     def toward(self, other: Greying, share: float) -> Greying:

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from agetool.ageing.greying import Greying
-from agetool.ageing.hair_colour import area_of, hair_weights, log_luma
+from agetool.ageing.hair_colour import hair_weights, log_luma
 from agetool.ageing.hair_mask import hair_mask
 from agetool.ageing.hair_scene import PLACES, HairScene
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse
@@ -20,7 +20,7 @@ from agetool.ageing.recolour import relight
 from agetool.ageing.skin import BLACK
 from agetool.ageing.strands import ZOOM, strands
 from agetool.imaging.filters import gaussian, positive
-from agetool.imaging.geometry import ramp, scaling
+from agetool.imaging.geometry import scaling
 from agetool.imaging.windows import Window
 from agetool.networks.runtime import Network
 from agetool.networks.specs import HAIR_STRIDE, WIDE, Part
@@ -33,7 +33,6 @@ STRAND_SIGMA = 0.25  # cells; what is finer is a strand, and not a lock
 MAX_RELIEF, MAX_STRAND = 0.6, 0.3  # of the picture's own locks and strands, in log luma
 MAX_FINE_GAIN = 2.1  # of detail finer than the network has seen; more would show the noise
 PIXEL_BLUR = 0.45  # the sigma, in pixels, of the sharpest picture
-STRANDED_AREAS = 0.05, 0.6  # over which drawn strands come in; cropped hair has no long ones
 MIN_HAIR = 0.1  # the probability from which a cell is inside the hair's box
 
 
@@ -91,7 +90,6 @@ def _grids(
     blurs = max(light.blur_across, light.blur_down) * WIDE.face_pixels, PIXEL_BLUR / zoom
     corner = head.box[0].start, head.box[1].start
     drawn = strands(flow, corner, levels[1] - now, ZOOM * math.hypot(*blurs))
-    drawn *= ramp(area_of(head), *STRANDED_AREAS)
     return scene, HairLook(scene.level + shade, gains, cover, tints, drawn)
 
 
@@ -113,7 +111,8 @@ def recolour_scalp(
     locks = gaussian(logs, max(STRAND_SIGMA * head.cell(luma), 0.7))
     relief = strand_gain * (logs - locks).clip(-MAX_STRAND, MAX_STRAND)
     relief += light_gain * locks.clip(0, MAX_RELIEF) + dark_gain * locks.clip(-MAX_RELIEF, 0)
-    relief += luma.resample(head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM), look.drawn)[0]
+    (drawn,) = luma.resample(head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM), look.drawn)
+    relief += greying.strands * drawn
     relief *= matte
     target = positive(cv2.exp(level + relief) - BLACK)
     ceiling = BRIGHTEST * min(

@@ -61,7 +61,7 @@ class HairColour:
         core = cv2.erode(possible.view(np.uint8), np.ones((5, 5))) > 0  # an edge is always unsure
         crown = hair[:CHIN_ROW][core[:CHIN_ROW]]
         return cls(
-            area=area_of(head),
+            area=weights.sum() * (WIDE.span / WIDE.pixels) ** 2,
             lightness=luma / head.light.white,
             strands=np.quantile(strands, 0.5, weights=weights, method="inverted_cdf"),
             crushed=np.average(_lock_level(head) < CRUSHED_LEVEL, weights=weights),
@@ -105,11 +105,6 @@ class HairColour:
 def hair_weights(head: HeadCrop) -> np.ndarray:
     """Return a grid by which to average over what is surely hair."""
     return np.square(np.square(head[Part.HAIR])) * head.in_frame + 1e-6
-
-
-def area_of(head: HeadCrop) -> float:
-    """Return the hair's area in square face sizes. `head` is of the wide crop."""
-    return float(hair_weights(head).sum()) / WIDE.face_pixels**2
 
 
 @cached_per_parse
