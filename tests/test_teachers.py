@@ -84,7 +84,7 @@ def test_a_student_learns_its_teachers_answer_and_not_the_labels(tmp_path, folde
 
 @pytest.mark.parametrize(
     ("recipe", "remedy"),
-    [("parser-teacher", "facebook/dinov2-small"), ("parser-gpu", "teacher first")],
+    [("parser-teacher", "agetool models fetch critic"), ("parser-gpu", "teacher first")],
 )
 def test_a_missing_backbone_or_teacher_is_named(tmp_path, packs, cli, recipe, remedy):
     options = "--recipe", recipe, "--set", SHORT[0], "--quiet"
