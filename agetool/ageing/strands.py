@@ -49,11 +49,13 @@ def strands(flow: np.ndarray, corner: tuple[int, int], lift: float, softness: fl
     `corner` is the grids' first row and column in the wide crop, which fixes the strands to the
     head. `lift` is the rise in the hair's level, and `softness` is a blur in the strands' pixels.
     """
+    height, width = (ZOOM * side for side in flow.shape[1:])
+    drawn = np.zeros((height, width), np.float32)
+    if lift <= LIFTS[0]:  # as when hair is darkened
+        return drawn
     turns = np.arctan2(flow[1], flow[0]) * (DIRECTIONS / 2 / np.pi)
     depth = DEPTH * ramp(lift, *LIFTS) * ramp(np.hypot(*flow), -SURE_FLOW, SURE_FLOW)
-    height, width = (ZOOM * side for side in turns.shape)
     top, left = (ZOOM * start % TILE for start in corner)
-    drawn = np.zeros((height, width), np.float32)
     for number, pattern in enumerate(_patterns()):
         away = np.abs((turns - number + DIRECTIONS / 2) % DIRECTIONS - DIRECTIONS / 2)
         weight = resize(depth * np.cos(away.clip(0, 1) * (np.pi / 2)), (width, height))

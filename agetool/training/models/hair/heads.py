@@ -33,7 +33,6 @@ class Head:
         bytes  # hair as the renderer finds it, skin, hair as labelled, and the picture's extent
     )
     kind: Kind
-    is_labelled: bool  # by a person; if not, the parser's hair stands in
     face_size: float  # in the pixels of its photo
     area: float
     sex: int
@@ -70,7 +69,6 @@ def head_of(pack: Pack, index: int, parser: Network, estimator: Network) -> Head
         cv2.imencode(".jpg", crop[..., ::-1])[1].tobytes(),
         cv2.imencode(".png", (15 * grids).round().astype(np.uint8) * 17)[1].tobytes(),
         _kind(hair, age),
-        bool(pack.has_mask[index]),
         Placement.of(mesh).size,
         hair.area,
         int(seen.sex.argmax()),
