@@ -9,7 +9,7 @@ from clips import moved, write_clip
 from hypothesis import settings
 from matplotlib.cbook import get_sample_data
 from PIL import Image
-from sets import packs, photo_dataset, shared_cache, snapshot, vgg  # noqa: F401 - fixtures
+from sets import dinov2, packs, photo_dataset, shared_cache, snapshot, vgg  # noqa: F401 - fixtures
 from skimage.data import astronaut, brick
 
 import agetool

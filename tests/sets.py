@@ -15,6 +15,7 @@ from agetool.imaging.geometry import blur, grid
 from agetool.imaging.picture import Picture
 from agetool.networks.specs import RACES, SEXES
 from agetool.pipeline.analyse import analyse_pictures
+from agetool.training.models.dino import PRETRAINED_GRID, Dino
 
 BAND = [50, 101, 4, 330, 280, 347, 197, 118]
 
@@ -76,6 +77,13 @@ def vgg(packs):
         tensors[f"features.{number}.weight"] = torch.randn(outputs, inputs, 3, 3) / 2 / inputs**0.5
         tensors[f"features.{number}.bias"] = torch.zeros(outputs)
     save_file(tensors, packs / "vgg16.safetensors")
+
+
+@pytest.fixture(scope="session")
+def dinov2(packs):
+    """Random weights in DINOv2's places."""
+    tensors = Dino((PRETRAINED_GRID,) * 2).state_dict() | {"mask_token": torch.zeros(1)}
+    save_file(tensors, packs / "dinov2-small.safetensors")
 
 
 @pytest.fixture(scope="session")

@@ -99,7 +99,7 @@ def test_cuda_is_never_quietly_the_cpu(tmp_path, photo, cli):
 
 def test_wrong_weights(tmp_path, photo, cli):
     tensors = load_file(built_in("caae"))
-    save_file(tensors, tmp_path / "newer", {"agetool_model": "caae", "agetool_version": "2"})
+    save_file(tensors, tmp_path / "newer", {"agetool_model": "caae", "agetool_version": "3"})
     save_file(tensors, tmp_path / "foreign")
     torch.save(tensors, tmp_path / "pickled")
     command = "age", photo, "-o", tmp_path / "out.png", "--to", 60

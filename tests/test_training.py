@@ -39,7 +39,6 @@ from agetool.training.run import TASKS, train
 from agetool.training.ssim import ssim
 
 TRUNK = "widths = [4, 8, 8, 8, 8]\ndepths = [0, 0, 0, 0, 1]\n"
-REFINING = 'steps = 3\nbatch_size = 4\n[packs]\nfaces = 1\n[options]\nstart = "built-in"\nfaces = 8'
 NETWORKS = {
     "detector": TRUNK,
     "estimator": TRUNK,
@@ -50,9 +49,9 @@ NETWORKS = {
     "sparsity_weight = 5\nlabelled = 20\nunlabelled = 20",
     "matcher": "hidden = 8\n[options]\ntakes = [0, 1]\nstrangers = 4\ncohort = 4",
     "mesh": TRUNK + "shapes = 8",
-    "caae": "latent = 4\ntones = 6\nshapes = 4\natoms = 3\ndonors = { faces = 1 }\n"
-    "line_contrast = 1\ngains = { growth = 1, shading = 1, folds = 1, sag = 1 }\n"
-    "[options]\nfaces = 40",
+    "caae": "widths = [2, 4, 4, 4, 4, 4, 4]\nlatent = 4\nrank = 6\n"
+    "[options]\nfaces = 40\ndiscriminator_width = 8",
+    "hair": "widths = [4, 4, 4, 4]\n[options]\nvgg_share = 0.1",
 }
 
 
@@ -65,7 +64,7 @@ def recipe_for(model, folder, steps=4):
 
 
 @pytest.mark.parametrize("model", NETWORKS)
-def test_each_model_trains_and_its_weights_load(tmp_path, packs, photo, cli, model):
+def test_each_model_trains_and_its_weights_load(tmp_path, packs, vgg, photo, cli, model):
     run = tmp_path / "run"
     command = "train", model, packs, "-o", run, "--recipe", recipe_for(model, tmp_path), "--quiet"
     weights = run / FILES[TASKS[model].MODEL]
@@ -117,15 +116,26 @@ def test_the_offset_and_weight_networks_learn_to_ignore_noise():
     assert before < 0.3 and share_right() > 0.6
 
 
-def test_the_adversarial_stage_refines_fitted_weights(tmp_path, packs):
-    recipe = tmp_path / "recipe.toml"
-    recipe.write_text(REFINING)
-    after = load_file(train("caae", packs, tmp_path / "run", recipe).weights)
-    before = load_file(built_in("caae"))
-    assert {name for name in before if not torch.equal(before[name], after[name])} == {
-        "encoder", "tone_curve", "depth_curve", "spread_curve", "atom_keys",
-    }  # fmt: skip
-    assert (after["tone_curve"] - before["tone_curve"]).std() < 0.01 * before["tone_curve"].std()
+def test_every_part_of_the_caae_learns_from_pretrained_critics(tmp_path, packs, vgg, dinov2):
+    recipe = recipe_for("caae", tmp_path)
+    critics = "options.vgg='vgg16.safetensors'", "options.dinov2='dinov2-small.safetensors'"
+    settings = [*critics, "options.shrink=4", "batch_size=2", "schedule='constant'"]
+    before, after = (
+        load_file(
+            train("caae", packs, tmp_path / str(n), recipe, steps=n, settings=settings).weights
+        )
+        for n in (0, 2)
+    )
+    kept = {name.partition("_")[0] for name in before if torch.equal(before[name], after[name])}
+    assert kept == {"tone", "shape", "coverage", "layout", "graph.encode", "graph.generate"}
+    assert after["tone_head.weight"].any()
+    losses = json.loads((tmp_path / "2/losses.jsonl").read_text())
+    assert min(losses[name] for name in ("realism", "age", "reconstruction", "latent")) > 0
+
+
+def test_a_run_without_its_critic_names_the_command(tmp_path, photo_dataset, shared_cache, cli):
+    result = cli("train", "caae", photo_dataset, "-o", tmp_path / "run", "--init", "-q")
+    result.refused("agetool models fetch critic")
 
 
 def test_a_stopped_run_resumes_exactly(tmp_path, packs, monkeypatch):
@@ -227,12 +237,11 @@ def test_two_processes_train_a_network_whose_layers_take_turns(tmp_path, packs):
 
 
 def test_two_processes_learn_what_one_does(tmp_path, packs):
-    (recipe := tmp_path / "recipe.toml").write_text(REFINING + "\nalpha = 1")
-    train_in_two_processes(tmp_path, "caae", packs, "--recipe", recipe)
-    start, two = (load_file(p) for p in (built_in("caae"), tmp_path / "two/caae.safetensors"))
-    one = load_file(train("caae", packs, tmp_path / "one", recipe, device="cpu").weights)
-    start, one, two = (weights["tone_curve"] for weights in (start, one, two))
-    assert (two - one).norm() < 0.1 * (one - start).norm()
+    recipe = recipe_for("orientation", tmp_path)
+    train_in_two_processes(tmp_path, "orientation", packs, "--recipe", recipe)
+    train("orientation", packs, tmp_path / "one", recipe, device="cpu")
+    one, two = (json.loads((tmp_path / n / "losses.jsonl").read_text()) for n in ("one", "two"))
+    assert two == pytest.approx(one, rel=0.2)
 
 
 @pytest.mark.parametrize(
@@ -292,10 +301,10 @@ def test_bad_training_input_is_refused(tmp_path, packs, cli):
     rest = "-o", tmp_path / "run", "--quiet"
     cli("train", "nose", packs, *rest).refused("no model called nose")
     cli("train", "mesh", tmp_path, *rest).refused("fairface.npz is missing")
-    cli("train", "mesh", packs, *rest, "--recipe", "nonesuch").refused("caae-adversarial-gpu")
+    cli("train", "mesh", packs, *rest, "--recipe", "nonesuch").refused("caae-gpu")
     cli("train", "mesh", packs, *rest, "--recipe", recipe_for("parser", tmp_path)).refused("shapes")
     cli("train", "mesh", packs, *rest, "--set", "stpes=3").refused("the nearest is steps")
-    cli("train", "caae", packs, *rest, "--set", "network.atom=3").refused("the nearest is atoms")
+    cli("train", "caae", packs, *rest, "--set", "network.width=3").refused("the nearest is widths")
     cli("train", "mesh", packs, *rest, "--minutes", 0).refused("minutes cannot be 0")
     cli("train", "embedding", packs, *rest, "--init").refused("--init")
 

@@ -12,10 +12,9 @@ import numpy as np
 from agetool.ageing.raster import TriangleRaster
 from agetool.faces import landmarks
 from agetool.faces.landmarks import OVAL, Placement, head_axes
-from agetool.networks.specs import POINTS
+from agetool.networks.specs import POINTS, TONE_SIZE
 
-TONE_SIZE = (144, 192)  # width and height of the coarse maps, which the CAAE reads and makes
-DETAIL_SIZE = (576, 768)  # likewise of the maps of fine lines
+FACE_HEIGHT = 0.61  # a face size, as a share of the layout's height
 BROW_ARC = OVAL[-8:] + OVAL[:9]  # from one ear to the other, over the forehead
 JAW_ARC = OVAL[11:26]
 SCALP = slice(POINTS, POINTS + 2 * len(BROW_ARC))  # among the points of `extended`

@@ -1,13 +1,14 @@
-"""From views of a person and a plan to a finished edit, with either kind of CAAE."""
+"""From views of a person and a plan to a finished edit, with any kind of CAAE."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING
+from itertools import chain
 
 import numpy as np
 
-from agetool.ageing.balance import balanced
+from agetool.ageing.achieved import achieved_share
+from agetool.ageing.caae_edit import CaaeEditor
 from agetool.ageing.edit import Edit, Editor, Subject
 from agetool.ageing.greying import Greying
 from agetool.ageing.hair_colour import HairColour
@@ -16,6 +17,7 @@ from agetool.ageing.head_state import head_in
 from agetool.ageing.plan import Plan
 from agetool.ageing.render import Renderer
 from agetool.ageing.skin import Skin
+from agetool.faces.attributes import estimate_person
 from agetool.faces.landmarks import Placement
 from agetool.faces.observation import Observation
 from agetool.faces.views import View
@@ -23,9 +25,6 @@ from agetool.imaging.geometry import transform
 from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network, run_splitting_on_oom
 from agetool.networks.specs import HEAD, Framing
-
-if TYPE_CHECKING:
-    from agetool.ageing.paper_edit import PaperEditor
 
 SKIN_VIEWS = 3  # the best views, whose skin is averaged for the encoder
 # A tile shows the face alone, which is why the age floor of 18 does not apply to it.
@@ -40,11 +39,15 @@ def _head_of(parser: Network, view: View) -> HeadCrop:
 class AgeingModel:
     """A CAAE with the networks that it needs to make an `Edit` from views of a person."""
 
-    editor: Editor | PaperEditor
+    editor: Editor
     parser: Network
     estimator: Network
     hair_network: Network
     batch_size: int = 8
+
+    @property
+    def follows_guides(self) -> bool:
+        return isinstance(self.editor, CaaeEditor)
 
     def renderer(self, edit: Edit) -> Renderer:
         return Renderer(edit, self.editor.layout, self.hair_network)
@@ -57,26 +60,28 @@ class AgeingModel:
         view_sets, plans = zip(*requests, strict=True)
         people = {views[0]: views for views in view_sets}  # one person may come at several ages
         heads = {first: self._heads(views) for first, views in people.items()}
-        subjects = {
-            first: Subject(self._skin(views, heads[first]), first)
-            for first, views in people.items()
-        }
         hair = {first: HairColour.of(own) for first, own in heads.items()}
-        parts = run_splitting_on_oom(
-            self.editor.edits, [subjects[views[0]] for views in view_sets], plans
-        )
-        edits = [edit for part in parts for edit in part]
-        return [
-            balanced(
-                replace(edit, greying=Greying.of(plan, hair[best])),
-                plan,
-                best,
-                heads[best][0],
-                self.renderer,
-                self.estimator,
-            )
-            for (best, *_), plan, edit in zip(view_sets, plans, edits, strict=True)
+        skins = {first: self._skin(views, heads[first]) for first, views in people.items()}
+        subjects = [
+            Subject(skins[best], best, [self._guide(view) for view in plan.guides])
+            for (best, *_), plan in requests
         ]
+        edits = []
+        for edit, subject, plan in zip(
+            chain(*run_splitting_on_oom(self.editor.edits, subjects, plans)),
+            subjects,
+            plans,
+            strict=True,
+        ):
+            best = subject.view
+            edit = replace(edit, greying=Greying.of(plan, hair[best]))
+            share = achieved_share(self.renderer(edit), plan, best, heads[best][0], self.estimator)
+            edits.append(replace(edit, achieved=share))
+        return edits
+
+    def _guide(self, view: View) -> tuple[Subject, float]:
+        skin = self._skin([view], self._heads([view]))
+        return Subject(skin, view), estimate_person(self.estimator, [view]).age
 
     def hair_of(self, views: Sequence[View]) -> HairColour:
         return HairColour.of(self._heads(views))

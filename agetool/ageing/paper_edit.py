@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 from agetool.ageing.edit import Edit, Subject
-from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout, sample
+from agetool.ageing.layout import Layout, sample
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import mean_centred, tone_of
 from agetool.faces.landmarks import Placement
 from agetool.imaging.geometry import blur, ramp, transform, warp
 from agetool.networks.blocks import from_bytes
 from agetool.networks.paper_caae import PaperCaae, soft_groups
-from agetool.networks.specs import POINTS, PORTRAIT
+from agetool.networks.specs import DETAIL_SIZE, POINTS, PORTRAIT, TONE_SIZE
 
 PORTRAIT_SIZE = (PORTRAIT.pixels, PORTRAIT.pixels)
 TONE_LIMITS = np.array([0.25, 0.02, 0.02], np.float32)  # the largest change in each channel of tone
@@ -76,10 +76,10 @@ class PaperEditor:
         # Without its mean, so that a bias in the network cannot change anyone's skin colour.
         tone = mean_centred(tone, subject.skin.visible, self.layout)
         tone *= (inside * blur(subject.skin.visible.astype(np.float32), 3))[..., None]
-        return Edit(
-            (tone * plan.strength).astype(np.float32),
+        return Edit.of(
+            plan,
+            tone.astype(np.float32),
             np.zeros(DETAIL_SIZE[::-1], np.float32),
             np.zeros(TONE_SIZE[::-1], np.float32),
             np.zeros((POINTS, 3), np.float32),
-            Edit.headroom_for(plan),
         )

@@ -1,9 +1,12 @@
 """One person's resolved ages and options, as the ageing model takes them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+
+from agetool.faces.views import View
 
 ADULT = 18  # years; the age floor, below which nobody is de-aged
 LEAST_CHANGE = 0.999  # years; less does not show, and would only cost a new encoding
@@ -21,6 +24,7 @@ class Plan:
     hair: Literal["auto", "keep"] | float  # or the share of grey to end with, 0..1
     seed: int  # other seeds give other lines and spots
     held_back: str = ""  # how the age floor limited this edit, in words for the user
+    guides: Sequence[View] = ()  # faces that the result should take after
 
     @property
     def changes_age(self) -> bool:

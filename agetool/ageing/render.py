@@ -15,7 +15,7 @@ from agetool.ageing.existing_lines import lines_to_deepen, lines_to_remove
 from agetool.ageing.facial_hair import facial_hair_box, recolour_facial_hair
 from agetool.ageing.hair import recolour_scalp, scalp_box
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse, unoccluded
-from agetool.ageing.layout import DETAIL_SIZE, TONE_SIZE, Layout
+from agetool.ageing.layout import Layout
 from agetool.ageing.light import Light
 from agetool.ageing.skin import BARE_PARTS, BLACK
 from agetool.ageing.uv_map import MAX_STRETCH, UvMap
@@ -26,10 +26,10 @@ from agetool.imaging.geometry import blur, mean_under, ramp, shift
 from agetool.imaging.picture import Picture
 from agetool.imaging.windows import Window, enclosing, sub_windows
 from agetool.networks.runtime import Network
-from agetool.networks.specs import HEAD, Part
+from agetool.networks.specs import DETAIL_SIZE, HEAD, TONE_SIZE, Part
 
 # Light that scatters in a crease comes out redder: Cb and Cr lag a change in luma by these shares.
-CREASE_WARMTH = 0.25, 0.45
+CREASE_WARMTH = 0.3, 0.3
 NEGLIGIBLE = 0.004  # a weight, or a movement in cells, that is not worth rendering
 # A change of shape fades in this many steps, and a face's size is rounded to a quarter as many in
 # each doubling, so that what was computed for one frame can serve the next.
@@ -45,7 +45,7 @@ SKIN_RAMP = 0.5, 0.93  # the probability of being face at which an edit starts, 
 BLOWN_OUT = 0.97, 0.8  # likewise the luma. A highlight shows no relief, and would only turn grey
 LENS_LUMA = 0.55, 0.8  # luma over the nearby skin's at which glasses are frame, and are lens
 LENS_SHARE = 0.8  # of an edit that shows through a lens
-FACIAL_HAIR_COVER = 0.6  # the share of an edit that brows and beard hide
+BEARD_COVER = 0.6  # the share of an edit that a beard hides
 MATTE_RAMP = 0.005, 0.05  # an edit's strength at which the matte starts, and is solid
 MATTE_MARGIN = 5  # cells around an edit, in which its matte falls to 0
 
@@ -66,7 +66,6 @@ class Renderer:
         self._relief = cv2.Sobel(blur(edit.lines, 1.2), -1, 1, 0, scale=-0.25)
         self._coarse = np.dstack([edit.tone[..., 1:], edit.own_lines]).astype(np.float32)
         self._removes_lines = edit.own_lines.min() < 0
-        self._body_lines = float(np.average(edit.own_lines, weights=layout.cheeks))
         self._cache: dict[str, tuple[Any, float, Any]] = {}
 
     def _cached(self, name: str, source: Any, setting: Any, make: Callable[[], Any]) -> Any:
@@ -94,9 +93,9 @@ class Renderer:
             wide, scalp = head.wide, observation.presence * greying.scalp
             passes.append((wide, scalp_box(wide), self._recolour_scalp, greying, scalp))
             passes.append((head, facial_hair_box(head), recolour_facial_hair, greying, seen))
-        if self._body_lines and seen:
+        if self._edit.body_lines and seen:
             box, weight = body_skin_grid(head)
-            passes.append((head, box, age_body_skin, weight, seen * self._body_lines))
+            passes.append((head, box, age_body_skin, weight, seen * self._edit.body_lines))
         if amount:
             share = round(amount * STEPS) / STEPS
             uv_map = self._cached(
@@ -247,10 +246,10 @@ def _visible_skin(head: HeadCrop) -> np.ndarray:
     glasses = head[Part.GLASSES]
     around = mean_under(luma, skin, 6)
     lens = ramp(cv2.erode(luma, np.ones((2, 2))) / (around + 0.01), *LENS_LUMA)
-    hairy = head[Part.BROWS] + head[Part.BEARD]
-    visible = ramp(skin + hairy + glasses, *SKIN_RAMP) * unoccluded(head, 5)
+    beard = head[Part.BEARD]
+    visible = ramp(skin + head[Part.BROWS] + beard + glasses, *SKIN_RAMP) * unoccluded(head, 5)
     visible *= ramp(luma, *BLOWN_OUT)
-    return visible * (1 - FACIAL_HAIR_COVER * hairy) * (1 - glasses * (1 - LENS_SHARE * lens))
+    return visible * (1 - BEARD_COVER * beard) * (1 - glasses * (1 - LENS_SHARE * lens))
 
 
 def _constrained(movement: Sequence[np.ndarray], head: HeadCrop) -> list[np.ndarray]:

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from agetool.ageing.layout import TONE_SIZE, Layout, sample
+from agetool.ageing.layout import FACE_HEIGHT, Layout, sample
 from agetool.faces.landmarks import Placement
 from agetool.faces.parse import Parts
-from agetool.imaging.geometry import ramp, transform
+from agetool.imaging.geometry import blur, ramp, transform
 from agetool.imaging.picture import rgb_to_ycc
-from agetool.networks.specs import HEAD, Part
+from agetool.networks.specs import HEAD, TONE_SIZE, Part
 
 BLACK = 0.06  # added to luma before dividing by it, so that noise in shadows stays small
 BARE_PARTS = (Part.SKIN, Part.NECK, Part.EYES_AND_MOUTH)
 VISIBLE_RAMP = 0.5, 0.9  # the probability of those parts at which skin starts to count, and fully
+FACING_RAMP = 0.2, 0.45  # likewise its area in the picture, as a share of its area in the layout
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,17 @@ class Skin:
         places = layout.locate(mesh, size)
         to_head = np.linalg.inv(Placement.of(mesh).crop_to_frame(HEAD))
         inside = cv2.inRange(places, (0.5, 0.5), (rgb.shape[1] - 1.5, rgb.shape[0] - 1.5)) > 0
-        visible = (
-            ramp(sample(parts[BARE_PARTS], transform(to_head, places)), *VISIBLE_RAMP) * inside
-        )
+        skin = sample(parts[*BARE_PARTS, Part.BROWS], transform(to_head, places))
+        visible = ramp(skin, *VISIBLE_RAMP) * inside * _facing(places, Placement.of(mesh).size)
         tone = tone_of(sample(rgb, places, cv2.INTER_CUBIC))
         return cls(mean_centred(tone, visible, layout), visible)
+
+
+def _facing(places: np.ndarray, face_size: float) -> np.ndarray:
+    """Return a map that is 0 where the skin is seen edge on, as on a turned head's far side."""
+    down, across = np.gradient(places * (FACE_HEIGHT * len(places) / face_size), axis=(0, 1))
+    area = across[..., 0] * down[..., 1] - across[..., 1] * down[..., 0]
+    return ramp(blur(area.clip(-1, 1).astype(np.float32), len(places) / 96), *FACING_RAMP)
 
 
 def tone_of(rgb: np.ndarray) -> np.ndarray:
@@ -51,6 +58,13 @@ def tone_of(rgb: np.ndarray) -> np.ndarray:
     tone = tone / luma[..., None]
     tone[..., 0] = np.log(luma)
     return tone
+
+
+def rgb_of(tone: np.ndarray) -> np.ndarray:
+    """Undo `tone_of`, and return uint8."""
+    raised = np.exp(tone[..., :1])
+    ycc = np.dstack([raised - BLACK, tone[..., 1:] * raised])
+    return cv2.transform(ycc, 255 * np.linalg.inv(rgb_to_ycc())).round().clip(0, 255).astype("u1")
 
 
 def mean_centred(tone: np.ndarray, visible: np.ndarray, layout: Layout) -> np.ndarray:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, TONE_SIZE, Layout, extended
+from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, Layout, extended
 from agetool.ageing.raster import TriangleRaster
 from agetool.faces import landmarks
 from agetool.faces.landmarks import Placement
 from agetool.imaging.filters import displaced
 from agetool.imaging.geometry import blur, cross, ramp
-from agetool.networks.specs import HEAD, POINTS
+from agetool.networks.specs import HEAD, POINTS, TONE_SIZE
 
 MARGIN = 7  # cells around the skin, in which its movement dies away
 MAX_STRETCH = 2  # cells that a point may move before the map is rasterised again

@@ -1,13 +1,15 @@
 """What the user asks of a face, checked as it is given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
+from pathlib import Path
 from typing import Literal
 
 from agetool.errors import AgetoolError
 from agetool.networks.specs import OLDEST, RACES, SEXES
 
-MAX_STRENGTH, MAX_SEED = 2, 999_999
+MAX_STRENGTH, MAX_SEED, MAX_GUIDES = 2, 999_999, 8
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Change:
     strength: float = 1.0  # multiplies the edit, from 0 to 2
     hair: Literal["auto", "keep"] | float = "auto"  # or the final share of grey, from 0 to 1
     seed: int = 0  # another number gives other wrinkles
+    like: Sequence[str | Path] = ()  # photos or saved people that the result should take after
 
     def __post_init__(self) -> None:
         if (self.to is None) == (self.by is None):
@@ -44,6 +47,10 @@ class Change:
                 raise AgetoolError(f"{option} cannot be {word}. Choose auto, {', '.join(words)}.")
         if isinstance(self.hair, str) and self.hair not in ("auto", "keep"):
             raise AgetoolError(f"--hair cannot be {self.hair}. Choose auto, keep, or from 0 to 1.")
+        guides = [self.like] if isinstance(self.like, str | Path) else self.like
+        if len(guides) > MAX_GUIDES:
+            raise AgetoolError(f"--like takes up to {MAX_GUIDES} files. Give fewer.")
+        object.__setattr__(self, "like", tuple(str(Path(path).absolute()) for path in guides))
         # Cached work is keyed by the text of its settings, in which 75 and 75.0 would differ.
         for name in ("to", "by", "source_age", "strength", "hair"):
             if isinstance(value := getattr(self, name), Real):

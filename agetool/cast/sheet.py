@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from agetool.cast.change import MAX_SEED, MAX_STRENGTH, Change
+from agetool.cast.change import MAX_GUIDES, MAX_SEED, MAX_STRENGTH, Change
 from agetool.cast.role import Role
 from agetool.cast.saved_person import SavedPerson
 from agetool.cast.toml_table import TomlTable
@@ -26,7 +26,18 @@ SHEET_VERSION = 1
 MAX_BYTES = 2**24  # a feature film's sheet is under a hundredth of this
 SHEET_KEYS = ("version", "source", "fingerprint", "analysis", "colorspace", "people")
 TARGET_KEYS = ("to", "by", "ages")  # a person has at most one
-SETTING_KEYS = (*TARGET_KEYS, "from", "sex", "race", "strength", "hair", "seed", "during", "look")
+SETTING_KEYS = (
+    *TARGET_KEYS,
+    "from",
+    "sex",
+    "race",
+    "strength",
+    "hair",
+    "seed",
+    "during",
+    "look",
+    "like",
+)
 INFO_KEYS = ("screen_time", "shots", "estimated_age")  # written by a scan, and never read
 PERSON_KEYS = (*SETTING_KEYS, "tracks", "same_as", "faces", *INFO_KEYS)
 FACE_KEYS = ("at", "until", "x", "y", "size", "roll")
@@ -59,7 +70,7 @@ class CastSheet:
             )
         self.source = top.text("source") if "source" in top else "another file"
         self.colorspace = top.text("colorspace") if "colorspace" in top else None
-        self.files = [path]  # and each saved person that it names
+        self.files = [path]  # and each saved person and guide that it names
         people = top.table("people")
         self._people = {name: people.table(name, PERSON_KEYS) for name in people.content}
         self.placed: list[PlacedFace] = []
@@ -180,6 +191,12 @@ class CastSheet:
         if "look" in person:
             self.files.append(path := self.path.parent / person.text("look"))
             saved = SavedPerson.read(path)
+        if "like" in person:
+            names = person.entries("like")
+            if len(names) > MAX_GUIDES or not all(isinstance(name, str) for name in names):
+                raise person.mistake("like", f"Give up to {MAX_GUIDES} files' names, in quotes.")
+            settings["like"] = [self.path.parent / name.strip() for name in names]
+            self.files += settings["like"]
         role = Role(name, sorted(tracks, key=lambda track: track.first), saved=saved)
         if not targets:
             return role

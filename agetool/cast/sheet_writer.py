@@ -25,6 +25,7 @@ GUIDE = """\
 #   hair = 0.5                              the share of grey, 0 to 1, or "keep"
 #   seed = 2                                for other wrinkles
 #   during = [["0:10", "0:25"]]             to edit only then
+#   like = ["father.jpg"]                   faces for the result to take after
 #   look = "lead.person"                    from `agetool save`
 #
 # A track is one face in one shot; the contact sheet shows each. To correct the grouping:

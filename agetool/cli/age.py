@@ -70,6 +70,7 @@ def run(
     strength: options.Strength = 1.0,
     hair: options.Hair = "auto",
     seed: options.Seed = 0,
+    like: options.Like = None,
     start: Annotated[
         str | None,
         Option(metavar="TIME", help="Start here: seconds, a timecode, or a frame such as 86f."),
@@ -134,7 +135,7 @@ def run(
     Example: agetool age interview.mp4 -o older.mp4 --to 75
     """
     look: dict[str, Any] = {"source_age": source_age, "strength": strength, "seed": seed}
-    look |= options.traits(sex, race, hair)
+    look |= options.traits(sex, race, hair) | {"like": like or ()}
     if to is None and by is None and (cast or table):
         # Pass these options on only if one was set, since a cast sheet cannot be used with any.
         changes = [given] if (given := agetool.Change(by=0, **look)) != agetool.Change(by=0) else []

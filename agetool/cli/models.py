@@ -43,7 +43,7 @@ def fetch(
             metavar="[insightface|critic]",
             case_sensitive=False,
             help="InsightFace's detector and recognition model, which are then used, or the "
-            "pretrained networks that some training recipes need.",
+            "pretrained networks that `agetool train caae` needs.",
         ),
     ] = "insightface",
     yes: Annotated[

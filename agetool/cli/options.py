@@ -34,6 +34,13 @@ Hair = Annotated[
     ),
 ]
 Seed = Annotated[int, Option(help="A different number gives a different pattern of wrinkles.")]
+Like = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="PHOTO",
+        help="A face for the result to take after, such as a parent's. May be repeated.",
+    ),
+]
 Weights = Annotated[
     str | None,
     Option(

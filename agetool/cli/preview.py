@@ -27,6 +27,7 @@ def run(
     strength: options.Strength = 1.0,
     hair: options.Hair = "auto",
     seed: options.Seed = 0,
+    like: options.Like = None,
     colorspace: options.Colorspace = None,
     weights: options.Weights = None,
     detector: options.Detector = None,
@@ -41,7 +42,7 @@ def run(
     """
     from agetool.media.timeline import seconds_in
 
-    traits = options.traits(sex, race, hair)
+    traits = options.traits(sex, race, hair) | {"like": like or ()}
     people = agetool.preview(
         source,
         output,

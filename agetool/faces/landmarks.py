@@ -112,6 +112,14 @@ def frontal(meshes: np.ndarray) -> np.ndarray:
     return turned / np.linalg.norm(turned, axis=-1).mean(-1)[..., None, None]
 
 
+def smile_of(meshes: np.ndarray) -> np.ndarray:
+    """Return 0 for a mouth at rest, rising to 1 for a broad smile."""
+    shapes = frontal(meshes)
+    gap, width = shapes[..., 14, 1] - shapes[..., 13, 1], shapes[..., 291, 0] - shapes[..., 61, 0]
+    lift = shapes[..., [13, 14], 1].mean(-1) - shapes[..., [61, 291], 1].mean(-1)
+    return np.clip(2.5 * gap + 2 * np.maximum(width - 0.92, 0) + 4 * np.maximum(lift, 0), 0, 1)
+
+
 def filled(size: tuple[int, int], *outlines: np.ndarray) -> np.ndarray:
     """Return a (height, width) float32 map that is 1 inside the outlines, with smooth edges."""
     canvas = np.zeros(size[::-1], np.uint8)

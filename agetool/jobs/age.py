@@ -8,6 +8,7 @@ from pathlib import Path
 from agetool.cast.change import Change
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError, explaining_limits
+from agetool.files import check_outputs
 from agetool.jobs.archive.age_table import AgeTable
 from agetool.jobs.archive.plan import ArchiveRequest
 from agetool.jobs.archive.report import check_report
@@ -24,8 +25,8 @@ from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import Paths, as_paths, targets_for
 from agetool.pipeline.pools import pool_for
+from agetool.pipeline.references import Reference, guides_of
 from agetool.pipeline.request import MAX_AGES, Request, Target
-from agetool.pipeline.selection import Reference
 from agetool.pipeline.summary import FileSummary, Summary
 from agetool.progress import Progress, silent
 
@@ -88,11 +89,13 @@ def age(
             archive = ArchiveRequest(
                 sources, output, changes, age_table, overwrite, dry_run, report_path
             )
-            job_settings = _job_settings(request, models, stack)
+            job_settings = _job_settings(request, changes, models, stack)
             files, notes = age_archive(archive, job_settings, jobs, ray, progress)
         else:
             targets = targets_for(sources[0], output, changes, request, overwrite)
-            job_settings = _job_settings(request, models, stack)
+            job_settings = _job_settings(request, changes, models, stack)
+            if sheet := job_settings.sheet:
+                check_outputs([target.output for target in targets], sheet.files, True)
             files = _age_one(sources[0], targets, job_settings, jobs, ray, dry_run, progress)
             notes = []
     models = job_settings.models
@@ -138,13 +141,17 @@ def _check_archive(request: Request, report: Path | None, overwrite: bool) -> No
         check_report(report, overwrite)
 
 
-def _job_settings(request: Request, models: Models | None, stack: ExitStack) -> JobSettings:
+def _job_settings(
+    request: Request, changes: Sequence[Change], models: Models | None, stack: ExitStack
+) -> JobSettings:
     sheet = CastSheet(request.cast) if request.cast else None
     if sheet:
         stack.enter_context(closing(sheet.analysis.store))
         if not any(role.change for role in sheet.roles):
             raise AgetoolError(f"{sheet.path} gives nobody an age. Give someone `to = 70`, say.")
     models = models or Models()
+    for change in filter(None, [role.change for role in sheet.roles] if sheet else changes):
+        guides_of(change, models)  # a bad one is refused before the long work
     references, excluded = (
         [Reference.read(p, models) for p in ps] for ps in (request.match, request.exclude)
     )

@@ -17,6 +17,7 @@ from agetool.networks.specs import AGE_GROUPS
 from agetool.pipeline.analyse import analyse_pictures, open_footage
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import check_input, check_suffix, inputs_of
+from agetool.pipeline.references import guides_of
 from agetool.pipeline.request import MAX_AGES
 from agetool.tracking.track import views_of
 
@@ -45,7 +46,7 @@ def preview(
         raise AgetoolError(f"--ages takes from 1 to {MAX_AGES} ages, such as 10,30,50,70.")
     changes = [replace(change or Change(by=0), to=age, by=None) for age in ages_by_label.values()]
     check_input(source)
-    check_outputs([output], inputs_of(source), overwrite)
+    check_outputs([output], [*inputs_of(source), *map(Path, changes[0].like)], overwrite)
     check_suffix(output, as_photo=True)
     picture = open_footage(source, colorspace).frame_at(at).fields()[0]
     models = models or Models()
@@ -56,10 +57,12 @@ def preview(
         )
     if len(tracks) > MAX_PEOPLE:
         raise AgetoolError(f"{source} has {len(tracks)} faces. Crop it to {MAX_PEOPLE} or fewer.")
-    rows = []
+    rows, guides = [], guides_of(changes[0], models)
     for number, track in enumerate(tracks, 1):
         attributes = estimate_person(models.estimator, views_of([track]))
-        plans = [plan_without_floor(change, attributes) for change in changes]
+        plans = [
+            replace(plan_without_floor(change, attributes), guides=guides) for change in changes
+        ]
         labels = [f"Person {number}, about {plans[0].source_age:.0f}", *ages_by_label]
         tiles = models.ageing_model.age_series(picture, next(track.observations()).mesh, plans)
         rows.append(np.hstack([labelled(*pair) for pair in zip(tiles, labels, strict=True)]))

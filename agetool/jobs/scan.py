@@ -18,7 +18,8 @@ from agetool.media.photos.photo import save_picture
 from agetool.pipeline.analyse import cached_analysis, open_footage
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import Paths, as_paths, check_input, inputs_of
-from agetool.pipeline.selection import Reference, age_of, roles_for_groups, split_off_match
+from agetool.pipeline.references import Reference
+from agetool.pipeline.selection import age_of, roles_for_groups, split_off_match
 from agetool.pipeline.summary import Scan, ScannedPerson
 from agetool.pipeline.work_folder import delivered_outputs, open_work_folder
 from agetool.progress import Progress, silent

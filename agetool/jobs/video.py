@@ -20,7 +20,7 @@ from agetool.pipeline.analyse import (
 from agetool.pipeline.file_job import FileJob
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.pools import WorkerPool, cores, pool_for
-from agetool.pipeline.request import Target
+from agetool.pipeline.request import Target, settings_of
 from agetool.pipeline.segments import (
     Outputs,
     RenderTask,
@@ -78,7 +78,7 @@ def age_video(
                 f"render{number}",
                 source_key,
                 target.output.suffix,
-                target.change,
+                settings_of(target.change),
                 job_settings.cache_key,
                 [o.encoder_settings for o in outputs.values()],
             )

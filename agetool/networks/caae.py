@@ -1,148 +1,235 @@
-"""The conditional adversarial autoencoder (CAAE), which ages unwrapped skin.
+"""The conditional adversarial autoencoder (CAAE), which ages skin that is unwrapped to the layout.
 
-It is conditioned on age, race and sex, and a cohort is the people who share those. The generator
-mixes learned maps, so that it is sharp at full size and cannot invent blotches. Tone is (log luma,
-Cb / luma, Cr / luma), less its mean over the person's skin.
+The encoder takes a face to a latent code. The generator takes the face, a code, two ages, a race
+and a sex to the change between those ages. It starts from the mean change of the face's cohort,
+the people of that race and sex, which is fitted by regression.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, interpolate, leaky_relu
 
-from agetool.networks.arrays import Array, erf, library, resized
+from agetool.networks.specs import AGE_KNOTS, DETAIL_SIZE, POINTS, RACES, SEXES, TONE_SIZE
 
-
-@dataclass(frozen=True)
-class Condition:
-    """The labels that the CAAE is conditioned on, for a batch of people."""
-
-    age: Array  # (batch,), years
-    race: Array  # (batch, races), shares that add up to 1
-    sex: Array  # (batch, sexes), likewise
-
-    def aged(self, age: Array) -> Condition:
-        return Condition(age, self.race, self.sex)
-
-
-@dataclass(frozen=True)
-class Look:
-    """The generator's output: a batch of people, each at one age."""
-
-    tone: Array  # (batch, 3, height, width)
-    shape: Array  # (batch, 468, 3), in the head's own axes and in face sizes
-    depth: Array  # (batch, 1, height, width): how deep the lines are, 1 being usual at 75
+SLOPE = 0.2  # of every leaky ReLU
+STYLE, PLACES, NOISES = 128, 9, 4  # channels: of the condition, of position, and of a level's noise
+TONE_LEVEL = 2  # the level that is at TONE_SIZE; level 0 is at DETAIL_SIZE
+INPUT_GAINS = 4, 12, 12  # bring the channels of tone to about unit size
+MAX_CHANGE = 0.45, 0.06, 0.06  # that the generator adds to each
+MAX_DEEPENING = 1.5  # times a face's own lines
+ONSET = 12  # years of change over which the generator's part comes in
+COHORT_SIZE = TONE_SIZE[0] // 2, TONE_SIZE[1] // 2
 
 
-def interpolation_weights(age: Array, knots: Array) -> Array:
+class Maps(NamedTuple):
+    """The generator's output: a batch of the maps of an `Edit`, which says what each one is."""
+
+    tone: Tensor  # (batch, 3, height, width), at TONE_SIZE
+    lines: Tensor  # (batch, 1, height, width), at DETAIL_SIZE
+    own_lines: Tensor  # (batch, 1, height, width), at TONE_SIZE
+    shape: Tensor  # (batch, 468, 3)
+
+
+def interpolation_weights(age: Tensor, knots: Tensor) -> Tensor:
     """Return (batch, knots) weights that interpolate linearly, and hold beyond the ends."""
     passed = ((age[:, None] - knots[:-1]) / (knots[1:] - knots[:-1])).clip(0, 1)
     none = 0 * passed[:, :1]
-    return library(age).hstack([none + 1, passed]) - library(age).hstack([passed, none])
+    return torch.cat([none + 1, passed], 1) - torch.cat([passed, none], 1)
 
 
-def mirrored(half: Array) -> Array:
-    """Complete maps of the layout's left half with their mirror images."""
-    return library(half).concatenate([half, library(half).flip(half, (-1,))], -1)
+def enlarged(maps: Tensor, factor: int = 2) -> Tensor:
+    with torch.autocast(maps.device.type, enabled=False):  # or CUDA would go to 32 bits
+        return interpolate(maps, scale_factor=float(factor), mode="bilinear")
 
 
-def enlarged(maps: Array, like: Array) -> Array:
-    """Resize (..., height, width) maps to the height and width of `like`."""
-    size, flat = (like.shape[-1], like.shape[-2]), maps.reshape(-1, *maps.shape[-2:])
-    return (
-        library(maps).stack([resized(m, size) for m in flat]).reshape(*maps.shape[:-2], *size[::-1])
-    )
+def local_mean(maps: Tensor, visible: Tensor) -> Tensor:
+    """Return the light and the skin's colour: a wide mean over the visible skin, at any size."""
+    step = int(maps.shape[3]) * 8 // TONE_SIZE[0]
+    small = avg_pool2d(torch.cat([maps * visible, visible], 1), step)
+    for _ in range(4):
+        small = avg_pool2d(small, 3, 1, 1)
+    return enlarged(small[:, :-1] / (small[:, -1:] + 1e-3), step)
 
 
-def _mixed(amounts: Array, basis: Array) -> Array:
-    return library(basis).tensordot(amounts, basis, 1)
+def _convolution(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2)
+    nn.init.kaiming_normal_(layer.weight, SLOPE)
+    return layer
 
 
-class Caae:
-    """The CAAE's tensors, with its encoder and generator.
+def _head(inputs: int, outputs: int) -> nn.Conv2d:
+    """Return an output layer that starts at zero, so that training starts at the cohort's mean."""
+    layer = nn.Conv2d(inputs, outputs, 3, 1, 1, bias=False)
+    nn.init.zeros_(layer.weight)
+    return layer
 
-    They are ndarrays on a CPU, and Tensors on a GPU or in training. The annotated names are their
-    keys in a weights file. Heights and widths are of the skin layout's TONE_SIZE.
+
+class Styled(nn.Module):
+    """A convolution whose channels are scaled and shifted by the condition."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        self.convolution = _convolution(inputs, outputs, stride)
+        self.modulation = nn.Linear(STYLE, 2 * outputs)
+
+    def forward(self, features: Tensor, style: Tensor) -> Tensor:
+        scale, shift = self.modulation(style)[..., None, None].chunk(2, 1)
+        return leaky_relu(torch.addcmul(shift, self.convolution(features), 1 + scale), SLOPE)
+
+
+class Rise(nn.Module):
+    """One level of the generator on the way up: it doubles the size, and adds noise."""
+
+    def __init__(self, inputs: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.narrow = _convolution(inputs, width, kernel=1)
+        self.noise = nn.Conv2d(NOISES, width, 1, bias=False)
+        self.layers = nn.ModuleList(Styled(width, width) for _ in range(depth))
+
+    def forward(
+        self, features: Tensor, skip: Tensor | None, style: Tensor, noise: Tensor
+    ) -> Tensor:
+        features = enlarged(self.narrow(features))
+        height, width = map(int, features.shape[2:])
+        noise = noise[:, : NOISES * height * width].reshape(-1, height, width, NOISES)
+        features = features + 0.3 * self.noise(noise.permute(0, 3, 1, 2))
+        features = features if skip is None else 0.7 * (features + skip)
+        for layer in self.layers:
+            features = layer(features, style)
+        return features
+
+
+class Caae(nn.Module):
+    """The encoder and the generator.
+
+    `skin` is (batch, 4, height, width) at TONE_SIZE: `Skin.tone` and then `Skin.visible`. Ages are
+    in years. `race` and `sex` are shares that add up to 1.
     """
 
-    # Fixed. Ageing is symmetric on average, so averages store the layout's left half.
-    knots: Array  # (knots,), years
-    layout_points: Array  # these two are as `Layout` takes them
-    layout_triangles: Array
-    tone_basis: Array  # (tones, 3, height, width / 2)
-    shape_basis: Array  # (shapes, 468, 3)
-    person_basis: Array  # (latent, 3, height / 2, width / 4)
-    regions: Array  # (regions, height, width), adding up to 1
-    lined: Array  # (height, width): where lines come with age, 0..1
-    grain: Array  # (2, height, width): the way that lines run, as cos and sin of twice the angle
-    atoms: Array  # (atoms, any height, any width) int8: lines, from another face in each region
-    # Trained. A curve is (sexes, races, knots, values).
-    encoder: Array  # as person_basis
-    tone_curve: Array
-    shape_curve: Array
-    depth_curve: Array
-    spread_curve: Array  # how much people differ along each latent axis
-    atom_keys: Array  # (latent + sexes + races, regions, atoms)
+    knots: Tensor
+    input_gains: Tensor
+    max_change: Tensor
+    # Fitted, not trained. A curve is (sexes, races, knots, rank), and weights its basis.
+    tone_curve: Tensor
+    tone_basis: Tensor  # (rank, 3, height, width), at COHORT_SIZE
+    shape_curve: Tensor
+    shape_basis: Tensor  # (rank, 468, 3)
+    coverage: Tensor  # at TONE_SIZE, 0..1: where the training faces showed skin
 
-    TRAINED = ("encoder", "tone_curve", "shape_curve", "depth_curve", "spread_curve", "atom_keys")
-    ATOM_UNIT = 1 / 250  # the log luma of one step of `atoms`
-    Z_LIMIT = 0.995  # scales z so that its inverse error function stays finite
-    MAX_LEAD = 0.38  # the most by which the better of two atoms has more than half of a region
+    def __init__(
+        self, widths: Sequence[int], latent: int, rank: int = 16, by_race: bool = True
+    ) -> None:
+        """`widths` has the channels of seven levels, from the finest to the coarsest."""
+        super().__init__()
+        self.sizes: dict[str, Any] = {
+            "widths": list(widths),
+            "latent": latent,
+            "rank": rank,
+            "by_race": by_race,
+        }
+        self.latent, self.by_race = latent, by_race
+        constants = {"knots": AGE_KNOTS, "input_gains": INPUT_GAINS, "max_change": MAX_CHANGE}
+        for name, values in constants.items():
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32), False)
+        for name, shape in (("tone", (3, *COHORT_SIZE[::-1])), ("shape", (POINTS, 3))):
+            curve = torch.zeros(len(SEXES), len(RACES), len(AGE_KNOTS), rank)
+            self.register_buffer(f"{name}_curve", curve)
+            self.register_buffer(f"{name}_basis", torch.zeros(rank, *shape))
+        self.register_buffer("coverage", torch.ones(TONE_SIZE[::-1]))
 
-    def __init__(self, arrays: dict[str, Array]) -> None:
-        for name in self.tensor_names():
-            setattr(self, name, arrays[name])
-
-    @staticmethod
-    def tensor_names() -> list[str]:
-        return list(Caae.__annotations__)
-
-    def read(self, curve: Array, condition: Condition) -> Array:
-        """Return a curve's (batch, values) at each person's sex, race and age."""
-        groups = condition.sex[:, :, None, None] * condition.race[:, None, :, None]
-        return library(curve).tensordot(
-            groups * interpolation_weights(condition.age, self.knots)[:, None, None], curve, 3
+        coarse, labels = widths[TONE_LEVEL:], len(AGE_KNOTS) + len(RACES) + len(SEXES)
+        steps = pairwise([4, *(width // 2 for width in coarse)])
+        self.encoder = nn.ModuleList(_convolution(*pair, 2) for pair in steps)
+        self.code = nn.Linear(coarse[-1] // 2 * 6 * 5 + labels, latent)
+        self.style = nn.Sequential(
+            nn.Linear(latent + labels + len(AGE_KNOTS) + 2, STYLE),
+            nn.LeakyReLU(SLOPE),
+            nn.Linear(STYLE, STYLE),
+            nn.LeakyReLU(SLOPE),
         )
+        self.places = nn.Parameter(torch.randn(1, PLACES, TONE_SIZE[1] // 16, TONE_SIZE[0] // 16))
+        self.first = Styled(4 + 3 + PLACES, coarse[0])
+        self.falls = nn.ModuleList(Styled(*pair, 2) for pair in pairwise(coarse))
+        self.middle = Styled(coarse[-1], coarse[-1])
+        self.rises = nn.ModuleList(Rise(*pair, 2) for pair in pairwise(widths[:0:-1]))
+        self.tone_head = _head(coarse[0], 5)
+        self.finest, self.lines_head = _convolution(widths[1], widths[0]), _head(widths[0], 1)
+        self.grain = nn.Parameter(0.1 * torch.randn(1, widths[0], 1, 1))
 
-    def cohort_tone(self, condition: Condition) -> Array:
-        """Return the (batch, 3, height, width) mean tone of each person's cohort."""
-        return mirrored(_mixed(self.read(self.tone_curve, condition), self.tone_basis))
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray], sizes: dict[str, Any]) -> Caae:
+        """Build it from a file's tensors and the `sizes` that were stored with them."""
+        with torch.device("meta"):  # so that false sizes take no memory
+            wanted = cls(**sizes).state_dict()
+        if any(arrays[name].shape != tensor.shape for name, tensor in wanted.items()):
+            raise ValueError("the sizes are not the tensors'")
+        caae = cls(**sizes)
+        caae.load_state_dict({name: torch.tensor(arrays[name]) for name in wanted})
+        return caae
 
-    def encode(self, tone: Array, visible: Array, condition: Condition) -> Array:
-        """Return (batch, latent) z in -1..1: how a face differs from its cohort, without its age.
+    def _labels(self, age: Tensor, race: Tensor, sex: Tensor) -> Tensor:
+        passed = interpolation_weights(age, self.knots).cumsum(1)  # near ages share most of these
+        return torch.cat([2 * passed - 1, race * (2.0 * self.by_race), 2 * sex - 1], 1)
 
-        `tone` is (batch, 3, height, width), and `visible` is (batch, 1, height, width) in 0..1.
-        """
-        own = (tone - self.cohort_tone(condition)) * visible
-        half = (own + library(own).flip(own, (-1,)))[..., : own.shape[-1] // 2]
-        half = half[..., ::2] + half[..., 1::2]
-        half = (half[..., ::2, :] + half[..., 1::2, :]) / 8
-        normal = library(own).tensordot(half, self.encoder, ([1, 2, 3], [1, 2, 3]))
-        return erf(normal / self.read(self.spread_curve, condition) / 2**0.5)
+    def _detail(self, skin: Tensor) -> Tensor:
+        tone, visible = skin[:, :3], skin[:, 3:]
+        detail = (tone - local_mean(tone, visible)) * self.input_gains[:, None, None]
+        return torch.cat([detail.clamp(-4, 4) * visible, visible], 1)
 
-    def generate(self, z: Array, condition: Condition) -> Look:
-        cohort = self.cohort_tone(condition)
-        normal = erf(self.Z_LIMIT * z, True) * 2**0.5 * self.read(self.spread_curve, condition)
-        own = enlarged(mirrored(_mixed(normal, self.person_basis)), cohort)
-        shape = _mixed(self.read(self.shape_curve, condition), self.shape_basis)
-        depth = _mixed(self.read(self.depth_curve, condition), self.regions)
-        return Look(cohort + own, shape, depth[:, None])
+    def encode(self, skin: Tensor, age: Tensor, race: Tensor, sex: Tensor) -> Tensor:
+        """Return (batch, latent) in -1..1: what is particular to a face, whatever its age."""
+        features = self._detail(skin)
+        for layer in self.encoder:
+            features = leaky_relu(layer(features), SLOPE)
+        return self.code(torch.cat([features.flatten(1), self._labels(age, race, sex)], 1)).tanh()
 
-    def lines(self, z: Array, condition: Condition, noise: Array | float = 0.0) -> Array:
-        """Return (batch, 1, height, width) log luma: this person's lines at a depth of 1.
+    def _cohort(self, ages: Tensor, race: Tensor, sex: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the mean change of tone, at TONE_SIZE, and of shape."""
+        before, after = (interpolation_weights(ages[:, n], self.knots) for n in (0, 1))
+        shares = sex[:, :, None, None] * race[:, None, :, None] * (after - before)[:, None, None]
+        with torch.autocast(ages.device.type, enabled=False):
+            tone, shape = (
+                (shares.flatten(1) @ curve.flatten(0, 2) @ basis.flatten(1)).reshape(
+                    -1, *basis.shape[1:]
+                )
+                for curve, basis in (
+                    (self.tone_curve, self.tone_basis),
+                    (self.shape_curve, self.shape_basis),
+                )
+            )
+        return enlarged(tone), shape
 
-        `noise`, (batch, regions, atoms), is added to the atoms' scores to vary the choice.
-        """
-        xp, regions = library(z), enlarged(self.regions, self.atoms)
-        scores = _mixed(xp.hstack([z, condition.sex, condition.race]), self.atom_keys) + noise
-        # Two faces share each region: more would blur into noise, and one would be recognisable.
-        chosen = (-scores).argsort(-1)[..., :2]
-        best = scores[np.arange(len(z))[:, None, None], np.arange(len(regions))[:, None], chosen]
-        first = 0.5 + self.MAX_LEAD * xp.tanh(best[..., 0] - best[..., 1])
-        shares = xp.stack([first, 1 - first], -1)[..., None, None]
-        mixed = sum(
-            (self.atoms[chosen[:, n]] * shares[:, n]).sum(1) * region
-            for n, region in enumerate(regions)
-        )
-        # Mixing lowers the lines' contrast, which dividing by the root of this restores.
-        power = _mixed(first**2 + (1 - first) ** 2, regions * regions).clip(0.3, np.inf)
-        return (mixed * self.ATOM_UNIT / power**0.5)[:, None]
+    def forward(
+        self, skin: Tensor, code: Tensor, ages: Tensor, race: Tensor, sex: Tensor, noise: Tensor
+    ) -> Maps:
+        """`ages` is (batch, 2), source and target. `noise` is normal, with a row of DETAIL_SIZE."""
+        years, (cohort, shape) = ages[:, 1:] - ages[:, :1], self._cohort(ages, race, sex)
+        source = self._labels(ages[:, 0], race, sex)[:, : len(AGE_KNOTS)]
+        condition = code, source, self._labels(ages[:, 1], race, sex), years / 20, years.sign()
+        style = self.style(torch.cat(condition, 1))
+        places = enlarged(self.places, 16).expand(skin.shape[0], -1, -1, -1)
+        inputs = self._detail(skin), cohort * 3 * self.input_gains[:, None, None], places
+        features = torch.cat([layer.permute(0, 2, 3, 1) for layer in inputs], 3).permute(0, 3, 1, 2)
+        skips = [self.first(features, style)]
+        for fall in self.falls:
+            skips.append(fall(skips[-1], style))
+        features = self.middle(skips.pop(), style)
+        for rise in self.rises[:-1]:
+            features = rise(features, skips.pop(), style, noise)
+        change, gate, own = self.tone_head(features).float().split([3, 1, 1], 1)
+        features = enlarged(self.finest(self.rises[-1](features, None, style, noise)))
+        grain = noise.reshape(-1, 1, *DETAIL_SIZE[::-1]).to(features.dtype)
+        features = leaky_relu(torch.addcmul(features, self.grain.to(grain.dtype), grain), SLOPE)
+        lines = MAX_CHANGE[0] * (0.3 * self.lines_head(features).float()).tanh()
+
+        years = years[..., None, None]
+        amount = (years.abs() / ONSET).tanh() * self.coverage
+        change = self.max_change[:, None, None] * (0.3 * change).tanh()
+        tone = cohort * self.coverage + amount * (change + cohort * gate.tanh())
+        own = (own + (years / -40).clamp(-1, 1)).sigmoid() * ((years > 0) * (MAX_DEEPENING + 1) - 1)
+        return Maps(tone, lines * enlarged(amount, 4), own * amount, shape)

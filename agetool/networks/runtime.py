@@ -44,9 +44,17 @@ def onnx_device(asked: str, gpu: str | None) -> str:
     return gpu or "cpu"
 
 
-def session_of(model: bytes, device: str, is_exact: bool = True) -> Any:
-    """Make a session from bytes, so that a model cannot name other files to read."""
+def session_of(
+    model: bytes, device: str, is_exact: bool = True, tensors: dict[str, np.ndarray] | None = None
+) -> Any:
+    """Make a session from bytes, so that a model cannot name other files to read.
+
+    `tensors` are those that the model marks as stored elsewhere.
+    """
     options = onnxruntime.SessionOptions()
+    if tensors:
+        values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, tensors.values()))
+        options.add_external_initializers(list(tensors), values)
     options.log_severity_level = 4
     # These networks are too small to gain from threads, and the codecs need the other cores.
     options.intra_op_num_threads = 1

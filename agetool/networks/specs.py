@@ -29,8 +29,12 @@ HEAD = Framing(pixels=256, span=2.7, drop=0.15)  # the head crop, for parsing an
 WIDE = Framing(pixels=256, span=5.4, drop=1.1)  # the wide crop, which holds all of the hair
 PARSER_PIXELS = 224  # the side of the parser's input: the wide crop, with the face magnified
 HAIR_INPUTS, HAIR_STRIDE = 16, 8  # the hair network's channels, and its coarsest step in cells
+# The widths and heights of maps in the skin layout: the coarse ones, and those of fine lines.
+TONE_SIZE, DETAIL_SIZE = (144, 192), (576, 768)
+
 
 OLDEST = 100  # years
+AGE_KNOTS = (1, 4, 8, 13, 18, 25, 35, 47, 60, 74, OLDEST)  # between which the CAAE interpolates
 AGE_GROUP_ENDS = (5, 10, 15, 20, 30, 40, 50, 60, 70)  # of the CAAE paper's ten groups
 AGE_GROUPS = {  # each with an age in its middle
     **{f"{low + 1}-{high}": (low + 1 + high) / 2 for low, high in pairwise((-1, *AGE_GROUP_ENDS))},

@@ -7,7 +7,7 @@ from pathlib import Path
 from agetool.errors import AgetoolError
 from agetool.files import home, shipped
 
-VERSIONS = {"parser": 2}  # of the files that are written now; 1 for any other model
+VERSIONS = {"parser": 2, "caae": 2}  # of the files that are written now; 1 for any other model
 FILES = {
     "detector": "detector.onnx",
     "mesh": "mesh.onnx",

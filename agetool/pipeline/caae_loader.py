@@ -2,27 +2,58 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-import cv2
+import numpy as np
 
+from agetool.ageing.caae_edit import CaaeEditor
 from agetool.ageing.edit import Editor
+from agetool.ageing.layout import Layout
 from agetool.networks.caae_file import Facts, damaged, read_tensors
+from agetool.networks.caae_runtime import OnnxCaae, TorchCaae
 from agetool.networks.runtime import check_memory
 
-if TYPE_CHECKING:
-    from agetool.ageing.paper_edit import PaperEditor
 
-
-def load_editor(path: Path, device: str | None = None) -> tuple[Editor | PaperEditor, Facts]:
-    """Return the network and its file's metadata, which says if it has the paper's architecture."""
-    arrays, facts = read_tensors(path)
+def load_editor(path: Path, device: str | None = None) -> tuple[Editor, Facts]:
+    """Return the network and its file's metadata. With a torch `device`, the network runs there."""
+    arrays, facts = (_in_checkpoint(path), {}) if path.suffix == ".pt" else read_tensors(path)
     try:
-        if "paper" not in facts:
-            return Editor(arrays, device), facts
-        from agetool.ageing.paper_edit import PaperEditor  # only this one needs torch on a CPU
-
-        return PaperEditor.of(arrays, json.loads(facts["paper"]), device or "cpu"), facts
-    except (KeyError, TypeError, ValueError, RuntimeError, cv2.error) as error:
+        return _editor(arrays, facts, device), facts
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
         check_memory(error)
         raise damaged(path) from error
+
+
+def _editor(arrays: dict[str, np.ndarray], facts: Facts, device: str | None) -> Editor:
+    """The imports are late because torch and SciPy take long to load."""
+    if "paper" in facts:
+        from agetool.ageing.paper_edit import PaperEditor
+
+        return PaperEditor.of(arrays, json.loads(facts["paper"]), device or "cpu")
+    if "network" not in facts:
+        from agetool.ageing.fitted_edit import FittedEditor
+
+        return FittedEditor(arrays)
+    layout = Layout(arrays["layout_points"], arrays["layout_triangles"])
+    if not device:
+        return CaaeEditor(OnnxCaae(arrays, json.loads(facts["graphs"])), layout)
+    from agetool.networks.caae import Caae
+
+    return CaaeEditor(TorchCaae(Caae.of(arrays, json.loads(facts["network"])).to(device)), layout)
+
+
+def _in_checkpoint(path: Path) -> dict[str, np.ndarray]:
+    """Return the version 1 weights in a checkpoint of the stage that refined them.
+
+    It holds each trained tensor as its start, and a change in units of a fifth of its deviation.
+    """
+    import torch
+
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)["network"]
+        tensors = {key.removeprefix("0."): value for key, value in state.items()}
+        for key in [key for key in tensors if key.endswith(".0.start")]:
+            name, start = key.split(".")[1], tensors[key]
+            tensors[name] = start + 0.2 * start.std() * tensors[f"parametrizations.{name}.original"]
+    except Exception as error:  # torch documents no narrower type for a damaged file
+        raise damaged(path) from error
+    return {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}

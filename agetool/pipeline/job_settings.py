@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from agetool.cast.sheet import CastSheet
 from agetool.files import file_digest
 from agetool.pipeline.models import Models
+from agetool.pipeline.references import Reference
 from agetool.pipeline.request import Request, non_default_fields
-from agetool.pipeline.selection import Reference
 
 
 @dataclass(frozen=True)

@@ -72,8 +72,9 @@ def check_suffix(output: Path, as_photo: bool) -> None:
 
 
 def _check_pair(
-    source: Path, output: Path, request: Request, overwrite: bool, ours: set[Path]
+    source: Path, target: Target, request: Request, overwrite: bool, ours: set[Path]
 ) -> None:
+    output = target.output
     outputs, is_sequence = [output, *request.auxiliaries.values()], bool(SequencePattern.of(source))
     named = (
         pattern.file(10**9) if (pattern := SequencePattern.of(path)) else path for path in outputs
@@ -81,6 +82,7 @@ def _check_pair(
     if len({path.resolve() for path in named}) < len(outputs):
         raise AgetoolError("-o, --matte and --compare name the same file. Give each its own.")
     inputs = [*inputs_of(source), *request.match, *request.exclude, *filter(None, [request.cast])]
+    inputs += map(Path, target.change.like)
     files = [file for path in outputs for file in ([path] if is_photo(source) else inputs_of(path))]
     check_outputs(files, inputs, overwrite, ours)
     if is_sequence and not (
@@ -133,5 +135,5 @@ def targets_for(
         targets = [Target(output.with_stem(f"{output.stem}-{label_of(c)}"), c) for c in changes]
     ours = delivered_outputs(targets[0].output, request.work_dir)
     for target in targets:
-        _check_pair(source, target.output, request, overwrite, ours)
+        _check_pair(source, target, request, overwrite, ours)
     return targets

@@ -12,6 +12,7 @@ from agetool.cast.role import Role
 from agetool.faces.attributes import Attributes, estimate_person
 from agetool.faces.views import View
 from agetool.pipeline.models import Models
+from agetool.pipeline.references import guides_of
 from agetool.tracking.grouping import grouped
 from agetool.tracking.track import VIEWS, Track, joined_tracks, views_of
 
@@ -57,6 +58,8 @@ class PersonPlan:
                 age: plan_for(replace(change, to=age), attributes, floor_estimate)
                 for age in sorted(knots)
             }
+        guides = guides_of(change, models)
+        plans = {age: replace(each, guides=guides) for age, each in plans.items()}
         if not any(plan.changes_anything for plan in plans.values()):
             return cls(role, plan.source_age, plans)
         minors = []

@@ -7,6 +7,7 @@ from typing import Any
 
 from agetool.cast.change import Change
 from agetool.errors import AgetoolError
+from agetool.files import file_digest
 from agetool.media.timeline import Moment
 from agetool.media.video.codecs import Encoding
 from agetool.pipeline.unchanged import UNCHANGED_MODES
@@ -18,6 +19,12 @@ def non_default_fields(options: Any) -> dict[str, object]:
     """Return the fields of a dataclass that are not at their defaults."""
     values = ((field, getattr(options, field.name)) for field in fields(options))
     return {field.name: value for field, value in values if value != field.default}
+
+
+def settings_of(change: Change) -> dict[str, object]:
+    """Return what identifies a change in cached work. Its guides count by their content."""
+    digests = [file_digest(Path(path)) for path in change.like]
+    return non_default_fields(change) | ({"like": digests} if digests else {})
 
 
 @dataclass(frozen=True)

@@ -1,23 +1,19 @@
 """Choosing who is aged: everyone, the largest, a match to a reference, or a sheet's people."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from agetool.cast.change import Change
 from agetool.cast.role import Role, default_name
-from agetool.cast.saved_person import SUFFIX, SavedPerson
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError
 from agetool.faces.attributes import estimate_person
-from agetool.faces.similarity import MeanEmbedding, mean_embedding
-from agetool.imaging.picture import Picture
 from agetool.media.footage import Footage
-from agetool.media.photos.photo import Photo
-from agetool.pipeline.analyse import analyse_pictures, longest_gap
+from agetool.pipeline.analyse import longest_gap
 from agetool.pipeline.models import Models
-from agetool.pipeline.paths import check_input, is_photo
+from agetool.pipeline.references import Reference
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.grouping import (
     RIVAL_MARGIN,
@@ -31,42 +27,8 @@ from agetool.tracking.placed_faces import track_from_placement
 from agetool.tracking.store import TrackStore
 from agetool.tracking.track import Track, views_of
 
-# A reference photo is refused unless its largest face has this many times the next one's area.
-REFERENCE_AREA_RATIO = 1.5
 # With `--only largest`, anyone with over this share of the main person's area is flagged.
 RUNNER_UP_AREA_RATIO = 0.85
-
-
-@dataclass(frozen=True)
-class Reference:
-    """A person given to `--match` or `--except`, as a photo or a `.person` file."""
-
-    path: Path
-    identity: MeanEmbedding
-    saved: SavedPerson | None = None
-
-    @classmethod
-    def read(cls, path: Path, models: Models) -> Reference:
-        if path.suffix.lower() == SUFFIX:
-            saved = SavedPerson.read(path)
-            embedded = (
-                models.face_models.recognise(Picture.of_rgb(v.head), v.mesh) for v in saved.views
-            )
-            return cls(path, mean_embedding(MeanEmbedding.of(*each) for each in embedded), saved)
-        if path.suffix:
-            check_input(path)
-        if not is_photo(path):
-            raise AgetoolError(
-                f"{path} cannot be a reference. Give a photo, or a saved {SUFFIX} file. To choose "
-                "people by name, use `agetool scan`."
-            )
-        tracks = analyse_pictures([Photo(path).frame_at(0)], models).tracks
-        if not tracks:
-            raise AgetoolError(f"No face was found in {path}. Give a clearer reference.")
-        largest, *rest = sorted(tracks, key=Track.area, reverse=True)
-        if rest and largest.area() < REFERENCE_AREA_RATIO * rest[0].area():
-            raise AgetoolError(f"{path} has {len(tracks)} faces. Crop it to the one to match.")
-        return cls(path, largest.identity())
 
 
 def age_of(tracks: Sequence[Track], models: Models) -> float:

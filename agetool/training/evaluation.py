@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from agetool.ageing.edit import Editor
 from agetool.ageing.model import AgeingModel
+from agetool.ageing.paper_edit import PaperEditor
 from agetool.cast.age_floor import plan_without_floor
 from agetool.cast.change import Change
 from agetool.errors import AgetoolError, with_limits_explained
@@ -77,11 +77,12 @@ def evaluate(
     check_outputs(files, [], overwrite)
     chosen = Weights.of(weights)
     editor, facts = load_editor(path := chosen["caae"], gpu_for(device))
-    if raw and isinstance(editor, Editor):
+    if raw and not isinstance(editor, PaperEditor):
         raise AgetoolError(f"{path} makes no picture of its own. Leave out --raw.")
-    estimator_file, judge_file = chosen["estimator"], chosen_estimator(judge or "plain")
-    parser, estimator, hair = (Network(m, chosen[m]) for m in ("parser", "estimator", "hair"))
-    ageing_model = AgeingModel(editor, parser, estimator, hair)
+    judge_file = chosen_estimator(judge or "plain")
+    ageing_model = AgeingModel(
+        editor, *(Network(model, chosen[model]) for model in ("parser", "estimator", "hair"))
+    )
     scorer = _Scorer(Network("estimator", judge_file), Network("embedding", built_in("embedding")))
     source = DataSource(Path(data), Path(labels) if labels else None, people)
     packs, _ = source.read({}, True, weights, folder, progress)
@@ -95,18 +96,16 @@ def evaluate(
         results.append(FaceScores(race, sex, scorer.scores(tiles)))
         series += [tiles] * (len(series) < SHEET_ROWS)
         progress("Scoring", len(results), len(rows))
-    judge_lineage = lineage(judge_file)
-    trained_them = judge_lineage in labellers_of(facts)
-    steers_them = judge_lineage == lineage(estimator_file) and not raw
+    trained_them = lineage(judge_file) in labellers_of(facts)
     estimated = sum(min(pack.sexes[row], pack.races[row]) < 0 for pack, row in rows)
     report = {
         "weights": str(path),
         "judge": {
             "file": str(judge_file),
             "trained_them": trained_them,
-            "steers_them": steers_them,
+            "steers_them": False,  # no estimator scales an edit; readers of the report expect the key
         },
-        "notes": _notes(judge_file, trained_them, steers_them, facts, estimated),
+        "notes": _notes(judge_file, trained_them, facts, estimated),
         **_summary(results),
     }
     if files:
@@ -150,7 +149,7 @@ def _age_series(
     race = pack.races[row] if pack.races[row] >= 0 else attributes.race.argmax()
     sex = pack.sexes[row] if pack.sexes[row] >= 0 else attributes.sex.argmax()
     ages = list(AGE_GROUPS.values())
-    if raw and not isinstance(ageing_model.editor, Editor):
+    if raw and isinstance(ageing_model.editor, PaperEditor):
         crop = pack.crop(row, PORTRAIT)
         made = ageing_model.editor.faces(
             np.stack([crop] * len(ages)), ages, np.eye(len(RACES))[[race] * len(ages)]
@@ -215,14 +214,13 @@ def _summary(results: Sequence[FaceScores]) -> dict[str, Any]:
     }
 
 
-def _notes(judge: Path, trained: bool, steers: bool, facts: Facts, estimated: int) -> list[str]:
+def _notes(judge: Path, trained: bool, facts: Facts, estimated: int) -> list[str]:
     notes = [f"Ages were judged by {judge}, and identity by the built-in embedding."]
-    parts = ["labelled the faces that these weights learned from"] * trained
-    if parts := parts + ["sets how strongly each edit is laid on"] * steers:
+    if trained:
         notes.append(
-            f"That estimator, or the one whose features it uses, {' and '.join(parts)}, so the age "
-            "error may flatter them. For an independent one, give --judge a file from "
-            "`agetool train estimator`."
+            "That estimator, or the one whose features it uses, labelled the faces that these "
+            "weights learned from, so the age error may flatter them. For an independent one, give "
+            "--judge a file from `agetool train estimator`."
         )
     if not _lists_its_pictures(facts):
         notes.append(

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -120,7 +120,7 @@ def train(
         if process_group.is_leader:
             process_group.wait()
             say(statistics.text())
-        resolved = resolved.for_packs({pack.name: n for pack, n in packs.items()})
+        resolved = replace(resolved, packs={pack.name: n for pack, n in packs.items()})
         began, share = time.monotonic(), PREPARING if resolved.steps else PREPARING_WITHOUT_STEPS
         deadline = began + 60 * resolved.minutes * share
         training_data = TrainingData(

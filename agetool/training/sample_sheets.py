@@ -1,6 +1,7 @@
 """Sheets of faces at several ages."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from agetool.networks.specs import ESTIMATOR
 from agetool.training.data.packs import Pack
 
 AGES = (8, 25, 45, 60, 78)  # years, of a sheet's columns
+COMPARED_AGES = 28, 78
 SHEET_ROWS = 6
 UNLABELLED_AGE = 35  # years, at which a face without a label is sorted
 
@@ -35,16 +37,30 @@ def sample_faces(packs: Iterable[Pack]) -> list[tuple[Pack, int]]:
     ]
 
 
+def _series(
+    ageing_model: AgeingModel, pack: Pack, row: int, ages: Sequence[int]
+) -> list[np.ndarray]:
+    (attributes,) = estimate_faces(ageing_model.estimator, pack.crop(row, ESTIMATOR)[None])
+    plans = [plan_without_floor(Change(to=age), attributes) for age in ages]
+    return ageing_model.age_series(Picture.of_rgb(pack.image(row)), pack.meshes[row], plans)
+
+
 def age_series_sheet(ageing_model: AgeingModel, rows: Iterable[tuple[Pack, int]]) -> np.ndarray:
     """Return a uint8 RGB sheet with a row for each face: the original, then each of AGES."""
-    tiles = []
-    for pack, row in rows:
-        (attributes,) = estimate_faces(ageing_model.estimator, pack.crop(row, ESTIMATOR)[None])
-        plans = [plan_without_floor(Change(to=age), attributes) for age in AGES]
-        tiles.append(
-            ageing_model.age_series(Picture.of_rgb(pack.image(row)), pack.meshes[row], plans)
-        )
+    tiles = [_series(ageing_model, *row, AGES) for row in rows]
     return sheet_of(tiles, ["Before", *map(str, AGES)])
+
+
+def fine_tuning_sheet(
+    start: AgeingModel, tuned: AgeingModel, rows: Iterable[tuple[Pack, int]]
+) -> np.ndarray:
+    """Return a sheet like `age_series_sheet`, with the starting weights' work beside the new."""
+    tiles = []
+    for row in rows:
+        (before, *olds), (_, *news) = (_series(m, *row, COMPARED_AGES) for m in (start, tuned))
+        tiles.append([before, *chain(*zip(olds, news, strict=True))])
+    headings = (f"{age}, {which}" for age in COMPARED_AGES for which in ("start", "new"))
+    return sheet_of(tiles, ["Before", *headings])
 
 
 def sheet_of(rows: Sequence[Sequence[np.ndarray]], headings: Sequence[str]) -> np.ndarray:

@@ -7,6 +7,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from agetool.cast.change import Change
@@ -17,7 +18,7 @@ from agetool.jobs.archive.manifest import MANIFEST_FOLDER, Entry, Manifest, as_j
 from agetool.jobs.archive.walk import InputFile, root_of, walk
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.paths import label_of, output_name_for
-from agetool.pipeline.request import non_default_fields
+from agetool.pipeline.request import settings_of
 from agetool.pipeline.summary import FileSummary
 
 MAX_SUFFIXES = 12  # suffixes that the note on ignored files lists
@@ -68,13 +69,13 @@ class Planner:
         self._archive, self._manifest = archive, manifest
         self._lossless = job_settings.request.encoding.lossless
         self._settings = job_settings.choices
+        self._settings_of = cache(settings_of)  # or a guide would be read again for every file
         self._weights = job_settings.models.weights_digest[:16]
         self._kept_unknown = self._kept_other_weights = 0  # counts of kept results
         output = archive.output.resolve()
         roots = {root_of(path).resolve() for path in archive.inputs}
-        named = {
-            path.resolve() for path in (*job_settings.request.match, *job_settings.request.exclude)
-        }
+        request, guides = job_settings.request, archive.changes[0].like
+        named = {Path(path).resolve() for path in (*request.match, *request.exclude, *guides)}
         # No output may go to a reference file or under an input. An input that contains the output
         # folder is exempt, since the walk skips that folder.
         self._forbidden = {root for root in roots if not output.is_relative_to(root)} | named
@@ -163,7 +164,7 @@ class Planner:
             for name in found.sidecars
         ]
         source_state = os.fsencode(source.absolute()), stat_signature(source) or ""
-        settings = _digest(self._settings | non_default_fields(change))
+        settings = _digest(self._settings | self._settings_of(change))
         current = Entry(
             *source_state, None, settings, weights=self._weights, sidecars=_digest(sidecars)
         )

@@ -3,6 +3,7 @@
 import io
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -35,17 +36,24 @@ def traced(
 ) -> onnx.ModelProto:
     """Return the ONNX graph. Its input's batch axis, and any `free_axes`, take any size."""
     axes = {"input": {0: "batch", **(free_axes or {})}}
+    return graph_of(network, {"input": example}, outputs, dynamic_axes=axes)
+
+
+def graph_of(
+    network: torch.nn.Module, inputs: dict[str, torch.Tensor], outputs: list[str], **options: Any
+) -> onnx.ModelProto:
+    """Trace `network` on named examples of its inputs. `options` are the exporter's."""
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # the tracing exporter needs no onnxscript
         torch.onnx.export(
             network,
-            (example,),
+            tuple(inputs.values()),
             buffer,  # type: ignore[arg-type]
-            input_names=["input"],
+            input_names=list(inputs),
             output_names=outputs,
-            dynamic_axes=axes,
             opset_version=17,
             dynamo=False,
+            **options,
         )
     return onnx.load_from_string(buffer.getvalue())
 

@@ -70,8 +70,7 @@ class Recipe:
         """
         try:
             table = _table(name)
-            is_complete = "network" in table or "start" in table.get("options", ())
-            table.setdefault("based_on", "" if is_complete else base)
+            table.setdefault("based_on", "" if "network" in table else base)
             for _ in range(MAX_DEPTH):
                 if base := table.pop("based_on", ""):
                     table = _merged(_table(base), table)
@@ -96,13 +95,6 @@ class Recipe:
             _lines(asdict(self) | {"minutes": {} if self.minutes == math.inf else self.minutes})
         )
 
-    def for_packs(self, shares: dict[str, float]) -> Recipe:
-        """Name only the data that a run really has, so that its card does too."""
-        if shares == self.packs or "donors" not in self.network:
-            return replace(self, packs=shares)
-        donors = {name: n for name, n in self.network["donors"].items() if name in shares}
-        return replace(self, packs=shares, network=self.network | {"donors": donors or shares})
-
     def changed(self, **values: float | None) -> Recipe:
         """Return a copy with those of `values` that are not None."""
         try:
@@ -119,12 +111,10 @@ def _table(name: str | Path) -> dict[str, Any]:
 
 
 def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """Tables are merged key by key, except for those that list packs."""
+    """Tables are merged key by key, except for the one that lists packs."""
     return base | {
         key: _merged(base[key], value)
-        if isinstance(value, dict)
-        and isinstance(base.get(key), dict)
-        and key not in ("packs", "donors")
+        if isinstance(value, dict) and isinstance(base.get(key), dict) and key != "packs"
         else value
         for key, value in changes.items()
     }

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.spatial import Delaunay
 
-from agetool.ageing.layout import DETAIL_SIZE, NECK, Layout, extended
+from agetool.ageing.layout import NECK, Layout, extended
 from agetool.ageing.raster import signed_areas
 from agetool.faces import landmarks
+from agetool.networks.specs import DETAIL_SIZE
 from agetool.training.data.augment import mirror_order
 from agetool.training.data.packs import Pack
-from agetool.training.models.caae.unwrap import choose_rows
+from agetool.training.models.caae.faces import choose_rows
 
 LIP_GAP = 13, 14
 

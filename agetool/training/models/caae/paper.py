@@ -20,8 +20,8 @@ from agetool.training.data.packs import Sampler
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import Task, stacked
 from agetool.training.models.caae import discriminators
+from agetool.training.models.caae.faces import labels_of
 from agetool.training.models.caae.flatten import layout_for
-from agetool.training.models.caae.unwrap import Labeller
 from agetool.training.models.vgg import narrow, standardised, vgg_scales
 from agetool.training.sample_sheets import sample_faces, sheet_of
 
@@ -47,7 +47,7 @@ class PaperTask(Task):
 
     def __init__(self, recipe: Recipe, data: TrainingData) -> None:
         self.options = options = PaperOptions(**recipe.options)
-        self.packs, self.labeller = data.packs, Labeller(data.network("estimator"))
+        self.packs, self.estimator = data.packs, data.network("estimator")
         self.facts, self.notes = data.caae_facts(), [data.labelling_note()]
         self.sampler = Sampler(self.packs, {pack: pack.frontal for pack in self.packs})
         layout = layout_for(self.packs, rng := np.random.default_rng(recipe.seed))
@@ -84,7 +84,7 @@ class PaperTask(Task):
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         pack, index = self.sampler.draw(rng)
-        age, _, race = self.labeller.labels(pack, index)
+        age, _, race = labels_of(pack, index, self.estimator)
         prior = rng.uniform(-1, 1, self.caae.sizes["latent"])
         return pack.crop(index, PORTRAIT), *(np.array(v, np.float32) for v in (age, race, prior))
 
@@ -113,7 +113,7 @@ class PaperTask(Task):
     def sample_sheet(self) -> np.ndarray:
         rows, ages = [], list(AGE_GROUPS.values())
         for pack, index in sample_faces(self.packs):
-            crop, (_, _, race) = pack.crop(index, PORTRAIT), self.labeller.labels(pack, index)
+            crop, (_, _, race) = pack.crop(index, PORTRAIT), labels_of(pack, index, self.estimator)
             crops, races = (np.stack([one] * len(ages)) for one in (crop, race))
             rows.append([crop, *self._editor().faces(crops, ages, races).round().astype(np.uint8)])
         return sheet_of(rows, ["Before", *AGE_GROUPS])
@@ -122,7 +122,10 @@ class PaperTask(Task):
         errors = []
         for pack in self.packs:
             for index in np.flatnonzero(pack.held_out & pack.frontal)[:200].tolist():
-                crop, (age, _, race) = pack.crop(index, PORTRAIT), self.labeller.labels(pack, index)
+                crop, (age, _, race) = (
+                    pack.crop(index, PORTRAIT),
+                    labels_of(pack, index, self.estimator),
+                )
                 made = self._editor().faces(crop[None], [age], race[None])
                 errors.append(np.abs(made - crop).mean())
         return {"reconstruction error, of 255": float(np.mean(errors))} if errors else {}

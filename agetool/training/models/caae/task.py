@@ -1,148 +1,121 @@
-"""Training the CAAE: fit it, or start from fitted weights, then refine it adversarially."""
+"""Training the CAAE adversarially, from nothing or from trained weights."""
 
+import json
 import time
-from collections import defaultdict
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field
 from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, one_hot, pad
-from torch.nn.utils import parametrize
 
-from agetool.ageing.edit import Editor
+from agetool.ageing.caae_edit import CaaeEditor
+from agetool.ageing.layout import Layout
 from agetool.ageing.model import AgeingModel
 from agetool.errors import AgetoolError
-from agetool.imaging.picture import rgb_to_ycc
 from agetool.install.pretrained import pretrained_file
-from agetool.networks.arrays import to_numpy
-from agetool.networks.caae import Caae, Condition
-from agetool.networks.caae_file import write_tensors
+from agetool.networks.caae import Caae
+from agetool.networks.caae_file import Facts, read_tensors
+from agetool.networks.caae_runtime import TorchCaae
 from agetool.networks.weight_files import origin_of
-from agetool.pipeline.caae_loader import load_editor
 from agetool.training.data.dataset import TrainingData
 from agetool.training.data.statistics import DataStatistics
 from agetool.training.engine.recipe import Recipe
 from agetool.training.engine.task import MIN_FACES, Task
-from agetool.training.models.caae import discriminators
-from agetool.training.models.caae.adapt import adapted, trust_in
-from agetool.training.models.caae.cohorts import condition_of
-from agetool.training.models.caae.fit import CaaeDesign, check_ages, fit_caae, maps_of
+from agetool.training.models.caae.cohorts import fit_cohorts
+from agetool.training.models.caae.critic import Features
+from agetool.training.models.caae.export import write_caae
+from agetool.training.models.caae.faces import Face, choose_rows, unwrapped
 from agetool.training.models.caae.flatten import layout_for
-from agetool.training.models.caae.trainable import TrainableCaae
-from agetool.training.models.caae.unwrap import Face, Labeller, Unwrapper, choose_rows
-from agetool.training.sample_sheets import age_series_sheet, sample_faces
+from agetool.training.models.caae.objective import LossWeights, Objective
+from agetool.training.models.caae.pairs import LEAST_GAP, Pairs, example_of
+from agetool.training.models.caae.twins import reconstruction_errors, twins_of
+from agetool.training.sample_sheets import age_series_sheet, fine_tuning_sheet, sample_faces
 
 ENOUGH = 1000  # faces, to train from nothing
 LEAST_UNWRAPPED = 500  # faces, whatever the budget
-USUAL_SKIN = (-0.55, -0.1, 0.13)  # the tone that the discriminator's faces are given
+OLD, LEAST_OF_EACH = 55, 8  # training from nothing needs so many faces on each side of that age
+CRITIC_RATE = 2.5  # times the generator's learning rate
+AVERAGED_SHARE, MAX_AVERAGED = 0.1, 500  # the weights are averaged over so much of a run, or steps
+MOST_EVALUATED = 40  # faces
 
 
 @dataclass(frozen=True)
 class CaaeOptions:
-    """The `[options]` table of a CAAE recipe. Files are named from the data folder."""
+    """The `[options]` table of a CAAE recipe."""
 
     faces: int = 16_000  # how many to unwrap
-    start: str | None = None  # "built-in" or a weights file, to refine instead of fitting
-    vgg: str | None = None
-    discriminator_width: int = 16
-    alpha: float = 100  # the paper's weights, of reconstruction and of total variation
-    beta: float = 10
-
-
-class _Offset(nn.Module):
-    """Learns a change to a fitted tensor, in units that let one learning rate serve them all."""
-
-    def __init__(self, start: Tensor, freedom: Tensor | None) -> None:
-        """`freedom` scales each value's change."""
-        super().__init__()
-        self.register_buffer("start", start.detach().clone())
-        unit = 0.2 * start.detach().std() * (1 if freedom is None else freedom)
-        self.register_buffer("unit", unit, persistent=False)
-
-    def forward(self, change: Tensor) -> Tensor:
-        return self.get_buffer("start") + self.get_buffer("unit") * change
-
-    def right_inverse(self, value: Tensor) -> Tensor:
-        return torch.zeros_like(value)
-
-
-def as_rgb(tone: Tensor) -> Tensor:
-    tone = tone + tone.new_tensor(USUAL_SKIN)[:, None, None]
-    ycc = torch.cat([torch.ones_like(tone[:, :1]), tone[:, 1:]], 1) * tone[:, :1].exp()
-    return torch.einsum("rc,bchw->brhw", tone.new_tensor(np.linalg.inv(rgb_to_ycc())), ycc)
+    vgg: str = ""  # these two name pretrained networks for the discriminator
+    dinov2: str = ""
+    shrink: int = 1  # the side of the pictures that it judges is divided by this
+    discriminator_width: int = 128
+    losses: dict[str, float] = field(default_factory=dict)  # the fields of `LossWeights`
 
 
 class CaaeTask(Task):
-    """Trains agetool's own CAAE, the conditional adversarial autoencoder that ages skin maps."""
+    """Trains agetool's own CAAE. The weights that it writes are a moving average of the network's."""
 
-    MODEL, TABLES, ACCEPTS_PHOTOS = "caae", {"network": CaaeDesign, "options": CaaeOptions}, True
+    MODEL, TABLES, ACCEPTS_PHOTOS = "caae", {"network": Caae, "options": CaaeOptions}, True
 
     @classmethod
     def check_data(cls, recipe: Recipe, data: TrainingData, statistics: DataStatistics) -> None:
-        if not (data.init or "start" in recipe.options or np.isnan(statistics.ages).any()):
-            check_ages(statistics.ages, CaaeDesign(**recipe.network))
         super().check_data(recipe, data, statistics)
+        if data.init and not recipe.steps:
+            raise AgetoolError("--init with no steps would change nothing. Give --steps.")
+        if not (data.init or np.isnan(statistics.ages).any()):
+            _check_ages(statistics.ages)
 
     def __init__(self, recipe: Recipe, data: TrainingData) -> None:
-        self.options, self._data = CaaeOptions(**recipe.options), data
-        vgg = pretrained_file(data.folder, self.options.vgg) if self.options.vgg else None
-        self.discriminator = discriminators.SkinDiscriminator(self.options.discriminator_width, vgg)
+        self._options = options = CaaeOptions(**recipe.options)
+        self._data, rng = data, np.random.default_rng(recipe.seed)
+        vgg, dinov2 = (
+            pretrained_file(data.folder, name) if name and recipe.steps else None
+            for name in (options.vgg, options.dinov2)
+        )
+        features = Features(vgg, dinov2, options.shrink)
         self._parser, self._estimator = data.network("parser"), data.network("estimator")
-        freedom = self._start(recipe, np.random.default_rng(recipe.seed))
-        for name in Caae.TRAINED:
-            offset = _Offset(getattr(self.caae, name), freedom if name.endswith("curve") else None)
-            parametrize.register_parametrization(self.caae, name, offset)
-        self.latent_discriminator = discriminators.latent_discriminator(len(self.caae.encoder))
-        self.network = nn.ModuleList([self.caae, self.discriminator, self.latent_discriminator])
-        self._peers = defaultdict(list)
-        for face in self.faces:
-            self._peers[_kind(face)].append(face)
-
-    def _start(self, recipe: Recipe, rng: np.random.Generator) -> Tensor | None:
-        """Load, fit or fine-tune the CAAE. Return how free gradient steps are at each knot."""
-        data, start, earlier = self._data, self.options.start, None
-        if start or data.init:
-            path = data.file("caae") if start in (None, "built-in") else data.folder / str(start)
-            editor, earlier = load_editor(path)
-            if not isinstance(editor, Editor):
-                raise AgetoolError(f"{path} is the paper's network. Start from agetool's own CAAE.")
-            self.caae = TrainableCaae({k: torch.tensor(v) for k, v in vars(editor.caae).items()})
-            layout = editor.layout
-        else:
-            layout = layout_for(data.packs, rng)
-        self.unwrapper = Unwrapper(layout, self._parser, Labeller(self._estimator))
-        self.faces = self._unwrap(self.options.faces, False, rng)
-        if len(self.faces) < (MIN_FACES if data.init else 1):
+        caae, self._layout, earlier = (
+            _trained(data.file("caae"))
+            if data.init
+            else (Caae(**recipe.network), layout_for(data.packs, rng), None)
+        )
+        faces = self._unwrap(options.faces, False, rng)
+        if len(faces) < MIN_FACES:
             raise AgetoolError(
-                f"Too few faces: {data.folder} has {len(self.faces)} that are near frontal and "
-                f"without glasses. Add photos, until there are {MIN_FACES}."
+                f"Too few faces: {data.folder} has {len(faces)} that are near frontal and not "
+                f"covered. Add photos, until there are {MIN_FACES}."
             )
-        self.facts = data.caae_facts(earlier)
-        self.notes: list[str] = [
-            f"{len(self.faces):,} faces were used: near frontal, and without glasses.",
-            data.labelling_note(),
-        ]
-        if earlier is not None:
+        self.facts, self.notes = data.caae_facts(earlier), self._notes(len(faces))
+        self._start = deepcopy(caae) if data.init else None
+        if data.init:
+            faces += twins_of(faces, self._editor(deepcopy(caae)), rng)
+        else:
+            _check_ages(np.array([face.age for face in faces]))
+            fit_cohorts(caae, faces)
+        self._pairs = Pairs(faces, {pack.name: share for pack, share in data.packs.items()})
+        self._objective = Objective(
+            caae, self._layout, features, options.discriminator_width, LossWeights(**options.losses)
+        )
+        self._average = deepcopy(caae).requires_grad_(False)
+        self._averaged = min(max(AVERAGED_SHARE * recipe.steps, 1), MAX_AVERAGED)
+        self.network = nn.ModuleDict({"objective": self._objective, "average": self._average})
+
+    def _notes(self, count: int) -> list[str]:
+        data = self._data
+        notes = [f"{count:,} near-frontal faces were used.", data.labelling_note()]
+        if data.init:
+            path = data.file("caae")
             whose = (
                 f"the shipped weights {path.stem}" if origin_of("caae", path) else "other weights"
             )
-            self.notes.append(f"It starts from {whose}, and inherits their terms.")
-        else:
-            if len(self.faces) < ENOUGH:
-                self.notes.append(
-                    f"Under {ENOUGH:,} faces give weak, blotchy ageing. --init would do better."
-                )
-            self.caae = fit_caae(self.faces, self.unwrapper, CaaeDesign(**recipe.network))
-        if not data.init:
-            return None
-        design = CaaeDesign(**(recipe.network or Recipe.read("caae").network))
-        self.caae, notes = adapted(self.caae, self.faces, self.unwrapper, design)
-        self.notes += notes
-        spans = pad(trust_in(self.faces, self.caae.knots), (1, 1), value=1.0)
-        return torch.minimum(spans[..., :-1], spans[..., 1:])[..., None]
+            notes.append(f"It starts from {whose}, and inherits their terms.")
+        elif count < ENOUGH:
+            notes.append(
+                f"Under {ENOUGH:,} faces give weak, blotchy ageing. --init would do better."
+            )
+        return notes
 
     def _unwrap(self, count: int, held_out: bool, rng: np.random.Generator) -> list[Face]:
         data, total, faces = self._data, sum(self._data.packs.values()), list[Face]()
@@ -155,7 +128,7 @@ class CaaeTask(Task):
             (n / len(rows), p, row) for p, rows in chosen.items() for n, row in enumerate(rows)
         ]
         for done, (_, pack, row) in enumerate(sorted(turns, key=itemgetter(0)), 1):
-            if face := self.unwrapper.face(pack, row):
+            if face := unwrapped(pack, row, self._layout, self._parser, self._estimator):
                 faces.append(face)
             if not held_out:
                 data.progress("Unwrapping faces", done, len(turns))
@@ -163,80 +136,67 @@ class CaaeTask(Task):
                     break
         return faces
 
+    def prepare_for_workers(self) -> bool:
+        return True
+
+    def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
+        generator = list(self._objective.caae.parameters())
+        critics = [p for n, p in self._objective.named_parameters() if not n.startswith("caae.")]
+        groups = [{"params": generator}, {"params": critics, "lr": CRITIC_RATE * rate}]
+        return [torch.optim.Adam(groups, rate, betas=(0.0, 0.99))]
+
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """Return a face, and a real older one that differs from it in little but age."""
-        face = self.faces[rng.integers(len(self.faces))]
-        peers = self._peers[_kind(face)]
-        pair = sorted([face, peers[rng.integers(len(peers))]], key=lambda one: one.age)
-        skins = [skin for one in pair if (skin := self.unwrapper.skin(one.pack, one.index))]
-        return (
-            np.stack([skin.tone.transpose(2, 0, 1) for skin in skins]),
-            np.stack([skin.visible[None] for skin in skins]).astype(np.float32),
-            np.array([one.age for one in pair], np.float32),
-            pair[0].race.astype(np.float32),
-            pair[0].sex.astype(np.float32),
-            rng.uniform(-1, 1, len(self.caae.person_basis)).astype(np.float32),
-        )
+        return example_of(self._pairs.draw(rng), rng)
 
-    def losses(
-        self, tones: Tensor, visible: Tensor, ages: Tensor, race: Tensor, sex: Tensor, prior: Tensor
-    ) -> dict[str, Tensor]:
-        """The paper's equations 1 to 6, with each discriminator's own loss beside them."""
-        source, target = (Condition(age.contiguous(), race, sex) for age in ages.T)
-        with parametrize.cached(), torch.autocast(tones.device.type, enabled=False):
-            z = self.caae.encode(tones[:, 0], visible[:, 0], source)
-            before, after = self.caae.generate(z, source), self.caae.generate(z, target)
-            lines = interpolate(
-                self.caae.lines(z, source), tones.shape[-2:], mode="bilinear", antialias=True
-            )
-            lines = lines * (after.depth - before.depth)
-        edit = after.tone - before.tone
-        # Both show the same skin, or a hairline would give the age away.
-        shown = visible.prod(1)
-        aged = tones[:, 0] + edit + lines * lines.new_tensor([1, 0, 0])[:, None, None]
-        fake, real = as_rgb(aged * shown), as_rgb(tones[:, 1] * shown)
-        groups = discriminators.age_group(target.age)
-        labels = torch.cat([one_hot(groups, discriminators.GROUPS), race, sex], 1)
-        error = ((before.tone - tones[:, 0]).square() * visible[:, 0]).mean()
-        return {
-            "reconstruction": self.options.alpha * error,
-            **discriminators.picture_losses(self.discriminator, [real], [fake], labels, groups),
-            **discriminators.latent_losses(self.latent_discriminator, z, prior),
-            "variation": self.options.beta * discriminators.total_variation(edit),
-        }
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        return {name: to_numpy(getattr(self.caae, name)) for name in Caae.tensor_names()}
-
-    def sample_sheet(self) -> np.ndarray:
-        networks = self._parser, self._estimator, self._data.network("hair")
-        ageing_model = AgeingModel(Editor(self._arrays()), *networks)
-        return age_series_sheet(ageing_model, sample_faces(self._data.packs))
+    def losses(self, *batch: Tensor) -> dict[str, Tensor]:
+        return self._objective(*batch)
 
     @torch.no_grad()
+    def after_step(self) -> None:
+        pairs = zip(self._average.parameters(), self._objective.caae.parameters(), strict=True)
+        for average, current in pairs:
+            average.lerp_(current, 1 / self._averaged)
+
+    def _editor(self, caae: Caae) -> CaaeEditor:
+        return CaaeEditor(TorchCaae(caae), self._layout)
+
+    def _ageing_model(self, caae: Caae) -> AgeingModel:
+        return AgeingModel(
+            self._editor(caae), self._parser, self._estimator, self._data.network("hair")
+        )
+
+    def sample_sheet(self) -> np.ndarray:
+        model, faces = self._ageing_model(self._average), sample_faces(self._data.packs)
+        if self._start is None:
+            return age_series_sheet(model, faces)
+        return fine_tuning_sheet(
+            self._ageing_model(self._start.to(self._average.knots.device)), model, faces
+        )
+
     def evaluate(self) -> dict[str, float]:
-        faces = self._unwrap(400, True, np.random.default_rng(0))
-        if not faces:
-            return {}
-        (tone, visible), condition = maps_of(faces), condition_of(faces)
-        z = self.caae.encode(tone, visible, condition)
-        guesses = {
-            "the cohort at 35": self.caae.cohort_tone(
-                condition.aged(torch.full_like(condition.age, 35))
-            ),
-            "the cohort at their age": self.caae.cohort_tone(condition),
-            "their age and latent code": self.caae.generate(z, condition).tone,
-        }
-        return {
-            f"tone error, from {name}": float(
-                (((guess - tone) ** 2 * visible).sum() / visible.sum()) ** 0.5
-            )
-            for name, guess in guesses.items()
-        }
+        faces = self._unwrap(MOST_EVALUATED, True, np.random.default_rng(0))
+        return reconstruction_errors(faces, self._editor(self._average)) if faces else {}
 
     def export(self, path: Path, facts: dict[str, str]) -> None:
-        write_tensors(path, self._arrays(), facts)
+        write_caae(self._average, self._layout, path, facts)
 
 
-def _kind(face: Face) -> tuple[str, int, int]:
-    return face.pack.name, int(face.sex.argmax()), int(face.race.argmax())
+def _trained(path: Path) -> tuple[Caae, Layout, Facts]:
+    arrays, facts = read_tensors(path)
+    if "network" not in facts:
+        raise AgetoolError(
+            f"{path} is the paper's network or of version 1, which --init cannot train. Start from "
+            "the built-in weights, or leave out --init."
+        )
+    layout = Layout(arrays["layout_points"], arrays["layout_triangles"])
+    return Caae.of(arrays, json.loads(facts["network"])), layout, facts
+
+
+def _check_ages(ages: np.ndarray) -> None:
+    old = int((ages >= OLD).sum())
+    if min(old, len(ages) - old) < LEAST_OF_EACH or np.ptp(ages) < LEAST_GAP:
+        raise AgetoolError(
+            f"Too few faces: {len(ages)} are usable, and {old} of them are {OLD} or over. Training "
+            f"from nothing needs {LEAST_OF_EACH} of that age and {LEAST_OF_EACH} much younger, near "
+            "frontal. Add photos, or fine-tune with --init."
+        )

@@ -1,0 +1,81 @@
+"""Making edits with the trained CAAE."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from itertools import compress
+
+import numpy as np
+
+from agetool.ageing.edit import Edit, Subject
+from agetool.ageing.guides import guided
+from agetool.ageing.layout import Layout
+from agetool.ageing.plan import Plan
+from agetool.ageing.skin import Skin
+from agetool.networks.caae_runtime import CaaeRuntime
+from agetool.networks.specs import DETAIL_SIZE
+
+NOISE_FIELDS = 4  # that a person's code mixes, so that people differ and two scans of one do not
+SEED_SHARE = 0.5  # of the latent code that a seed draws anew
+
+
+@lru_cache(2)
+def _noise_fields(seed: int) -> np.ndarray:
+    shape = NOISE_FIELDS, DETAIL_SIZE[0] * DETAIL_SIZE[1]
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def _noise(code: np.ndarray, seed: int) -> np.ndarray:
+    shares = np.resize(code, (len(code), NOISE_FIELDS))[: -(-len(code) // NOISE_FIELDS)].sum(0)
+    return shares / (np.linalg.norm(shares) + 1e-6) @ _noise_fields(seed)
+
+
+def _seeded(code: np.ndarray, seed: int) -> np.ndarray:
+    chances, drawn = np.random.default_rng(seed).random((2, len(code)), np.float32)
+    return np.where(chances < SEED_SHARE * bool(seed), 2 * drawn - 1, code)
+
+
+def _stacked(skins: Sequence[Skin]) -> np.ndarray:
+    return np.stack([np.dstack([skin.tone, skin.visible]).transpose(2, 0, 1) for skin in skins])
+
+
+class CaaeEditor:
+    """Encodes each person, or their guides, and generates the change between their two ages."""
+
+    def __init__(self, caae: CaaeRuntime, layout: Layout) -> None:
+        self._caae, self.layout = caae, layout
+
+    def edits(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> list[Edit]:
+        pairs = list(zip(subjects, plans, strict=True))
+        guides = [
+            (number, guide.skin, replace(plan, source_age=age, strength=1))
+            for number, (subject, plan) in enumerate(pairs)
+            for guide, age in subject.guides
+        ]
+        owners = np.array([-1] * len(pairs) + [number for number, _, _ in guides])
+        skins = [subject.skin for subject in subjects] + [skin for _, skin, _ in guides]
+        codes = self.encode(skins, every_plan := [*plans, *(plan for _, _, plan in guides)])
+        for number in np.unique(owners[len(pairs) :]):
+            codes[number] = codes[owners == number].mean(0)
+        edits = self.decode(skins, codes, every_plan)
+        return [
+            guided(edits[n], *pair, list(compress(edits, owners == n)), self.layout)
+            for n, pair in enumerate(pairs)
+        ]
+
+    def encode(self, skins: Sequence[Skin], plans: Sequence[Plan]) -> np.ndarray:
+        """Return the (faces, latent) codes, in one batch."""
+        labels = zip(*((plan.source_age, plan.race, plan.sex) for plan in plans), strict=True)
+        return self._caae.encode(_stacked(skins), *labels)
+
+    def decode(self, skins: Sequence[Skin], codes: np.ndarray, plans: Sequence[Plan]) -> list[Edit]:
+        """Return each face's edit, in one batch."""
+        rows = (
+            (_seeded(z, p.seed), (p.source_age, p.target_age), p.race, p.sex, _noise(z, p.seed))
+            for z, p in zip(codes, plans, strict=True)
+        )
+        maps = self._caae.generate(_stacked(skins), *zip(*rows, strict=True))
+        return [
+            Edit.of(plan, tone.transpose(1, 2, 0), lines[0], own_lines[0], shape)
+            for plan, tone, lines, own_lines, shape in zip(plans, *maps, strict=True)
+        ]
