@@ -2,32 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
 from itertools import compress
 
 import numpy as np
 
 from agetool.ageing.edit import Edit, Subject
 from agetool.ageing.guides import guided
-from agetool.ageing.layout import Layout
+from agetool.ageing.relief import Donors
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import Skin
 from agetool.networks.caae_runtime import CaaeRuntime
-from agetool.networks.specs import DETAIL_SIZE
 
-NOISE_FIELDS = 4  # that a person's code mixes, so that people differ and two scans of one do not
 SEED_SHARE = 0.5  # of the latent code that a seed draws anew
-
-
-@lru_cache(2)
-def _noise_fields(seed: int) -> np.ndarray:
-    shape = NOISE_FIELDS, DETAIL_SIZE[0] * DETAIL_SIZE[1]
-    return np.random.default_rng(seed).standard_normal(shape, np.float32)
-
-
-def _noise(code: np.ndarray, seed: int) -> np.ndarray:
-    shares = np.resize(code, (len(code), NOISE_FIELDS))[: -(-len(code) // NOISE_FIELDS)].sum(0)
-    return shares / (np.linalg.norm(shares) + 1e-6) @ _noise_fields(seed)
 
 
 def _seeded(code: np.ndarray, seed: int) -> np.ndarray:
@@ -42,8 +28,8 @@ def _stacked(skins: Sequence[Skin]) -> np.ndarray:
 class CaaeEditor:
     """Encodes each person, or their guides, and generates the change between their two ages."""
 
-    def __init__(self, caae: CaaeRuntime, layout: Layout) -> None:
-        self._caae, self.layout = caae, layout
+    def __init__(self, caae: CaaeRuntime, donors: Donors) -> None:
+        self._caae, self._donors, self.layout = caae, donors, donors.layout
 
     def edits(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> list[Edit]:
         pairs = list(zip(subjects, plans, strict=True))
@@ -70,12 +56,13 @@ class CaaeEditor:
 
     def decode(self, skins: Sequence[Skin], codes: np.ndarray, plans: Sequence[Plan]) -> list[Edit]:
         """Return each face's edit, in one batch."""
+        seeded = (_seeded(code, plan.seed) for code, plan in zip(codes, plans, strict=True))
         rows = (
-            (_seeded(z, p.seed), (p.source_age, p.target_age), p.race, p.sex, _noise(z, p.seed))
-            for z, p in zip(codes, plans, strict=True)
+            (z, (p.source_age, p.target_age), p.race, p.sex, [self._donors.relief(z, p.sex, p.race)])
+            for z, p in zip(seeded, plans, strict=True)
         )
         maps = self._caae.generate(_stacked(skins), *zip(*rows, strict=True))
         return [
-            Edit.of(plan, tone.transpose(1, 2, 0), lines[0], own_lines[0], shape)
-            for plan, tone, lines, own_lines, shape in zip(plans, *maps, strict=True)
+            Edit.of(plan, tone.transpose(1, 2, 0), lines[0], own_lines[0], *rest)
+            for plan, tone, lines, own_lines, *rest in zip(plans, *maps, strict=True)
         ]

@@ -14,6 +14,7 @@ from agetool.faces.views import View
 
 # `Edit.headroom`. De-ageing gets less: it should lift a fold only to the level of the skin around.
 AGEING_HEADROOM, DEAGEING_HEADROOM = 1.28, 1.15
+WARMTH = 0.3  # of the networks that give none
 BODY_RELIEF = (30, 75, 100), (1, 1.35, 1.45)  # ages, and how marked the skin of the body is at them
 BODY_SMOOTHING = 2.2  # removal finds only part of that relief
 
@@ -38,6 +39,7 @@ class Edit:
     lines: np.ndarray  # log luma to add, at DETAIL_SIZE
     own_lines: np.ndarray  # the share of the face's existing lines to add; -1 removes them
     shape: np.ndarray  # (468, 3) to add, in the head's own axes and in face sizes
+    warmth: float  # the share by which Cb and Cr lag a change in luma. Creases are redder
     body_lines: float  # as `own_lines`, for the skin beyond the layout
     headroom: float  # the most that a pixel is brightened to, as a multiple of the skin around
     greying: Greying = field(default_factory=Greying)
@@ -51,6 +53,7 @@ class Edit:
         lines: np.ndarray,
         own_lines: np.ndarray,
         shape: np.ndarray,
+        warmth: float = WARMTH,
     ) -> Edit:
         """Take a network's maps to an edit at the plan's strength."""
         before, after = np.interp((plan.source_age, plan.target_age), *BODY_RELIEF).tolist()
@@ -60,6 +63,7 @@ class Edit:
             lines * strength,
             np.maximum(own_lines * strength, -1),
             shape * strength,
+            float(warmth),
             max((after / before - 1) * plan.strength * (1 if is_older else BODY_SMOOTHING), -1),
             AGEING_HEADROOM if is_older else DEAGEING_HEADROOM,
         )

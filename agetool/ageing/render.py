@@ -28,8 +28,6 @@ from agetool.imaging.windows import Window, enclosing, sub_windows
 from agetool.networks.runtime import Network
 from agetool.networks.specs import DETAIL_SIZE, HEAD, TONE_SIZE, Part
 
-# Light that scatters in a crease comes out redder: Cb and Cr lag a change in luma by these shares.
-CREASE_WARMTH = 0.3, 0.3
 NEGLIGIBLE = 0.004  # a weight, or a movement in cells, that is not worth rendering
 # A change of shape fades in this many steps, and a face's size is rounded to a quarter as many in
 # each doubling, so that what was computed for one frame can serve the next.
@@ -215,8 +213,8 @@ class Renderer:
         if chromas:
             level, change = chromas[0].resize_to_fit(luma.values), chromas[0].resize_to_fit(change)
             colours = chromas[0].resample(to_frame, *(tint * light.colour for tint in tints))
-            for chroma, colour, warmth in zip(chromas, colours, CREASE_WARMTH, strict=True):
-                follows = light.colour * (1 - warmth) + (1 - light.colour) * light.toning
+            follows = light.colour * (1 - self._edit.warmth) + (1 - light.colour) * light.toning
+            for chroma, colour in zip(chromas, colours, strict=True):
                 chroma.values += chroma.values * change * follows + colour * level
 
 

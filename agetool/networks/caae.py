@@ -2,7 +2,8 @@
 
 The encoder takes a face to a latent code. The generator takes the face, a code, two ages, a race
 and a sex to the change between those ages. It starts from the mean change of the face's cohort,
-the people of that race and sex, which is fitted by regression.
+the people of that race and sex, and from the lines of real old skin, and learns how much of each
+to use at each place, and what to add.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,14 +15,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate, leaky_relu
 
-from agetool.networks.specs import AGE_KNOTS, DETAIL_SIZE, POINTS, RACES, SEXES, TONE_SIZE
+from agetool.networks.specs import AGE_KNOTS, POINTS, RACES, SEXES, TONE_SIZE
 
 SLOPE = 0.2  # of every leaky ReLU
-STYLE, PLACES, NOISES = 128, 9, 4  # channels: of the condition, of position, and of a level's noise
-TONE_LEVEL = 2  # the level that is at TONE_SIZE; level 0 is at DETAIL_SIZE
+STYLE, PLACES = 96, 7  # channels: of the condition, and of position
 INPUT_GAINS = 4, 12, 12  # bring the channels of tone to about unit size
 MAX_CHANGE = 0.45, 0.06, 0.06  # that the generator adds to each
 MAX_DEEPENING = 1.5  # times a face's own lines
+# What an untrained generator starts from, which it may double or take away: the share of a donor's
+# lines, and of the cohort's mean change, whose folds are softened by averaging.
+LINED_AGES, LINED = (24, 45, 75, 100), (0, 0.3, 1, 1.25)
+COHORT_GAIN = 1.5
+WARMTH = 0.7, 0.4  # the usual `Edit.warmth`, and how far from it the generator may go
+CODE_MEMORY = 60  # steps, over which the codes' mean and spread are kept
 ONSET = 12  # years of change over which the generator's part comes in
 COHORT_SIZE = TONE_SIZE[0] // 2, TONE_SIZE[1] // 2
 
@@ -33,6 +39,7 @@ class Maps(NamedTuple):
     lines: Tensor  # (batch, 1, height, width), at DETAIL_SIZE
     own_lines: Tensor  # (batch, 1, height, width), at TONE_SIZE
     shape: Tensor  # (batch, 468, 3)
+    warmth: Tensor  # (batch,)
 
 
 def interpolation_weights(age: Tensor, knots: Tensor) -> Tensor:
@@ -83,22 +90,15 @@ class Styled(nn.Module):
 
 
 class Rise(nn.Module):
-    """One level of the generator on the way up: it doubles the size, and adds noise."""
+    """One level of the generator on the way up, which doubles the size."""
 
     def __init__(self, inputs: int, width: int, depth: int) -> None:
         super().__init__()
         self.narrow = _convolution(inputs, width, kernel=1)
-        self.noise = nn.Conv2d(NOISES, width, 1, bias=False)
         self.layers = nn.ModuleList(Styled(width, width) for _ in range(depth))
 
-    def forward(
-        self, features: Tensor, skip: Tensor | None, style: Tensor, noise: Tensor
-    ) -> Tensor:
-        features = enlarged(self.narrow(features))
-        height, width = map(int, features.shape[2:])
-        noise = noise[:, : NOISES * height * width].reshape(-1, height, width, NOISES)
-        features = features + 0.3 * self.noise(noise.permute(0, 3, 1, 2))
-        features = features if skip is None else 0.7 * (features + skip)
+    def forward(self, features: Tensor, skip: Tensor, style: Tensor) -> Tensor:
+        features = enlarged(self.narrow(features)) + skip
         for layer in self.layers:
             features = layer(features, style)
         return features
@@ -112,8 +112,12 @@ class Caae(nn.Module):
     """
 
     knots: Tensor
+    lined_ages: Tensor
+    lined: Tensor
     input_gains: Tensor
     max_change: Tensor
+    code_mean: Tensor
+    code_spread: Tensor
     # Fitted, not trained. A curve is (sexes, races, knots, rank), and weights its basis.
     tone_curve: Tensor
     tone_basis: Tensor  # (rank, 3, height, width), at COHORT_SIZE
@@ -124,7 +128,7 @@ class Caae(nn.Module):
     def __init__(
         self, widths: Sequence[int], latent: int, rank: int = 16, by_race: bool = True
     ) -> None:
-        """`widths` has the channels of seven levels, from the finest to the coarsest."""
+        """`widths` has the channels of five levels, from TONE_SIZE down."""
         super().__init__()
         self.sizes: dict[str, Any] = {
             "widths": list(widths),
@@ -134,18 +138,21 @@ class Caae(nn.Module):
         }
         self.latent, self.by_race = latent, by_race
         constants = {"knots": AGE_KNOTS, "input_gains": INPUT_GAINS, "max_change": MAX_CHANGE}
+        constants |= {"lined_ages": LINED_AGES, "lined": LINED}
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), False)
         for name, shape in (("tone", (3, *COHORT_SIZE[::-1])), ("shape", (POINTS, 3))):
             curve = torch.zeros(len(SEXES), len(RACES), len(AGE_KNOTS), rank)
             self.register_buffer(f"{name}_curve", curve)
             self.register_buffer(f"{name}_basis", torch.zeros(rank, *shape))
+        self.register_buffer("code_mean", torch.zeros(latent))
+        self.register_buffer("code_spread", torch.ones(latent))
         self.register_buffer("coverage", torch.ones(TONE_SIZE[::-1]))
 
-        coarse, labels = widths[TONE_LEVEL:], len(AGE_KNOTS) + len(RACES) + len(SEXES)
-        steps = pairwise([4, *(width // 2 for width in coarse)])
+        labels = len(AGE_KNOTS) + len(RACES) + len(SEXES)
+        steps = pairwise([4, *(width // 2 for width in widths)])
         self.encoder = nn.ModuleList(_convolution(*pair, 2) for pair in steps)
-        self.code = nn.Linear(coarse[-1] // 2 * 6 * 5 + labels, latent)
+        self.code = nn.Linear(widths[-1] // 2 * 6 * 5 + labels, latent)
         self.style = nn.Sequential(
             nn.Linear(latent + labels + len(AGE_KNOTS) + 2, STYLE),
             nn.LeakyReLU(SLOPE),
@@ -153,13 +160,14 @@ class Caae(nn.Module):
             nn.LeakyReLU(SLOPE),
         )
         self.places = nn.Parameter(torch.randn(1, PLACES, TONE_SIZE[1] // 16, TONE_SIZE[0] // 16))
-        self.first = Styled(4 + 3 + PLACES, coarse[0])
-        self.falls = nn.ModuleList(Styled(*pair, 2) for pair in pairwise(coarse))
-        self.middle = Styled(coarse[-1], coarse[-1])
-        self.rises = nn.ModuleList(Rise(*pair, 2) for pair in pairwise(widths[:0:-1]))
-        self.tone_head = _head(coarse[0], 5)
-        self.finest, self.lines_head = _convolution(widths[1], widths[0]), _head(widths[0], 1)
-        self.grain = nn.Parameter(0.1 * torch.randn(1, widths[0], 1, 1))
+        self.first = Styled(4 + 3 + 2 + PLACES, widths[0])
+        self.falls = nn.ModuleList(Styled(*pair, 2) for pair in pairwise(widths))
+        self.middle = Styled(widths[-1], widths[-1])
+        self.rises = nn.ModuleList(
+            Rise(inputs, width, 1 if width == widths[0] else 2)
+            for inputs, width in pairwise(widths[::-1])
+        )
+        self.head = _head(widths[0], 10)
 
     @classmethod
     def of(cls, arrays: Mapping[str, np.ndarray], sizes: dict[str, Any]) -> Caae:
@@ -186,7 +194,11 @@ class Caae(nn.Module):
         features = self._detail(skin)
         for layer in self.encoder:
             features = leaky_relu(layer(features), SLOPE)
-        return self.code(torch.cat([features.flatten(1), self._labels(age, race, sex)], 1)).tanh()
+        code = self.code(torch.cat([features.flatten(1), self._labels(age, race, sex)], 1)).float()
+        if self.training:  # batches are too small for batch normalisation
+            self.code_mean.lerp_(code.detach().mean(0), 1 / CODE_MEMORY)
+            self.code_spread.lerp_((code.detach() - self.code_mean).abs().mean(0), 1 / CODE_MEMORY)
+        return ((code - self.code_mean) * (0.65 / (self.code_spread + 1e-3))).tanh()
 
     def _cohort(self, ages: Tensor, race: Tensor, sex: Tensor) -> tuple[Tensor, Tensor]:
         """Return the mean change of tone, at TONE_SIZE, and of shape."""
@@ -205,31 +217,43 @@ class Caae(nn.Module):
         return enlarged(tone), shape
 
     def forward(
-        self, skin: Tensor, code: Tensor, ages: Tensor, race: Tensor, sex: Tensor, noise: Tensor
+        self, skin: Tensor, code: Tensor, ages: Tensor, race: Tensor, sex: Tensor, relief: Tensor
     ) -> Maps:
-        """`ages` is (batch, 2), source and target. `noise` is normal, with a row of DETAIL_SIZE."""
+        """`ages` is (batch, 2), source and target. `relief` is a donor's lines, as `Maps.lines`."""
         years, (cohort, shape) = ages[:, 1:] - ages[:, :1], self._cohort(ages, race, sex)
         source = self._labels(ages[:, 0], race, sex)[:, : len(AGE_KNOTS)]
         condition = code, source, self._labels(ages[:, 1], race, sex), years / 20, years.sign()
         style = self.style(torch.cat(condition, 1))
         places = enlarged(self.places, 16).expand(skin.shape[0], -1, -1, -1)
-        inputs = self._detail(skin), cohort * 3 * self.input_gains[:, None, None], places
+        halved = avg_pool2d(relief, 2)
+        broad = avg_pool2d(halved, 2)
+        lined = interpolation_weights(ages.flatten(), self.lined_ages) @ self.lined[:, None]
+        gained = (lined.view(-1, 2)[:, 1] - lined.view(-1, 2)[:, 0]).relu()[:, None, None, None]
+        middle = halved - enlarged(broad)
+        offered = torch.cat([15 * broad, 60 * avg_pool2d(middle.abs(), 2)], 1) * gained
+        inputs = self._detail(skin), cohort * 3 * self.input_gains[:, None, None], offered, places
         features = torch.cat([layer.permute(0, 2, 3, 1) for layer in inputs], 3).permute(0, 3, 1, 2)
         skips = [self.first(features, style)]
         for fall in self.falls:
             skips.append(fall(skips[-1], style))
         features = self.middle(skips.pop(), style)
-        for rise in self.rises[:-1]:
-            features = rise(features, skips.pop(), style, noise)
-        change, gate, own = self.tone_head(features).float().split([3, 1, 1], 1)
-        features = enlarged(self.finest(self.rises[-1](features, None, style, noise)))
-        grain = noise.reshape(-1, 1, *DETAIL_SIZE[::-1]).to(features.dtype)
-        features = leaky_relu(torch.addcmul(features, self.grain.to(grain.dtype), grain), SLOPE)
-        lines = MAX_CHANGE[0] * (0.3 * self.lines_head(features).float()).tanh()
+        for rise in self.rises:
+            features = rise(features, skips.pop(), style)
+        change, gate, own, warmth, shares = self.head(features).float().split([3, 1, 1, 1, 4], 1)
+
+        # Each band of the donor's, from folds to pores, has its share. Shares are smooth, or they
+        # would draw lines of their own.
+        shares = gained * (1 + (0.7 * avg_pool2d(shares.contiguous(), 4)).tanh())
+        folds = enlarged(avg_pool2d(broad, 4), 4)
+        lines = enlarged(shares[:, :1], 4) * folds + enlarged(shares[:, 1:2], 4) * (broad - folds)
+        lines = enlarged(lines) + enlarged(shares[:, 2:3], 8) * middle
+        lines = enlarged(lines) + enlarged(shares[:, 3:], 16) * (relief - enlarged(halved))
+        warmth = WARMTH[0] + WARMTH[1] * (0.5 * warmth.mean((1, 2, 3))).tanh()
 
         years = years[..., None, None]
         amount = (years.abs() / ONSET).tanh() * self.coverage
-        change = self.max_change[:, None, None] * (0.3 * change).tanh()
-        tone = cohort * self.coverage + amount * (change + cohort * gate.tanh())
+        change = self.max_change[:, None, None] * (0.15 * change).tanh()
+        gate = 1 + amount * (COHORT_GAIN * (1 + (0.5 * gate).tanh()) - 1)
         own = (own + (years / -40).clamp(-1, 1)).sigmoid() * ((years > 0) * (MAX_DEEPENING + 1) - 1)
-        return Maps(tone, lines * enlarged(amount, 4), own * amount, shape)
+        tone = cohort * gate * self.coverage + amount * change
+        return Maps(tone, lines, own * amount, shape, warmth)

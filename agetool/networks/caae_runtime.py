@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # Each graph's inputs, which are the arguments of `Caae.encode` and of `Caae.forward`.
 INPUTS = {
     "encode": ("skin", "age", "race", "sex"),
-    "generate": ("skin", "code", "ages", "race", "sex", "noise"),
+    "generate": ("skin", "code", "ages", "race", "sex", "relief"),
 }
 
 
@@ -63,7 +63,7 @@ class TorchCaae:
     """Runs whole batches, on the device that the network is on."""
 
     def __init__(self, caae: Caae) -> None:
-        self._caae = caae.requires_grad_(False)
+        self._caae = caae.requires_grad_(False).eval()
 
     def _tensors(self, inputs: Sequence[Any]) -> list[Any]:
         return [self._caae.knots.new_tensor(np.array(column)) for column in inputs]

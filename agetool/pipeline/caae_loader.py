@@ -7,7 +7,7 @@ import numpy as np
 
 from agetool.ageing.caae_edit import CaaeEditor
 from agetool.ageing.edit import Editor
-from agetool.ageing.layout import Layout
+from agetool.ageing.relief import Donors
 from agetool.networks.caae_file import Facts, damaged, read_tensors
 from agetool.networks.caae_runtime import OnnxCaae, TorchCaae
 from agetool.networks.runtime import check_memory
@@ -33,12 +33,12 @@ def _editor(arrays: dict[str, np.ndarray], facts: Facts, device: str | None) -> 
         from agetool.ageing.fitted_edit import FittedEditor
 
         return FittedEditor(arrays)
-    layout = Layout(arrays["layout_points"], arrays["layout_triangles"])
+    donors = Donors.of(arrays)
     if not device:
-        return CaaeEditor(OnnxCaae(arrays, json.loads(facts["graphs"])), layout)
+        return CaaeEditor(OnnxCaae(arrays, json.loads(facts["graphs"])), donors)
     from agetool.networks.caae import Caae
 
-    return CaaeEditor(TorchCaae(Caae.of(arrays, json.loads(facts["network"])).to(device)), layout)
+    return CaaeEditor(TorchCaae(Caae.of(arrays, json.loads(facts["network"])).to(device)), donors)
 
 
 def _in_checkpoint(path: Path) -> dict[str, np.ndarray]:

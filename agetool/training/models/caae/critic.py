@@ -9,10 +9,11 @@ from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, softplus
 
 from agetool.training.models import dino
 from agetool.training.models.critic_head import PLACE_WAVES, CriticHead, frozen
-from agetool.training.models.vgg import standardised, vgg_scales
+from agetool.training.models.vgg import narrow, standardised, vgg_scales
 
 DINO_GRID = 21, 16
 AGE_UNIT = 20  # years
+AGE_HEAD_SHARE = 0.3  # of a head's loss; more slows its learning of what is real
 WRONG_AGE_SHARE = 0.3  # of the loss on what is not real, for real faces under another age
 
 
@@ -30,17 +31,26 @@ class Features(nn.Module):
         """`shrink` divides the side of whole faces, which saves time on a CPU."""
         super().__init__()
         self.shrink, self.channels, self.of_patch = shrink, [3], [True]
+        self.halvings = [2]  # by each map's head
         self.vgg = self.dino = None
         if vgg:
             self.vgg = vgg_scales(vgg, smooth=True)
             self.channels += [128, 256, 256, 512]
             self.of_patch += [True, True, False, False]
+            self.halvings += [2, 1, 1, 0]
         if dinov2:
             self.dino = dino.Dino((DINO_GRID[0] // shrink, DINO_GRID[1] // shrink))
             self.dino.load_pretrained(dinov2)
             self.channels += [2 * dino.WIDTH] * 2
             self.of_patch += [False] * 2
+            self.halvings += [0] * 2
         self.requires_grad_(False)
+
+    def narrow(self, share: float, faces: Tensor) -> None:
+        """Keep this share of VGG's channels, as chosen on uint8 RGB faces. It saves time on a CPU."""
+        if self.vgg and share < 1:
+            narrow(self.vgg, share, standardised(faces.permute(0, 3, 1, 2) / 255))
+            self.channels[1:5] = [max(round(share * count), 1) for count in self.channels[1:5]]
 
     def forward(self, seen: Seen) -> list[Tensor]:
         whole = avg_pool2d(seen.whole, self.shrink)
@@ -52,11 +62,31 @@ class Features(nn.Module):
                 for level, scale in enumerate(self.vgg[:depth], 1):
                     features = scale(features)
                     if level >= depth - 1:
-                        maps.append(0.5 * features)
+                        maps.append(features)
         if self.dino:
             levels = [dino.as_map(t[:, 1:], self.dino.grid) for t in self.dino(whole)]
-            maps += [0.5 * torch.cat(two, 1) for two in (levels[:2], levels[2:])]
+            maps += [torch.cat(two, 1).contiguous() for two in (levels[:2], levels[2:])]
         return maps
+
+
+class Standardiser(nn.Module):
+    """Gives each channel a mean of 0 and about unit size, on which a head learns much sooner."""
+
+    moments: Tensor
+    count: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("moments", torch.zeros(2, channels, 1, 1))
+        self.register_buffer("count", torch.zeros(()))
+
+    def forward(self, real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
+        """The statistics are of all the real pictures so far."""
+        seen = torch.stack([real.float(), real.float().square()]).mean((1, 3, 4))[..., None, None]
+        mean, square = self.moments.lerp_(seen, 1 / self.count.add_(1))
+        spread = (square - mean.square()).relu().sqrt()
+        scale = 1 / (spread + 0.2 * spread.mean() + 1e-6)
+        return torch.addcmul(-mean * scale, real, scale), torch.addcmul(-mean * scale, fake, scale)
 
 
 class Critic(nn.Module):
@@ -65,13 +95,12 @@ class Critic(nn.Module):
     def __init__(self, features: Features, width: int) -> None:
         super().__init__()
         self.of_patch = features.of_patch
+        self.scales = nn.ModuleList(map(Standardiser, features.channels))
         self.heads = nn.ModuleList(
-            CriticHead(
-                channels,
-                width // (2 if of_patch else 1),
-                2 if channels <= 128 else int(channels == 256),
+            CriticHead(channels, width // (2 if of_patch else 1), halvings)
+            for channels, of_patch, halvings in zip(
+                features.channels, features.of_patch, features.halvings, strict=True
             )
-            for channels, of_patch in zip(features.channels, features.of_patch, strict=True)
         )
 
     def losses(
@@ -80,14 +109,16 @@ class Critic(nn.Module):
         """The paper's equations 3 and 4, for each side, on a batch of pairs.
 
         Each fake has the labels and the age of the real face in its row, and the two rows of a
-        pair are half a batch apart. `where` has small maps of the skin that counts, and then of
+        pair are half a batch apart. A fake is scored against that real face, as in a relativistic
+        GAN. `where` has small maps of the skin that counts, and then of
         skin coordinates.
         """
         count, terms = len(ages), []
         both = torch.stack([labels, labels.roll(count // 2, 0)], 1)
         is_wrong = ((ages - ages.roll(count // 2)).abs() / AGE_UNIT - 0.5).clamp(0, 1)
         wanted = (ages - 45) / AGE_UNIT
-        for head, of_patch, reals, fakes in zip(self.heads, self.of_patch, real, fake, strict=True):
+        for number, (head, of_patch) in enumerate(zip(self.heads, self.of_patch, strict=True)):
+            reals, fakes = self.scales[number](real[number], fake[number])
             skin, places = where[of_patch][:, :1], _waves(where[of_patch][:, 1:])
             passes, fake_age = frozen(head, fakes, places, both[:, :1])
             logits, age = head(
@@ -97,13 +128,15 @@ class Critic(nn.Module):
             weight = weight / weight.sum((2, 3), keepdim=True)
             is_real, caught = logits[:count, :1], logits[count:, :1]
             share = WRONG_AGE_SHARE * (not of_patch) * is_wrong[:, None, None, None]
-            own = softplus(-is_real) + softplus(caught) + share * softplus(logits[:count, 1:])
+            own = 2 * softplus(caught - is_real) + share * softplus(logits[:count, 1:] - is_real)
             own = own + 0.01 * (is_real.square() + caught.square())
-            maps = torch.cat([softplus(-passes), own, fake_age, age[:count]], 1)
+            realism = softplus(is_real.detach() - passes)
+            maps = torch.cat([realism, own, fake_age, age[:count]], 1)
             realism, own, fake_age, real_age = (maps * weight).sum((2, 3)).T
             errors = [(a - wanted).square() * (not of_patch) for a in (fake_age, real_age)]
-            terms.append(torch.stack([realism, own, *errors]).mean(1))
+            terms.append(torch.stack([realism, own, errors[0], AGE_HEAD_SHARE * errors[1]]).mean(1))
         means = torch.stack(terms).mean(0)
+        self.terms = torch.stack(terms).detach()  # TEMPORARY
         return dict(zip(("realism", "discriminator", "age", "age head"), means, strict=True))
 
 

@@ -1,4 +1,4 @@
-"""Writing a trained CAAE: its tensors, its layout, and the ONNX graphs that run it on a CPU."""
+"""Writing a trained CAAE: its tensors, its donors, and the ONNX graphs that run it on a CPU."""
 
 import json
 from pathlib import Path
@@ -8,7 +8,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from agetool.ageing.layout import Layout
+from agetool.ageing.relief import Donors
 from agetool.networks.caae import Caae, Maps
 from agetool.networks.caae_file import Facts, write_tensors
 from agetool.networks.caae_runtime import INPUTS
@@ -34,7 +34,7 @@ def _graph(
     return model.SerializeToString(), [tensor.name for tensor in needed]
 
 
-def write_caae(caae: Caae, layout: Layout, path: Path, facts: Facts) -> None:
+def write_caae(caae: Caae, donors: Donors, path: Path, facts: Facts) -> None:
     arrays = {name: tensor.cpu().numpy() for name, tensor in caae.state_dict().items()}
     shapes = {
         "skin": (4, *TONE_SIZE[::-1]),
@@ -43,7 +43,7 @@ def write_caae(caae: Caae, layout: Layout, path: Path, facts: Facts) -> None:
         "ages": (2,),
         "race": (len(RACES),),
         "sex": (len(SEXES),),
-        "noise": (DETAIL_SIZE[0] * DETAIL_SIZE[1],),
+        "relief": (1, *DETAIL_SIZE[::-1]),
     }
     tensors_of = {}
     for name, kind, outputs in (("encode", _Encoder, ["z"]), ("generate", Caae, Maps._fields)):
@@ -52,7 +52,7 @@ def write_caae(caae: Caae, layout: Layout, path: Path, facts: Facts) -> None:
         inputs = {key: torch.zeros(1, *shapes[key]) for key in INPUTS[name]}
         graph, tensors_of[name] = _graph(network, inputs, list(outputs))
         arrays[f"graph.{name}"] = np.frombuffer(graph, np.uint8)
-    arrays |= {"layout_points": layout.points, "layout_triangles": layout.triangles}
+    arrays |= donors.arrays
     write_tensors(
         path, arrays, facts | {"network": json.dumps(caae.sizes), "graphs": json.dumps(tensors_of)}
     )

@@ -23,6 +23,7 @@ SWAY = 1 / 3  # a face teaches the age that it looks, and its label keeps the es
 MIN_VISIBLE = 0.4  # of the cheeks; a face that shows less is left out
 GLASSES_CHANCE = 0.45  # the parser's probability, anywhere, from which a face wears them
 JPEG_QUALITY = 91
+DEEPEST_MARK = 0.06  # log luma; a stronger edge counts for no more as a line
 PIXEL_BLUR = 0.45  # the sigma, in pixels, of the sharpest picture
 
 
@@ -41,6 +42,7 @@ class Face:
     contrast: float  # these two are its `Light`'s
     colour: float
     shading: float  # how hard the light is: the deviation of log luma, over broad areas
+    lined: float  # how deep its lines are, for the hardness of its light
     shown: np.ndarray  # the mean of `visible` over a few coarse cells, from the top down
     mesh: np.ndarray
 
@@ -95,12 +97,15 @@ def _under_glasses(layout: Layout) -> np.ndarray:
     return cv2.dilate(eyes, np.ones((30, 45)), anchor=(22, 22))
 
 
-def _outline(rgb: np.ndarray, visible: np.ndarray) -> tuple[float, np.ndarray]:
-    """Return `Face.shading` and `Face.shown`."""
-    luma = tone_of(resize(rgb, visible.shape[::-1], True))[..., 0]
+def _outline(rgb: np.ndarray, visible: np.ndarray, layout: Layout) -> tuple[float, float, np.ndarray]:
+    """Return `Face.shading`, `Face.lined` and `Face.shown`."""
+    luma = tone_of(resize(rgb, TONE_SIZE, True))[..., 0]
     broad = mean_under(luma, visible, 4) - mean_under(luma, visible, 14)
+    shading = float(np.average(abs(broad), weights=visible))
+    marks = np.minimum(abs(luma - blur(luma, 1.1)), DEEPEST_MARK)
+    lined = np.average(marks, weights=cv2.erode(visible * layout.cheeks, np.ones((5, 5))) + 1e-6)
     shown = resize((visible + visible[:, ::-1]) / 2, (3, 8), True)[:, :2].ravel()
-    return float(np.average(abs(broad), weights=visible)), shown
+    return shading, float(lined) / (shading + 0.03) ** 0.5, shown
 
 
 def unwrapped(
@@ -134,6 +139,6 @@ def unwrapped(
         math.hypot((light.blur_across + light.blur_down) / 2, PIXEL_BLUR / face_size),
         light.contrast,
         light.colour,
-        *_outline(skin, visible),
+        *_outline(skin, visible, layout),
         mesh,
     )

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn.functional import affine_grid, avg_pool2d, conv2d, grid_sample, pad
 
 from agetool.ageing.layout import FACE_HEIGHT, Layout
-from agetool.ageing.render import CREASE_WARMTH
 from agetool.ageing.skin import BLACK
 from agetool.faces.landmarks import LEFT_EYE, MOUTH, RIGHT_EYE
 from agetool.imaging.geometry import blur, grid
@@ -34,7 +33,7 @@ class LossWeights:
     """Multiples of the adversarial loss."""
 
     age: float = 0.6
-    reconstruction: float = 8
+    reconstruction: float = 4
     latent: float = 0.1
     variation: float = 1
     size: float = 6  # of the edit's square, which keeps the person
@@ -82,7 +81,6 @@ class Objective(nn.Module):
 
     to_ycc: Tensor
     to_rgb: Tensor
-    warmth: Tensor
     holes: Tensor
     places: Tensor
 
@@ -96,7 +94,6 @@ class Objective(nn.Module):
         constants = {
             "to_ycc": rgb_to_ycc().T / 255,
             "to_rgb": np.linalg.inv(rgb_to_ycc()).T,
-            "warmth": np.reshape(CREASE_WARMTH, (2, 1, 1)),
             "holes": (2 * blur(layout.area(TONE_SIZE, LEFT_EYE, RIGHT_EYE, MOUTH), 0.8)).clip(0, 1),
             "places": (grid(TONE_SIZE) / TONE_SIZE).transpose(2, 0, 1),
         }
@@ -134,19 +131,18 @@ class Objective(nn.Module):
         gain = (
             softened(edit.lines, light[:, 0], height) * contrast + edit.own_lines * lines[:, None]
         )
-        chroma = tone[:, 1:] * (1 - colour * self.warmth * gain) + colour * edit.tone
+        chroma = tone[:, 1:] * (1 - colour * edit.warmth[:, None, None, None] * gain) + colour * edit.tone
         return torch.cat([tone[:, :1] + gain, chroma], 1)
 
     def forward(self, *example: Tensor) -> dict[str, Tensor]:
         """Take a batch of each of an `Example`'s arrays."""
         *rows, corners = example
-        whole, whole_lines, patch, patch_lines, visible, ages, race, sex, light = (
+        whole, whole_lines, patch, patch_lines, visible, ages, race, sex, light, relief = (
             column.transpose(0, 1).flatten(0, 1) for column in rows
         )
         device, half, caae, weights = ages.device, len(corners), self.caae, self.weights
-        corners, visible = corners.repeat(2, 1), visible[:, None]
+        corners, visible, relief = corners.repeat(2, 1), visible[:, None], relief[:, None]
         random = torch.rand(3 * half, 12 + caae.latent, device=device)
-        noise = torch.randn(2 * half, DETAIL_SIZE[0] * DETAIL_SIZE[1], device=device)
         exact = torch.autocast(device.type, enabled=False)
         with exact:
             whole, patch = self._tone(whole), self._tone(patch)
@@ -157,15 +153,15 @@ class Objective(nn.Module):
         # A code must age any face, so that a seed or a guide can replace the person's own.
         used = torch.where(random[:-half, 11:12] < FOREIGN_CODE_CHANCE, prior, code.detach())
         spans = torch.stack([ages, partners(ages)], 1)
-        edit = caae(skin, used, spans, race, sex, noise)
+        edit = caae(skin, used, spans, race, sex, relief)
 
         with exact:
             luma = edit.lines + enlarged(edit.tone[:, :1], 4)
             coarse = torch.cat([edit.tone[:, 1:], edit.own_lines], 1)
             on_whole, on_patch = enlarged(coarse), enlarged(patches(coarse, corners), 4)
             edits = (
-                Maps(on_whole[:, :2], avg_pool2d(luma, 2), on_whole[:, 2:], edit.shape),
-                Maps(on_patch[:, :2], patches(luma, corners), on_patch[:, 2:], edit.shape),
+                Maps(on_whole[:, :2], avg_pool2d(luma, 2), on_whole[:, 2:], *edit[3:]),
+                Maps(on_patch[:, :2], patches(luma, corners), on_patch[:, 2:], *edit[3:]),
             )
             fake_whole = self._edited(whole, whole_lines, edits[0], light, DETAIL_SIZE[1] // 2)
             fake_patch = self._edited(patch, patch_lines, edits[1], light, DETAIL_SIZE[1])
@@ -187,26 +183,27 @@ class Objective(nn.Module):
         labels = pad(torch.cat([labels, sharpness], 1), (0, LABELS - labels.shape[1] - 1))
         losses = self.critic.losses(reals, features(fake), where, labels, ages)
 
-        # The paper's reconstruction: an older face, from its code and its own younger version.
+        # The paper's reconstruction: an older face, from its code, its lines and its younger self.
         back = caae(
-            younger, code[half:], spans[half:].flip(1), race[half:], sex[half:], noise[:half]
+            younger, code[half:], spans[half:].flip(1), race[half:], sex[half:], relief[half:]
         )
         with exact:
             gain = avg_pool2d(back.lines, 4) + back.tone[:, :1]
             gain = softened(gain, light[half:, 0], TONE_SIZE[1]) * light[half:, 1, None, None, None]
-            error = torch.cat([gain, back.tone[:, 1:] * light[half:, 2, None, None, None]], 1)
+            chroma = back.tone[:, 1:] - small[half:, 1:] * back.warmth[:, None, None, None] * gain
+            error = torch.cat([gain, chroma * light[half:, 2, None, None, None]], 1)
             error = (error + change[half:].detach()) * visible[half:]
             age_label = (ages[:, None] - 45) / 20
             latent = discriminators.latent_losses(
                 self.latent_discriminator, *(torch.cat([z, age_label], 1) for z in (code, prior))
             )
-            area, static = visible.mean(), avg_pool2d(luma, 4)
+            area, static = visible.mean(), edit.tone[:, :1]
             return losses | {
                 "age": weights.age * losses["age"],
                 "reconstruction": weights.reconstruction * error.abs().sum(1).mean() / area,
                 "latent": weights.latent * latent["latent"],
                 "latent discriminator": latent["latent discriminator"],
-                "variation": weights.variation * discriminators.total_variation(edits[1].lines),
+                "variation": weights.variation * discriminators.total_variation(edit.tone),
                 "size": weights.size * static.square().mean() / area
                 + weights.tint * edit.tone[:, 1:].square().mean() / area
                 + weights.shade * local_mean(change, visible).square().mean() / area,

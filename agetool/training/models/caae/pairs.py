@@ -8,6 +8,8 @@ import numpy as np
 
 from agetool.ageing.existing_lines import lines_to_deepen, lines_to_remove
 from agetool.ageing.layout import FACE_HEIGHT
+from agetool.ageing.relief import Donors, relief_of
+from agetool.imaging.filters import resize
 from agetool.ageing.skin import BLACK
 from agetool.imaging.geometry import scaling, shift, warp
 from agetool.networks.specs import DETAIL_SIZE, TONE_SIZE
@@ -27,6 +29,7 @@ SHARP, SOFT = (
     0.002,
     0.007,
 )  # blurs in face sizes: that makes no difference, and that halves a weight
+LINED_POWER, MOST_LINED = 3, 1.5  # an older face's weight grows with its lines, up to this share
 JITTER = 0.004  # of the layout, as a mesh's error; it also keeps JPEG's blocks from lining up
 
 
@@ -42,6 +45,7 @@ class Example(NamedTuple):
     race: np.ndarray
     sex: np.ndarray
     light: np.ndarray  # `Face.blur`, `Light.contrast` and `Light.colour`
+    relief: np.ndarray  # a donor's lines for the younger, and the older's own
     corner: np.ndarray  # x and y of the patch, in pixels of TONE_SIZE
 
 
@@ -72,6 +76,10 @@ class Pairs:
         weights = np.interp(self._ages, *OLDER_WEIGHTS) * self._wanted.sum(1) ** 1.5
         weights /= 1 + np.square([face.blur / SOFT for face in faces])
         weights *= self._ages >= self._ages.min() + LEAST_GAP
+        # Photos of the old are often soft or retouched, and then smoother than old skin is.
+        lined = np.array([face.lined for face in faces])
+        usual = np.polyval(np.polyfit(self._ages, np.log(lined + 1e-3), 1), self._ages)
+        weights *= np.clip(lined / np.exp(usual), 0, MOST_LINED) ** LINED_POWER
         groups = sex.argmax(1) * race.shape[1] + race.argmax(1)
         weights /= np.sqrt(np.bincount(groups, weights)[groups] + 1)  # rare groups count for more
         totals = np.bincount(self._sources, weights) + 1e-9
@@ -105,7 +113,7 @@ def _view(image: np.ndarray, moved: np.ndarray, to_layout: np.ndarray, size: tup
     return cv2.warpAffine(image, matrix[:2], size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
-def example_of(pair: tuple[Face, Face], rng: np.random.Generator) -> Example:
+def example_of(pair: tuple[Face, Face], donors: Donors, rng: np.random.Generator) -> Example:
     """Mirror and shift each face at random, and cut a patch where both show skin."""
     moves, middle = [], shift(*(np.array(DETAIL_SIZE) - 1) / 2)
     for _ in pair:
@@ -129,4 +137,9 @@ def example_of(pair: tuple[Face, Face], rng: np.random.Generator) -> Example:
         light = face.blur, face.contrast, face.colour
         labels = (np.array(v, np.float32) for v in (face.age, face.race, face.sex, light))
         rows.append((whole, lines[0], patch, lines[1], visible[int(is_older)], *labels))
-    return Example(*map(np.stack, zip(*rows, strict=True)), corner)
+    shown = visible[1] * donors.open_skin
+    relief = [
+        donors.relief(rng.normal(size=8), pair[0].sex, pair[0].race),
+        relief_of(np.log(whole @ (LUMA / 255) + np.float32(BLACK)), shown) * resize(shown, DETAIL_SIZE),
+    ]
+    return Example(*map(np.stack, zip(*rows, strict=True)), np.stack(relief), corner)
