@@ -20,7 +20,7 @@ from PIL import Image
 
 import agetool
 from agetool import AgetoolError, Change
-from agetool.ageing.edit import Editor
+from agetool.ageing.caae_edit import CaaeEditor
 from agetool.jobs.archive import tasks
 from agetool.jobs.archive.age_table import AgeTable
 from agetool.pipeline import analyse
@@ -143,14 +143,14 @@ def test_several_ages_come_from_one_analysis(
 
 
 def test_faces_from_different_files_share_a_batch(tree, run, monkeypatch):
-    def decode(editor, codes, plans):
+    def decode(editor, skins, codes, plans):
         batches.append(len(plans))
-        return real(editor, codes, plans)
+        return real(editor, skins, codes, plans)
 
-    batches, real = [], Editor.decode
+    batches, real = [], CaaeEditor.decode
     for number in range(14):
         shutil.copy(tree / "a.png", tree / f"a{number}.png")
-    monkeypatch.setattr(Editor, "decode", decode)
+    monkeypatch.setattr(CaaeEditor, "decode", decode)
     run()
     assert sum(batches) == 16 and max(batches) > 1
 

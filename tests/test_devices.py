@@ -40,7 +40,7 @@ def on(device, monkeypatch):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("face", "age"), [("portrait", 75), ("senior", 30)])
-def test_the_caae_in_torch_ages_a_photo_as_in_numpy(
+def test_the_caae_in_torch_ages_a_photo_as_in_onnx_runtime(
     tmp_path, request, models, monkeypatch, device, face, age
 ):
     Image.fromarray(before := request.getfixturevalue(face)).save(source := tmp_path / "in.png")

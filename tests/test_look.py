@@ -9,6 +9,7 @@ from skimage.data import chelsea
 
 import agetool
 from agetool import Change
+from agetool.ageing.skin import Skin
 from agetool.cast.age_floor import plan_for
 from agetool.faces.attributes import Attributes, estimate_person
 from agetool.imaging.picture import Picture, rgb_to_ycc
@@ -17,6 +18,8 @@ from agetool.tracking.track import views_of
 
 FACE, CHEEKS = np.s_[130:250, 115:215], np.s_[175:205, 115:215]
 NECK, COLLAR = np.s_[365:400, 235:290], np.s_[415:, :]  # in `senior`
+AGES = range(30, 91, 3)
+BLANK = Skin(np.zeros((192, 144, 3), "f4"), np.ones((192, 144), "f4"))
 
 
 def reading_of(pixels, models):
@@ -27,7 +30,7 @@ def reading_of(pixels, models):
 def test_the_source_age_changes_nothing(aged, portrait, models):
     assert (aged(portrait, to=40, source_age=40) == portrait).all()
     plan = plan_for(Change(by=0), reading_of(portrait, models))
-    (edit,) = models.ageing_model.editor.decode(np.full((1, 32), 0.3), [plan])
+    (edit,) = models.ageing_model.editor.decode([BLANK], np.full((1, 32), 0.3), [plan])
     assert not any(part.any() for part in (edit.tone, edit.lines, edit.own_lines, edit.shape))
 
 
@@ -47,7 +50,7 @@ def test_a_younger_target_reads_younger(aged, senior, models):
 def test_the_latent_code_changes_the_edit(portrait, models):
     plan = plan_for(Change(to=75), reading_of(portrait, models))
     codes = np.random.default_rng(0).uniform(-1, 1, (2, 32))
-    one, other = models.ageing_model.editor.decode(codes, [plan, plan])
+    one, other = models.ageing_model.editor.decode([BLANK] * 2, codes, [plan] * 2)
     assert np.corrcoef(one.lines.ravel(), other.lines.ravel())[0, 1] < 0.7
     assert np.abs(one.tone - other.tone).max() > 0.005
 
@@ -65,6 +68,20 @@ def test_race_sex_and_seed_change_the_edit_but_not_the_skin_colour(aged, portrai
     assert np.abs(first - second)[FACE].mean() > 1
     for result in (first, second):
         assert np.allclose(result[FACE].mean((0, 1)), portrait[FACE].mean((0, 1)), rtol=0.05)
+
+
+def test_two_people_get_different_lines(portrait, other, models):
+    plan = plan_for(Change(to=75), reading_of(portrait, models))
+    tracks = (analyse_pictures([Picture.of_rgb(p)], models).tracks for p in (portrait, other))
+    first, second = models.ageing_model.edits([(views_of(own), plan) for own in tracks])
+    assert np.corrcoef(first.lines.ravel(), second.lines.ravel())[0, 1] < 0.7
+
+
+def test_an_edit_grows_smoothly_with_age(portrait, models):
+    plans = [plan_for(Change(to=age, source_age=30), reading_of(portrait, models)) for age in AGES]
+    edits = models.ageing_model.editor.decode([BLANK] * len(AGES), np.ones((len(AGES), 32)), plans)
+    for maps in ([edit.tone for edit in edits], [edit.lines for edit in edits]):
+        assert np.abs(np.diff(maps, axis=0)).mean((1, 2)).max() < 0.25 * np.abs(maps[-1]).mean()
 
 
 def test_a_run_repeats_exactly(aged, portrait):

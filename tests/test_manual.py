@@ -13,12 +13,12 @@ from PIL import Image
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = re.compile(r"(?m)^    (?:torchrun .* -m )?agetool (?!.*INPUT)(.*)")
-ELSEWHERE = "--ray", "caae-adversarial-gpu"  # these are only parsed, and have tests of their own
+ELSEWHERE = "--ray", "caae-gpu"  # these are only parsed, and have tests of their own
 BRIEFLY = {  # added to a training command that has the word
     "train": "--steps 1 --set batch_size=2",
-    "photos/ caae": "--steps 0 --set network.latent=4 --set network.atoms=3",
+    "photos/ caae": "--steps 0 --set options.donors=2",
+    "actor/ caae": "--steps 0 --set options.donors=2",
     "dssae": "--set options.labelled=30 --set options.unlabelled=10",
-    "caae-adversarial-cpu": "--set options.faces=12",
     "evaluate": "--faces 1",
 }
 
@@ -30,7 +30,7 @@ def desk(tmp_path, monkeypatch, portrait, other, photo_dataset, packs, vgg, shar
     shutil.copytree(ROOT / "examples", "examples")
     Path("scans/1952").mkdir(parents=True)
     Path("tapes").mkdir()
-    for name in ("photo", "lead", "lead-profile", "mother", "scans/1952/wedding"):
+    for name in ("photo", "lead", "lead-profile", "lead-1985", "mother", "scans/1952/wedding"):
         Image.fromarray(portrait).save(f"{name}.jpg")
     for name in ("aunt.jpg", "scans/portrait.tif"):
         Image.fromarray(other).save(name)

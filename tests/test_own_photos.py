@@ -22,7 +22,8 @@ from agetool.training.data.sources import DataSource
 from agetool.training.engine.recipe import Recipe
 
 pytestmark = pytest.mark.usefixtures("shared_cache")
-SMALL = "network.latent=4", "network.atoms=3", "network.tones=6", "network.shapes=4"
+SMALL = "steps=0", "network.widths=[4, 4, 4, 4, 4]", "options.donors=4"
+NO_CRITIC = "options.vgg=''", "options.dinov2=''", "options.discriminator_width=8"
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +127,7 @@ def test_what_is_left_out_is_named(tmp_path, photo_dataset, portrait, other, wal
         "10/broken.jpg: ",
         "an age of 250 is impossible",
         "Thin groups",
-        "network.atoms = 3",
+        "options.donors = 4",
     ):
         assert words in result.err
 
@@ -138,7 +139,10 @@ def test_faces_are_found_once(photo_dataset, monkeypatch):
 
 
 def test_too_few_faces_are_refused(tmp_path, photo_dataset, cli):
-    cli("train", "caae", photo_dataset, "-o", tmp_path / "run", "-q").refused("Too few faces")
+    shutil.copytree(
+        photo_dataset, young := tmp_path / "in", ignore=shutil.ignore_patterns("[6-9]?")
+    )
+    cli("train", "caae", young, "-o", tmp_path / "run", "-q").refused("Too few faces")
     cli("train", "caae", photo_dataset / "10", "-o", tmp_path / "run", "--init", "-q").refused(
         "least is 8"
     )
@@ -163,37 +167,37 @@ def test_people_are_split_whole_and_train_the_matcher(tmp_path, photo_dataset, c
     assert ours[2] == pytest.approx(theirs[2], abs=1e-3) and not np.allclose(ours[1], theirs[1])
 
 
-def changes(path):
-    """Return the change of tone from each knot of age to the next."""
-    tensors = load_file(path)
-    return torch.tensordot(tensors["tone_curve"], tensors["tone_basis"].float(), 1).diff(dim=2)
+def test_fine_tuning_takes_on_the_photos_trait(tmp_path, photo_dataset, photo, cli):
+    """These old faces all have upright stripes on their foreheads."""
 
+    def stripes(weights):
+        out = tmp_path / "out.png"
+        cli("age", photo, "-o", out, "--to", 80, "--weights", weights, "--overwrite")
+        change = np.array(Image.open(out), int) - np.array(Image.open(photo))
+        return np.abs(np.diff(change[122:135, 140:195].mean((0, 2)))).mean()
 
-@pytest.mark.parametrize("steps", [0, 3])
-def test_fine_tuning_on_one_age_keeps_the_others(tmp_path, photo_dataset, steps):
-    shutil.copytree(photo_dataset, tmp_path / "in")
-    (tmp_path / "in/ages.csv").write_text(
-        "file,age\n" + "".join(f"{p.name}/photo.jpg,90\n" for p in photo_dataset.iterdir())
+    (folder := tmp_path / "in/80").mkdir(parents=True)
+    for number, path in enumerate(sorted(photo_dataset.glob("*/*"))[:12]):
+        pixels = np.array(Image.open(path), float)
+        pixels[70:100, 90:165] *= 1 - 0.2 * (np.arange(75)[:, None] % 6 < 2)
+        Image.fromarray(pixels.astype("u1")).save(folder / f"{number}.png")
+    settings = [*NO_CRITIC, "options.donors=4"]
+    run = agetool.train(
+        "caae", folder.parent, tmp_path / "run", init=True, steps=2, settings=settings
     )
-    small = ["batch_size=2"]
-    tuned = agetool.train(
-        "caae", tmp_path / "in", tmp_path / "run", init=True, steps=steps, settings=small
+    assert stripes(run.weights) > 1.5 * stripes("built-in")
+    assert not torch.equal(*(load_file(p)["head.weight"] for p in (run.weights, built_in("caae"))))
+    assert "inherits their terms" in run.weights.with_suffix(".md").read_text()
+    assert Image.open(tmp_path / "run/samples/000002.png").width == 5 * 320
+
+
+def test_a_run_that_could_learn_nothing_fails(tmp_path, photo_dataset, cli):
+    shutil.copytree(
+        photo_dataset, young := tmp_path / "in", ignore=shutil.ignore_patterns("[4-9]?")
     )
-    before, after = changes(built_in("caae")), changes(tuned.weights)
-    assert (after - before).norm() < 0.01 * before.norm()
-    assert not torch.equal(load_file(tuned.weights)["atoms"], load_file(built_in("caae"))["atoms"])
-
-
-def test_fine_tuning_changes_only_the_ages_shown(tmp_path, photo_dataset):
-    for age in (int(path.name) for path in photo_dataset.iterdir()):
-        if age > 45:
-            shutil.copytree(photo_dataset / str(age), tmp_path / "in/actor" / str(age))
-    tuned = agetool.train("caae", tmp_path / "in", tmp_path / "run", init=True, people=True)
-    before, after = changes(built_in("caae")), changes(tuned.weights)
-    moved = (after - before).movedim(2, 0).flatten(1).norm(dim=1) / before.movedim(2, 0).flatten(
-        1
-    ).norm(dim=1)
-    assert moved[:5].max() < 0.03 and moved[8] > 0.1
+    result = cli("train", "caae", young, "-o", tmp_path / "run", "--init", "--steps", 0, "-q")
+    result.refused("would learn nothing")
+    assert not (tmp_path / "run/caae.safetensors").exists()
 
 
 def test_evaluate_scores_only_unseen_faces_and_names_its_judge(tmp_path, photo_dataset, mine, cli):

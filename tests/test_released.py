@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from clips import read_clip
 from PIL import Image
+from safetensors.torch import load_file
 
 import agetool
 from agetool import Change
@@ -68,3 +70,25 @@ def test_a_checkpoint_carries_on_from_its_pack(model):
         model, "packs", f"stopped/{model}", f"recipes/{model}.toml", say=said.append
     )
     assert "Carrying on from step 2." in said and trained.weights.exists()
+
+
+def test_a_checkpoint_of_the_caaes_refining_stage_opens_as_its_weights(cli):
+    """A real one is 5 MB. It holds each refined tensor as a start and a change."""
+    tensors = {f"0.{name}": t.float() for name, t in load_file("weights/caae.safetensors").items()}
+    tensors["0.layout_triangles"] = tensors["0.layout_triangles"].int()
+    curve = tensors.pop("0.tone_curve")
+    tensors["0.parametrizations.tone_curve.0.start"] = start = curve / 2
+    tensors["0.parametrizations.tone_curve.original"] = start / (0.2 * start.std())
+    torch.save({"version": 1, "network": tensors}, "checkpoint.pt")
+    for name, weights in (("a.png", "checkpoint.pt"), ("b.png", "weights/caae.safetensors")):
+        assert cli("age", "photos/face.png", "-o", name, "--to", 80, "--weights", weights).code == 0
+    a, b, source = (np.array(Image.open(p), int) for p in ("a.png", "b.png", "photos/face.png"))
+    assert np.abs(a - b).max() <= 1 < np.abs(b - source).max()
+
+
+def test_what_version_1_weights_cannot_do_is_refused(cli):
+    old = "--weights", "weights/caae.safetensors"
+    command = "age", "photos/face.png", "-o", "a.png", "--to", 80, "--like", "photos/face.png"
+    cli(*command, *old).refused("cannot follow --like")
+    command = "train", "caae", "packs/faces.npz", "-o", "run", "--init", "--steps", 0, "-q"
+    cli(*command, *old).refused("version 1")

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -49,8 +50,8 @@ NETWORKS = {
     "sparsity_weight = 5\nlabelled = 20\nunlabelled = 20",
     "matcher": "hidden = 8\n[options]\ntakes = [0, 1]\nstrangers = 4\ncohort = 4",
     "mesh": TRUNK + "shapes = 8",
-    "caae": "widths = [2, 4, 4, 4, 4, 4, 4]\nlatent = 4\nrank = 6\n"
-    "[options]\nfaces = 40\ndiscriminator_width = 8",
+    "caae": "widths = [4, 4, 4, 4, 4]\nlatent = 4\nrank = 6\n"
+    "[options]\nfaces = 40\ndonors = 2\ndiscriminator_width = 8",
     "hair": "widths = [4, 4, 4, 4]\n[options]\nvgg_share = 0.1",
 }
 
@@ -119,16 +120,22 @@ def test_the_offset_and_weight_networks_learn_to_ignore_noise():
 def test_every_part_of_the_caae_learns_from_pretrained_critics(tmp_path, packs, vgg, dinov2):
     recipe = recipe_for("caae", tmp_path)
     critics = "options.vgg='vgg16.safetensors'", "options.dinov2='dinov2-small.safetensors'"
-    settings = [*critics, "options.shrink=4", "batch_size=2", "schedule='constant'"]
+    settings = [
+        *critics,
+        "options.shrink=4",
+        "options.vgg_share=0.1",
+        "batch_size=2",
+        "schedule='constant'",
+    ]
     before, after = (
         load_file(
             train("caae", packs, tmp_path / str(n), recipe, steps=n, settings=settings).weights
         )
         for n in (0, 2)
     )
-    kept = {name.partition("_")[0] for name in before if torch.equal(before[name], after[name])}
-    assert kept == {"tone", "shape", "coverage", "layout", "graph.encode", "graph.generate"}
-    assert after["tone_head.weight"].any()
+    kept = {re.split("[_.]", key)[0] for key in before if torch.equal(before[key], after[key])}
+    assert kept == {"tone", "shape", "coverage", "layout", "donors", "graph"}
+    assert after["head.weight"].flatten(1).any(1).all()
     losses = json.loads((tmp_path / "2/losses.jsonl").read_text())
     assert min(losses[name] for name in ("realism", "age", "reconstruction", "latent")) > 0
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from agetool.ageing.edit import Edit, Subject
 from agetool.ageing.guides import guided
-from agetool.ageing.relief import Donors
 from agetool.ageing.plan import Plan
+from agetool.ageing.relief import Donors
 from agetool.ageing.skin import Skin
 from agetool.networks.caae_runtime import CaaeRuntime
 
@@ -58,7 +58,13 @@ class CaaeEditor:
         """Return each face's edit, in one batch."""
         seeded = (_seeded(code, plan.seed) for code, plan in zip(codes, plans, strict=True))
         rows = (
-            (z, (p.source_age, p.target_age), p.race, p.sex, [self._donors.relief(z, p.sex, p.race)])
+            (
+                z,
+                (p.source_age, p.target_age),
+                p.race,
+                p.sex,
+                [self._donors.relief(z, p.sex, p.race)],
+            )
             for z, p in zip(seeded, plans, strict=True)
         )
         maps = self._caae.generate(_stacked(skins), *zip(*rows, strict=True))

@@ -30,7 +30,10 @@ NOSE_TIP = [129, 49, 220, 4, 440, 279, 358, 327, 326, 2, 97, 98]
 # In pixels of DETAIL_SIZE. Shading that is broader than the first is the light's. So is what is
 # broader than the second, unless both sides of the face have it.
 LIGHT_SIGMA, SIDE_SIGMA = 18, 8
-LEVEL, LEVEL_SIGMA = 0.033, 80  # the mean depth in log luma to which lines are scaled, and over what
+LEVEL, LEVEL_SIGMA = (
+    0.033,
+    80,
+)  # the mean depth in log luma to which lines are scaled, and over what
 LIMITS = 0.4, 0.14  # of a line's depth, and of a highlight, which belongs to the donor's light
 UNIT, JPEG_QUALITY = 1 / 400, 88  # the log luma of one step of a stored map
 SEX_MERIT, RACE_MERIT, CHANCE = 4, 2, 1.3  # what a match adds to a donor's merit, and the code

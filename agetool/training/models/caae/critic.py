@@ -47,9 +47,13 @@ class Features(nn.Module):
         self.requires_grad_(False)
 
     def narrow(self, share: float, faces: Tensor) -> None:
-        """Keep this share of VGG's channels, as chosen on uint8 RGB faces. It saves time on a CPU."""
+        """Keep this share of VGG's channels, as chosen on some `Example.whole`. It saves time on a CPU."""
         if self.vgg and share < 1:
-            narrow(self.vgg, share, standardised(faces.permute(0, 3, 1, 2) / 255))
+            narrow(
+                self.vgg,
+                share,
+                standardised(avg_pool2d(faces.flatten(0, 1).permute(0, 3, 1, 2) / 255, 2)),
+            )
             self.channels[1:5] = [max(round(share * count), 1) for count in self.channels[1:5]]
 
     def forward(self, seen: Seen) -> list[Tensor]:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from agetool.ageing.layout import Layout
+from agetool.ageing.layout import FACE_HEIGHT, Layout
 from agetool.ageing.relief import Donors, as_jpeg, open_skin, region_maps, relief_of
 from agetool.ageing.skin import tone_of
 from agetool.faces import landmarks
 from agetool.imaging.filters import resize
 from agetool.imaging.geometry import blur, grid, ramp
-from agetool.networks.specs import DETAIL_SIZE, TONE_SIZE
+from agetool.networks.specs import DETAIL_SIZE, SEXES, TONE_SIZE
 from agetool.training.models.caae.faces import Face
 
 YOUNGEST = 55
@@ -42,28 +42,57 @@ def _shown(face: Face, log_luma: np.ndarray) -> np.ndarray:
     return blur(cv2.erode(face.visible, np.ones((5, 5))), 1.2) * ramp(glints, 0.01, 0)
 
 
-def collect_donors(faces: Sequence[Face], count: int, layout: Layout) -> Donors:
-    """Return up to `count` donors, of which about half are of each sex."""
+def _filled(
+    number: int, reliefs: Sequence[np.ndarray], shown: np.ndarray, alike: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fill in a donor from its mirror image, and then from others. Also return what is lacking."""
+    relief, lacking = np.zeros_like(reliefs[0]), np.ones_like(shown[0])
+    for _ in range(1 + FILLERS):
+        for side in (1, -1):
+            share = lacking * shown[number, :, ::side]
+            relief += resize(share, DETAIL_SIZE) * reliefs[number][:, ::side]
+            lacking -= share
+        number = int((alike * np.tensordot(shown, lacking, 2)).argmax())
+    return relief, lacking
+
+
+def collect_donors(
+    faces: Sequence[Face], count: int, layout: Layout, earlier: Donors | None = None
+) -> Donors:
+    """Return up to `count` donors, of which about half are of each sex.
+
+    `earlier` donors supply what these faces lack: a sex, a neck, or the finest lines.
+    """
     old = sorted((face for face in faces if face.age >= YOUNGEST), key=_worth, reverse=True)
-    by_sex = ([face for face in old if face.sex.argmax() == sex] for sex in (0, 1))
-    chosen = [face for group in by_sex for face in group[: count // 2]]
-    lending, regions = _lending(layout), region_maps(layout) ** 2
-    lumas = [tone_of(face.rgb)[..., 0] for face in chosen]
+    by_sex = [[face for face in old if face.sex.argmax() == sex] for sex in range(len(SEXES))]
+    chosen = [face for group in by_sex for face in group[: -(-count // 2)]]
+    if earlier and not chosen:
+        return earlier
+    lending, lumas = _lending(layout), [tone_of(face.rgb)[..., 0] for face in chosen]
     shown = np.stack([_shown(*pair) for pair in zip(chosen, lumas, strict=True)])
-    reliefs = [relief_of(luma, own * lending) for luma, own in zip(lumas, shown, strict=True)]
+    inside = resize(lending, DETAIL_SIZE)
+    reliefs = [relief_of(y, own * lending) * inside for y, own in zip(lumas, shown, strict=True)]
+    labels = np.array([np.concatenate([face.sex, face.race]) for face in chosen])
     jpegs = []
     for number, face in enumerate(chosen):
-        relief, lacking, donor = np.zeros_like(reliefs[0]), np.ones_like(lending), number
-        alike = np.array([other.sex @ face.sex for other in chosen]) + 0.3
-        for _ in range(1 + FILLERS):
-            for side in (1, -1):
-                share = lacking * shown[donor, :, ::side]
-                relief += resize(share * lending, DETAIL_SIZE) * reliefs[donor][:, ::side]
-                lacking -= share
-            donor = int((alike * np.tensordot(shown, lacking * lending, 2)).argmax())
+        alike = labels[:, : len(SEXES)] @ face.sex + 0.3
+        relief, lacking = _filled(number, reliefs, shown, alike)
+        if earlier:
+            other = earlier.relief(
+                np.random.default_rng(number).normal(size=8), face.sex, face.race
+            )
+            finer = other - blur(other, face.blur * FACE_HEIGHT * DETAIL_SIZE[1])
+            relief += finer + resize(lacking, DETAIL_SIZE) * (other - finer)
         jpegs.append(as_jpeg(relief))
-    wanted = regions * lending * shown.mean(0)
+    wanted = region_maps(layout) ** 2 * lending * shown.mean(0)
     cover = np.tensordot(shown, wanted, ((1, 2), (1, 2))) / (wanted.sum((1, 2)) + 1e-6)
-    merits = 4 * np.log(cover + 0.02) + 2 * np.log([[face.lined] for face in chosen])
-    labels = np.array([np.concatenate([face.sex, face.race]) for face in chosen])
-    return Donors(jpegs, labels, merits.astype(np.float32), layout)
+    merits = 4 * np.log(cover + 0.02) + 2 * np.log([[face.lined + 1e-3] for face in chosen])
+    merits = (merits - merits.max(0)).astype(np.float32)
+    if earlier:
+        kept = [
+            n for n, sex in enumerate(earlier.labels[:, : len(SEXES)]) if not by_sex[sex.argmax()]
+        ]
+        jpegs += [earlier.jpegs[n] for n in kept]
+        labels = np.vstack([labels, earlier.labels[kept]])
+        merits = np.vstack([merits, earlier.merits[kept]])
+    return Donors(jpegs, labels, merits, layout)

@@ -97,7 +97,9 @@ def _under_glasses(layout: Layout) -> np.ndarray:
     return cv2.dilate(eyes, np.ones((30, 45)), anchor=(22, 22))
 
 
-def _outline(rgb: np.ndarray, visible: np.ndarray, layout: Layout) -> tuple[float, float, np.ndarray]:
+def _outline(
+    rgb: np.ndarray, visible: np.ndarray, layout: Layout
+) -> tuple[float, float, np.ndarray]:
     """Return `Face.shading`, `Face.lined` and `Face.shown`."""
     luma = tone_of(resize(rgb, TONE_SIZE, True))[..., 0]
     broad = mean_under(luma, visible, 4) - mean_under(luma, visible, 14)

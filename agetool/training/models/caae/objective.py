@@ -131,7 +131,10 @@ class Objective(nn.Module):
         gain = (
             softened(edit.lines, light[:, 0], height) * contrast + edit.own_lines * lines[:, None]
         )
-        chroma = tone[:, 1:] * (1 - colour * edit.warmth[:, None, None, None] * gain) + colour * edit.tone
+        chroma = (
+            tone[:, 1:] * (1 - colour * edit.warmth[:, None, None, None] * gain)
+            + colour * edit.tone
+        )
         return torch.cat([tone[:, :1] + gain, chroma], 1)
 
     def forward(self, *example: Tensor) -> dict[str, Tensor]:

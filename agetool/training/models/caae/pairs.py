@@ -9,8 +9,8 @@ import numpy as np
 from agetool.ageing.existing_lines import lines_to_deepen, lines_to_remove
 from agetool.ageing.layout import FACE_HEIGHT
 from agetool.ageing.relief import Donors, relief_of
-from agetool.imaging.filters import resize
 from agetool.ageing.skin import BLACK
+from agetool.imaging.filters import resize
 from agetool.imaging.geometry import scaling, shift, warp
 from agetool.networks.specs import DETAIL_SIZE, TONE_SIZE
 from agetool.training.data.augment import LUMA
@@ -140,6 +140,7 @@ def example_of(pair: tuple[Face, Face], donors: Donors, rng: np.random.Generator
     shown = visible[1] * donors.open_skin
     relief = [
         donors.relief(rng.normal(size=8), pair[0].sex, pair[0].race),
-        relief_of(np.log(whole @ (LUMA / 255) + np.float32(BLACK)), shown) * resize(shown, DETAIL_SIZE),
+        relief_of(np.log(whole @ (LUMA / 255) + np.float32(BLACK)), shown)
+        * resize(shown, DETAIL_SIZE),
     ]
     return Example(*map(np.stack, zip(*rows, strict=True)), np.stack(relief), corner)

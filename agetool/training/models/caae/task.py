@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from agetool.ageing.caae_edit import CaaeEditor
-from agetool.ageing.layout import Layout
 from agetool.ageing.model import AgeingModel
+from agetool.ageing.relief import Donors
 from agetool.errors import AgetoolError
 from agetool.install.pretrained import pretrained_file
 from agetool.networks.caae import Caae
@@ -23,9 +23,10 @@ from agetool.networks.weight_files import origin_of
 from agetool.training.data.dataset import TrainingData
 from agetool.training.data.statistics import DataStatistics
 from agetool.training.engine.recipe import Recipe
-from agetool.training.engine.task import MIN_FACES, Task
+from agetool.training.engine.task import MIN_FACES, Task, stacked
 from agetool.training.models.caae.cohorts import fit_cohorts
 from agetool.training.models.caae.critic import Features
+from agetool.training.models.caae.donors import YOUNGEST, collect_donors
 from agetool.training.models.caae.export import write_caae
 from agetool.training.models.caae.faces import Face, choose_rows, unwrapped
 from agetool.training.models.caae.flatten import layout_for
@@ -36,8 +37,8 @@ from agetool.training.sample_sheets import age_series_sheet, fine_tuning_sheet, 
 
 ENOUGH = 1000  # faces, to train from nothing
 LEAST_UNWRAPPED = 500  # faces, whatever the budget
-OLD, LEAST_OF_EACH = 55, 8  # training from nothing needs so many faces on each side of that age
-CRITIC_RATE = 2.5  # times the generator's learning rate
+LEAST_OF_EACH = 8  # training from nothing needs so many faces that may be donors, and younger ones
+CRITIC_RATE = 2  # times the generator's learning rate
 AVERAGED_SHARE, MAX_AVERAGED = 0.1, 500  # the weights are averaged over so much of a run, or steps
 MOST_EVALUATED = 40  # faces
 
@@ -49,7 +50,10 @@ class CaaeOptions:
     faces: int = 16_000  # how many to unwrap
     vgg: str = ""  # these two name pretrained networks for the discriminator
     dinov2: str = ""
-    shrink: int = 1  # the side of the pictures that it judges is divided by this
+    shrink: int = 1  # the side of the whole faces that it judges is divided by this
+    vgg_share: float = 1  # of VGG's channels
+    donors: int = 40
+    donor_pack: str = ""  # the only pack that lends its lines, if the data has it
     discriminator_width: int = 128
     losses: dict[str, float] = field(default_factory=dict)  # the fields of `LossWeights`
 
@@ -62,8 +66,6 @@ class CaaeTask(Task):
     @classmethod
     def check_data(cls, recipe: Recipe, data: TrainingData, statistics: DataStatistics) -> None:
         super().check_data(recipe, data, statistics)
-        if data.init and not recipe.steps:
-            raise AgetoolError("--init with no steps would change nothing. Give --steps.")
         if not (data.init or np.isnan(statistics.ages).any()):
             _check_ages(statistics.ages)
 
@@ -76,25 +78,34 @@ class CaaeTask(Task):
         )
         features = Features(vgg, dinov2, options.shrink)
         self._parser, self._estimator = data.network("parser"), data.network("estimator")
-        caae, self._layout, earlier = (
-            _trained(data.file("caae"))
-            if data.init
-            else (Caae(**recipe.network), layout_for(data.packs, rng), None)
+        caae, donors, earlier = (
+            _trained(data.file("caae")) if data.init else (Caae(**recipe.network), None, None)
         )
+        self._layout = donors.layout if donors else layout_for(data.packs, rng)
         faces = self._unwrap(options.faces, False, rng)
         if len(faces) < MIN_FACES:
             raise AgetoolError(
                 f"Too few faces: {data.folder} has {len(faces)} that are near frontal and not "
                 f"covered. Add photos, until there are {MIN_FACES}."
             )
-        self.facts, self.notes = data.caae_facts(earlier), self._notes(len(faces))
-        self._start = deepcopy(caae) if data.init else None
-        if data.init:
-            faces += twins_of(faces, self._editor(deepcopy(caae)), rng)
-        else:
+        if not donors:
             _check_ages(np.array([face.age for face in faces]))
             fit_cohorts(caae, faces)
+        lending = [face for face in faces if face.source == options.donor_pack] or faces
+        self._donors = collect_donors(lending, options.donors, self._layout, donors)
+        if self._donors is donors and not recipe.steps:
+            raise AgetoolError(
+                f"This run would learn nothing: it has no steps, and no face in {data.folder} is "
+                f"{YOUNGEST} or over to lend its lines. Give --steps."
+            )
+        self.facts = data.caae_facts(earlier)
+        self.notes = self._notes(len(faces), self._donors is not donors)
+        self._start = CaaeEditor(TorchCaae(deepcopy(caae)), donors) if donors else None
+        if self._start:
+            faces += twins_of(faces, self._start, rng)
         self._pairs = Pairs(faces, {pack.name: share for pack, share in data.packs.items()})
+        if vgg:
+            features.narrow(options.vgg_share, stacked([self.sample(rng) for _ in range(4)])[0])
         self._objective = Objective(
             caae, self._layout, features, options.discriminator_width, LossWeights(**options.losses)
         )
@@ -102,9 +113,13 @@ class CaaeTask(Task):
         self._averaged = min(max(AVERAGED_SHARE * recipe.steps, 1), MAX_AVERAGED)
         self.network = nn.ModuleDict({"objective": self._objective, "average": self._average})
 
-    def _notes(self, count: int) -> list[str]:
+    def _notes(self, count: int, has_new_donors: bool) -> list[str]:
         data = self._data
         notes = [f"{count:,} near-frontal faces were used.", data.labelling_note()]
+        if has_new_donors:
+            notes.append(
+                f"The weights hold the skin's lines of up to {self._options.donors} of them."
+            )
         if data.init:
             path = data.file("caae")
             whose = (
@@ -143,60 +158,54 @@ class CaaeTask(Task):
         generator = list(self._objective.caae.parameters())
         critics = [p for n, p in self._objective.named_parameters() if not n.startswith("caae.")]
         groups = [{"params": generator}, {"params": critics, "lr": CRITIC_RATE * rate}]
-        return [torch.optim.Adam(groups, rate, betas=(0.0, 0.99))]
+        return [torch.optim.Adam(groups, rate, betas=(0.5, 0.99))]
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        return example_of(self._pairs.draw(rng), rng)
+        return example_of(self._pairs.draw(rng), self._donors, rng)
 
     def losses(self, *batch: Tensor) -> dict[str, Tensor]:
         return self._objective(*batch)
 
     @torch.no_grad()
     def after_step(self) -> None:
-        pairs = zip(self._average.parameters(), self._objective.caae.parameters(), strict=True)
-        for average, current in pairs:
+        states = (caae.state_dict().values() for caae in (self._average, self._objective.caae))
+        for average, current in zip(*states, strict=True):
             average.lerp_(current, 1 / self._averaged)
 
-    def _editor(self, caae: Caae) -> CaaeEditor:
-        return CaaeEditor(TorchCaae(caae), self._layout)
-
-    def _ageing_model(self, caae: Caae) -> AgeingModel:
-        return AgeingModel(
-            self._editor(caae), self._parser, self._estimator, self._data.network("hair")
-        )
+    @property
+    def _editor(self) -> CaaeEditor:
+        return CaaeEditor(TorchCaae(self._average), self._donors)
 
     def sample_sheet(self) -> np.ndarray:
-        model, faces = self._ageing_model(self._average), sample_faces(self._data.packs)
-        if self._start is None:
-            return age_series_sheet(model, faces)
-        return fine_tuning_sheet(
-            self._ageing_model(self._start.to(self._average.knots.device)), model, faces
-        )
+        networks = self._parser, self._estimator, self._data.network("hair")
+        model, faces = AgeingModel(self._editor, *networks), sample_faces(self._data.packs)
+        if self._start:
+            return fine_tuning_sheet(AgeingModel(self._start, *networks), model, faces)
+        return age_series_sheet(model, faces)
 
     def evaluate(self) -> dict[str, float]:
         faces = self._unwrap(MOST_EVALUATED, True, np.random.default_rng(0))
-        return reconstruction_errors(faces, self._editor(self._average)) if faces else {}
+        return reconstruction_errors(faces, self._editor) if faces else {}
 
     def export(self, path: Path, facts: dict[str, str]) -> None:
-        write_caae(self._average, self._layout, path, facts)
+        write_caae(self._average, self._donors, path, facts)
 
 
-def _trained(path: Path) -> tuple[Caae, Layout, Facts]:
+def _trained(path: Path) -> tuple[Caae, Donors, Facts]:
     arrays, facts = read_tensors(path)
     if "network" not in facts:
         raise AgetoolError(
             f"{path} is the paper's network or of version 1, which --init cannot train. Start from "
             "the built-in weights, or leave out --init."
         )
-    layout = Layout(arrays["layout_points"], arrays["layout_triangles"])
-    return Caae.of(arrays, json.loads(facts["network"])), layout, facts
+    return Caae.of(arrays, json.loads(facts["network"])), Donors.of(arrays), facts
 
 
 def _check_ages(ages: np.ndarray) -> None:
-    old = int((ages >= OLD).sum())
+    old = int((ages >= YOUNGEST).sum())
     if min(old, len(ages) - old) < LEAST_OF_EACH or np.ptp(ages) < LEAST_GAP:
         raise AgetoolError(
-            f"Too few faces: {len(ages)} are usable, and {old} of them are {OLD} or over. Training "
+            f"Too few faces: {len(ages)} are usable, and {old} of them are {YOUNGEST} or over. Training "
             f"from nothing needs {LEAST_OF_EACH} of that age and {LEAST_OF_EACH} much younger, near "
             "frontal. Add photos, or fine-tune with --init."
         )

@@ -36,9 +36,11 @@ def _aged(face: Face, plan: Plan, editor: CaaeEditor, code: np.ndarray | None = 
     skins, tone = [_skin(face)], tone_of(rgb := face.rgb)
     (edit,) = editor.decode(skins, editor.encode(skins, [plan]) if code is None else code, [plan])
     size, is_older = rgb.shape[1::-1], plan.source_age > plan.target_age
-    tone += resize(edit.tone, size) * (face.contrast, face.colour, face.colour)
-    tone[..., 0] += resize(edit.lines, size, True) * face.contrast
-    tone[..., 0] += resize(edit.own_lines, size) * own_lines(rgb, len(rgb), is_older)
+    change = resize(edit.tone, size) * np.float32([face.contrast, face.colour, face.colour])
+    change[..., 0] += resize(edit.lines, size, True) * face.contrast
+    change[..., 0] += resize(edit.own_lines, size) * own_lines(rgb, len(rgb), is_older)
+    tone[..., 1:] *= 1 - face.colour * edit.warmth * change[..., :1]
+    tone += change
     return replace(face, jpeg=as_jpeg(rgb_of(tone)), age=plan.target_age)
 
 
