@@ -30,7 +30,7 @@ def desk(tmp_path, monkeypatch, portrait, other, photo_dataset, packs, vgg, shar
     shutil.copytree(ROOT / "examples", "examples")
     Path("scans/1952").mkdir(parents=True)
     Path("tapes").mkdir()
-    for name in ("photo", "lead", "lead-profile", "lead-1985", "mother", "scans/1952/wedding"):
+    for name in ("photo", "lead", "lead-profile", "mother", "scans/1952/wedding"):
         Image.fromarray(portrait).save(f"{name}.jpg")
     for name in ("aunt.jpg", "scans/portrait.tif"):
         Image.fromarray(other).save(name)

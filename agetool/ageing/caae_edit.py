@@ -56,19 +56,22 @@ class CaaeEditor:
 
     def decode(self, skins: Sequence[Skin], codes: np.ndarray, plans: Sequence[Plan]) -> list[Edit]:
         """Return each face's edit, in one batch."""
-        seeded = (_seeded(code, plan.seed) for code, plan in zip(codes, plans, strict=True))
-        rows = (
-            (
-                z,
-                (p.source_age, p.target_age),
-                p.race,
-                p.sex,
-                [self._donors.relief(z, p.sex, p.race)],
-            )
-            for z, p in zip(seeded, plans, strict=True)
+        codes = np.array([_seeded(z, plan.seed) for z, plan in zip(codes, plans, strict=True)])
+        ages, races, sexes = zip(
+            *(((p.source_age, p.target_age), p.race, p.sex) for p in plans), strict=True
         )
-        maps = self._caae.generate(_stacked(skins), *zip(*rows, strict=True))
+        reliefs = np.stack(list(map(self._donors.relief, codes, sexes, races)))[:, None]
+        skin = _stacked(skins)
+
+        def generated(side: int) -> list[np.ndarray]:
+            *maps, shape, warmth = self._caae.generate(
+                skin[..., ::side], codes, ages, races, sexes, reliefs[..., ::side]
+            )
+            return [*(each[..., ::side] for each in maps), shape, warmth]
+
+        # The generator's small faults differ for a face's mirror image, and cancel in the mean.
+        means = ((a + b) / 2 for a, b in zip(generated(1), generated(-1), strict=True))
         return [
             Edit.of(plan, tone.transpose(1, 2, 0), lines[0], own_lines[0], *rest)
-            for plan, tone, lines, own_lines, *rest in zip(plans, *maps, strict=True)
+            for plan, tone, lines, own_lines, *rest in zip(plans, *means, strict=True)
         ]

@@ -20,7 +20,7 @@ PORE_GAIN, MAX_PORE_DEPTH = 0.9, 0.05
 MIDDLE_SHARE, MIDDLE_LINE_SHARE, BROAD_SHARE = 0.45, 0.55, 0.7
 
 
-def _line_share(band: np.ndarray, sigma: float) -> np.ndarray:
+def line_share(band: np.ndarray, sigma: float) -> np.ndarray:
     """Return 1 where the band runs one way, and 0 on pores, moles and grain, which do not."""
     dx, dy = filtered(band, DERIVATIVE, SMOOTHING), filtered(band, SMOOTHING, DERIVATIVE)
     size = band.shape[1], band.shape[0]
@@ -49,13 +49,12 @@ def lines_to_remove(raised_luma: np.ndarray, face_size: float) -> np.ndarray:
     log_luma = cv2.log(raised_luma)
     smooth = [blur(log_luma, max(width * face_size, 0.3)) for width in BAND_SIGMAS]
     fine, middle, broad = (smooth[n] - smooth[n + 1] for n in range(3))
-    along = _line_share(fine + middle, BAND_SIGMAS[1] * face_size)
+    along = line_share(fine + middle, BAND_SIGMAS[1] * face_size)
     lines = fine * along - PORE_GAIN * (log_luma - smooth[1]).clip(
         -MAX_PORE_DEPTH, MAX_PORE_DEPTH
     ) * (1 - along)
     lines += (
-        middle
-        * (MIDDLE_SHARE + MIDDLE_LINE_SHARE * _line_share(middle, BAND_SIGMAS[2] * face_size))
+        middle * (MIDDLE_SHARE + MIDDLE_LINE_SHARE * line_share(middle, BAND_SIGMAS[2] * face_size))
         + BROAD_SHARE * broad
     )
     return MAX_DEPTH * np.tanh(lines / MAX_DEPTH)

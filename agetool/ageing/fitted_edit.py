@@ -67,7 +67,7 @@ class FittedEditor:
         scores += np.random.default_rng(plan.seed).gumbel(
             0, SEED_NOISE * bool(plan.seed), scores.shape
         )
-        lines = np.zeros(atoms.shape[1:], np.float32)
+        lines: np.ndarray = np.zeros(atoms.shape[1:], np.float32)
         for region, chosen in zip(self._arrays["regions"], (-scores).argsort(), strict=True):
             mixed = np.tensordot((0.9, 0.44), atoms[chosen[:2]], 1)  # their squares add up to 1
             lines += resize(region, lines.shape[::-1]) * mixed

@@ -25,7 +25,7 @@ REGIONS = {  # mesh points on the left half
     "mouth": [164, 203, 206, 216, 92, 57, 212, 167, 199, 200, 210, 211, 170, 136, 148, 135, 4],
     "neck": list(range(NECK.start + 7, NECK.start + 13)),
 }
-NOSE_TIP = [129, 49, 220, 4, 440, 279, 358, 327, 326, 2, 97, 98]
+NOSE_TIP = [129, 49, 198, 220, 4, 440, 420, 279, 358, 327, 326, 2, 97, 98]
 # fmt: on
 # In pixels of DETAIL_SIZE. Shading that is broader than the first is the light's. So is what is
 # broader than the second, unless both sides of the face have it.
@@ -33,7 +33,7 @@ LIGHT_SIGMA, SIDE_SIGMA = 18, 8
 LEVEL, LEVEL_SIGMA = (
     0.033,
     80,
-)  # the mean depth in log luma to which lines are scaled, and over what
+)  # lines are scaled to this mean log luma, over this blur
 LIMITS = 0.4, 0.14  # of a line's depth, and of a highlight, which belongs to the donor's light
 UNIT, JPEG_QUALITY = 1 / 400, 88  # the log luma of one step of a stored map
 SEX_MERIT, RACE_MERIT, CHANCE = 4, 2, 1.3  # what a match adds to a donor's merit, and the code
@@ -41,7 +41,11 @@ SEX_MERIT, RACE_MERIT, CHANCE = 4, 2, 1.3  # what a match adds to a donor's meri
 
 def open_skin(layout: Layout) -> np.ndarray:
     """Return a TONE_SIZE map that is 0 on the features and the jaw's edge, which are not lines."""
-    edges = layout.area(TONE_SIZE, *FEATURES, NOSE_TIP)
+    # The mesh does not follow a wide nose or a thick brow, so those get a margin.
+    wider = layout.area(TONE_SIZE, NOSE_TIP, landmarks.LEFT_BROW, landmarks.RIGHT_BROW)
+    edges = np.maximum(
+        layout.area(TONE_SIZE, *FEATURES), cv2.dilate(wider, np.ones((3, 7)), anchor=(3, 0))
+    )
     face = layout.area(TONE_SIZE, landmarks.OVAL)
     jaw = cv2.morphologyEx(face, cv2.MORPH_GRADIENT, np.ones((5, 5)))
     jaw[: round(layout.pixels(TONE_SIZE)[NOSE_TIP[0], 1] - 12)] = 0

@@ -42,13 +42,16 @@ def run(
     """
     from agetool.media.timeline import seconds_in
 
-    traits = options.traits(sex, race, hair) | {"like": like or ()}
+    traits = options.traits(sex, race, hair)
+    change = agetool.Change(
+        by=0, source_age=source_age, strength=strength, seed=seed, like=like or (), **traits
+    )
     people = agetool.preview(
         source,
         output,
         None if ages is None else options.parse_ages(ages),
         at=seconds_in(at),
-        change=agetool.Change(by=0, source_age=source_age, strength=strength, seed=seed, **traits),
+        change=change,
         colorspace=colorspace,
         models=(models := agetool.Models(weights, detector, device.lower(), estimator=estimator)),
         overwrite=overwrite,

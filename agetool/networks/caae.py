@@ -25,9 +25,10 @@ MAX_DEEPENING = 1.5  # times a face's own lines
 # What an untrained generator starts from, which it may double or take away: the share of a donor's
 # lines, and of the cohort's mean change, whose folds are softened by averaging.
 LINED_AGES, LINED = (24, 45, 75, 100), (0, 0.3, 1, 1.25)
-COHORT_GAIN = 1.5
+COHORT_GAIN, BAND_SHARES = 1.3, (0.6, 0.9, 1.1, 1.1)
 WARMTH = 0.7, 0.4  # the usual `Edit.warmth`, and how far from it the generator may go
 CODE_MEMORY = 60  # steps, over which the codes' mean and spread are kept
+HEAD_GAIN = 0.15  # on the last layer, whose outputs would otherwise saturate in a few steps
 ONSET = 12  # years of change over which the generator's part comes in
 COHORT_SIZE = TONE_SIZE[0] // 2, TONE_SIZE[1] // 2
 
@@ -114,6 +115,7 @@ class Caae(nn.Module):
     knots: Tensor
     lined_ages: Tensor
     lined: Tensor
+    band_shares: Tensor
     input_gains: Tensor
     max_change: Tensor
     code_mean: Tensor
@@ -138,7 +140,7 @@ class Caae(nn.Module):
         }
         self.latent, self.by_race = latent, by_race
         constants = {"knots": AGE_KNOTS, "input_gains": INPUT_GAINS, "max_change": MAX_CHANGE}
-        constants |= {"lined_ages": LINED_AGES, "lined": LINED}
+        constants |= {"lined_ages": LINED_AGES, "lined": LINED, "band_shares": BAND_SHARES}
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), False)
         for name, shape in (("tone", (3, *COHORT_SIZE[::-1])), ("shape", (POINTS, 3))):
@@ -224,7 +226,9 @@ class Caae(nn.Module):
         source = self._labels(ages[:, 0], race, sex)[:, : len(AGE_KNOTS)]
         condition = code, source, self._labels(ages[:, 1], race, sex), years / 20, years.sign()
         style = self.style(torch.cat(condition, 1))
-        places = enlarged(self.places, 16).expand(skin.shape[0], -1, -1, -1)
+        places = enlarged(0.7 * (self.places + self.places.flip(3)), 16).expand(
+            skin.shape[0], -1, -1, -1
+        )
         halved = avg_pool2d(relief, 2)
         broad = avg_pool2d(halved, 2)
         lined = interpolation_weights(ages.flatten(), self.lined_ages) @ self.lined[:, None]
@@ -239,21 +243,26 @@ class Caae(nn.Module):
         features = self.middle(skips.pop(), style)
         for rise in self.rises:
             features = rise(features, skips.pop(), style)
-        change, gate, own, warmth, shares = self.head(features).float().split([3, 1, 1, 1, 4], 1)
+        change, gate, own, warmth, shares = (HEAD_GAIN * self.head(features).float()).split(
+            [3, 1, 1, 1, 4], 1
+        )
 
         # Each band of the donor's, from folds to pores, has its share. Shares are smooth, or they
         # would draw lines of their own.
-        shares = gained * (1 + (0.7 * avg_pool2d(shares.contiguous(), 4)).tanh())
+        shares = gained * (1 + avg_pool2d(shares.contiguous(), 4).tanh())
+        shares = shares * self.band_shares[:, None, None]
         folds = enlarged(avg_pool2d(broad, 4), 4)
         lines = enlarged(shares[:, :1], 4) * folds + enlarged(shares[:, 1:2], 4) * (broad - folds)
         lines = enlarged(lines) + enlarged(shares[:, 2:3], 8) * middle
         lines = enlarged(lines) + enlarged(shares[:, 3:], 16) * (relief - enlarged(halved))
-        warmth = WARMTH[0] + WARMTH[1] * (0.5 * warmth.mean((1, 2, 3))).tanh()
+        warmth = WARMTH[0] + WARMTH[1] * warmth.mean((1, 2, 3)).tanh()
 
         years = years[..., None, None]
         amount = (years.abs() / ONSET).tanh() * self.coverage
-        change = self.max_change[:, None, None] * (0.15 * change).tanh()
-        gate = 1 + amount * (COHORT_GAIN * (1 + (0.5 * gate).tanh()) - 1)
-        own = (own + (years / -40).clamp(-1, 1)).sigmoid() * ((years > 0) * (MAX_DEEPENING + 1) - 1)
+        change = self.max_change[:, None, None] * change.tanh()
+        gate = 1 + amount * (COHORT_GAIN * (1 + gate.tanh()) - 1)
+        own = (2 * own + (years / -40).clamp(-1, 1)).sigmoid() * (
+            (years > 0) * (MAX_DEEPENING + 1) - 1
+        )
         tone = cohort * gate * self.coverage + amount * change
         return Maps(tone, lines, own * amount, shape, warmth)

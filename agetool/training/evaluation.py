@@ -80,9 +80,8 @@ def evaluate(
     if raw and not isinstance(editor, PaperEditor):
         raise AgetoolError(f"{path} makes no picture of its own. Leave out --raw.")
     judge_file = chosen_estimator(judge or "plain")
-    ageing_model = AgeingModel(
-        editor, *(Network(model, chosen[model]) for model in ("parser", "estimator", "hair"))
-    )
+    parser, estimator, hair = (Network(m, chosen[m]) for m in ("parser", "estimator", "hair"))
+    ageing_model = AgeingModel(editor, parser, estimator, hair)
     scorer = _Scorer(Network("estimator", judge_file), Network("embedding", built_in("embedding")))
     source = DataSource(Path(data), Path(labels) if labels else None, people)
     packs, _ = source.read({}, True, weights, folder, progress)
@@ -103,7 +102,7 @@ def evaluate(
         "judge": {
             "file": str(judge_file),
             "trained_them": trained_them,
-            "steers_them": False,  # no estimator scales an edit; readers of the report expect the key
+            "steers_them": False,  # a documented key; no estimator scales an edit
         },
         "notes": _notes(judge_file, trained_them, facts, estimated),
         **_summary(results),

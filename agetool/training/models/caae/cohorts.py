@@ -130,8 +130,8 @@ def _folded_skin(face: Face) -> np.ndarray:
     """Return half of the layout, averaged with its mirror image: detail, and where it shows."""
     tone = torch.from_numpy(tone_of(resize(face.rgb, TONE_SIZE, True))).permute(2, 0, 1)[None]
     visible = torch.from_numpy(face.visible)[None, None]
-    maps = torch.cat([(tone - local_mean(tone, visible)) * visible, visible], 1)
-    maps = resize(maps[0].permute(1, 2, 0).numpy(), COHORT_SIZE, True)
+    both = torch.cat([(tone - local_mean(tone, visible)) * visible, visible], 1)
+    maps = resize(both[0].permute(1, 2, 0).numpy(), COHORT_SIZE, True)
     maps = (maps + maps[:, ::-1])[:, : COHORT_SIZE[0] // 2] / 2
     maps[..., :3] /= maps[..., 3:] + 1e-3
     return maps.astype(np.float16)

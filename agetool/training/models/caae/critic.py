@@ -47,7 +47,7 @@ class Features(nn.Module):
         self.requires_grad_(False)
 
     def narrow(self, share: float, faces: Tensor) -> None:
-        """Keep this share of VGG's channels, as chosen on some `Example.whole`. It saves time on a CPU."""
+        """Keep this share of VGG's channels, as chosen on a batch of `Example.whole`."""
         if self.vgg and share < 1:
             narrow(
                 self.vgg,

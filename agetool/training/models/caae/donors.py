@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from agetool.ageing.existing_lines import line_share
 from agetool.ageing.layout import FACE_HEIGHT, Layout
-from agetool.ageing.relief import Donors, as_jpeg, open_skin, region_maps, relief_of
+from agetool.ageing.relief import REGIONS, Donors, as_jpeg, open_skin, region_maps, relief_of
 from agetool.ageing.skin import tone_of
 from agetool.faces import landmarks
 from agetool.imaging.filters import resize
@@ -17,7 +18,8 @@ from agetool.training.models.caae.faces import Face
 YOUNGEST = 55
 SOFT = 0.003  # the blur, in face sizes, that halves a face's worth as a donor
 NECK_REACH = 0.29, 0.19  # from the chin, in layout heights: no lines, and all. Necklaces lie beyond
-GLINT = 0.42  # log luma over the skin around, which only jewellery and white hairs have
+NECKLACE = 2.7  # a neck's strongest marks over its usual ones, from which it may wear one
+SPOT_SIGMAS, SPOT_FADE = (0.8, 7), 0.65  # in pixels of DETAIL_SIZE; and the share taken off
 FILLERS = 4  # other donors that fill in each one
 
 
@@ -36,10 +38,21 @@ def _lending(layout: Layout) -> np.ndarray:
     return open_skin(layout) * np.maximum(ramp(throat, *NECK_REACH), blur(above, 1))
 
 
-def _shown(face: Face, log_luma: np.ndarray) -> np.ndarray:
-    over = resize(log_luma - blur(log_luma, len(log_luma) / 200), DETAIL_SIZE)
-    glints = blur(resize((over > GLINT).astype(np.float32), TONE_SIZE, True), 2)
-    return blur(cv2.erode(face.visible, np.ones((5, 5))), 1.2) * ramp(glints, 0.01, 0)
+def _shown(face: Face, log_luma: np.ndarray, neck: np.ndarray) -> np.ndarray:
+    """Return where a face shows skin. The parser misses a thin necklace, which has beads."""
+    visible = cv2.erode(face.visible, np.ones((5, 5)))
+    log_luma = resize(log_luma, DETAIL_SIZE)
+    xx, xy, yy = (cv2.Sobel(log_luma, -1, n, 2 - n) for n in (2, 1, 0))
+    beads = blur(np.sqrt(abs(xx * yy - xy * xy)), 3)[resize(neck * visible, DETAIL_SIZE) > 0.3]
+    if beads.size and np.quantile(beads, 0.99) > NECKLACE * np.median(beads):
+        visible *= neck < 0.01
+    return blur(visible, 1.2)
+
+
+def _with_fainter_spots(relief: np.ndarray) -> np.ndarray:
+    """A donor's moles and freckles are its own, and look like dirt on another skin."""
+    marks = blur(relief, SPOT_SIGMAS[0]) - blur(relief, SPOT_SIGMAS[1])
+    return relief - SPOT_FADE * marks * (1 - line_share(marks, 3))
 
 
 def _filled(
@@ -69,7 +82,9 @@ def collect_donors(
     if earlier and not chosen:
         return earlier
     lending, lumas = _lending(layout), [tone_of(face.rgb)[..., 0] for face in chosen]
-    shown = np.stack([_shown(*pair) for pair in zip(chosen, lumas, strict=True)])
+    regions = region_maps(layout) ** 2 * lending
+    neck = regions[list(REGIONS).index("neck")]
+    shown = np.stack([_shown(*pair, neck) for pair in zip(chosen, lumas, strict=True)])
     inside = resize(lending, DETAIL_SIZE)
     reliefs = [relief_of(y, own * lending) * inside for y, own in zip(lumas, shown, strict=True)]
     labels = np.array([np.concatenate([face.sex, face.race]) for face in chosen])
@@ -83,10 +98,10 @@ def collect_donors(
             )
             finer = other - blur(other, face.blur * FACE_HEIGHT * DETAIL_SIZE[1])
             relief += finer + resize(lacking, DETAIL_SIZE) * (other - finer)
-        jpegs.append(as_jpeg(relief))
-    wanted = region_maps(layout) ** 2 * lending * shown.mean(0)
+        jpegs.append(as_jpeg(_with_fainter_spots(relief)))
+    wanted = regions * shown.mean(0)
     cover = np.tensordot(shown, wanted, ((1, 2), (1, 2))) / (wanted.sum((1, 2)) + 1e-6)
-    merits = 4 * np.log(cover + 0.02) + 2 * np.log([[face.lined + 1e-3] for face in chosen])
+    merits = 4 * np.log(cover + 0.02) + [[2 * np.log(f.lined + 1e-3) - 2 * f.smile] for f in chosen]
     merits = (merits - merits.max(0)).astype(np.float32)
     if earlier:
         kept = [

@@ -176,7 +176,7 @@ class Objective(nn.Module):
             change = (fake_small - small) * visible
             younger = self._viewed(fake_small[half:].detach(), visible[half:], random[-half:])
 
-        features = self._features[0].to(device, memory_format=torch.channels_last)
+        features = self._features[0].to(device).to(memory_format=torch.channels_last)
         with torch.no_grad():
             reals = features(real)
         labels = torch.cat(
@@ -191,7 +191,8 @@ class Objective(nn.Module):
             younger, code[half:], spans[half:].flip(1), race[half:], sex[half:], relief[half:]
         )
         with exact:
-            gain = avg_pool2d(back.lines, 4) + back.tone[:, :1]
+            # Its own lines always fit, so they would teach the generator to trust a donor's too much.
+            gain = avg_pool2d(back.lines.detach(), 4) + back.tone[:, :1]
             gain = softened(gain, light[half:, 0], TONE_SIZE[1]) * light[half:, 1, None, None, None]
             chroma = back.tone[:, 1:] - small[half:, 1:] * back.warmth[:, None, None, None] * gain
             error = torch.cat([gain, chroma * light[half:, 2, None, None, None]], 1)
@@ -243,7 +244,7 @@ class Objective(nn.Module):
             )
             return Seen(_rolled(whole, shift), patch)
 
-        where = torch.cat([skin, self.places.expand(len(skin), -1, -1, -1)], 1)
-        where = Seen(avg_pool2d(_rolled(where, shift // 2), 2), patches(where, corners))
+        places = torch.cat([skin, self.places.expand(len(skin), -1, -1, -1)], 1)
+        where = Seen(avg_pool2d(_rolled(places, shift // 2), 2), patches(places, corners))
         fake = seen(fakes, local_mean(fake_small, shown))
         return seen(reals, light), Seen(*map(partners, fake)), where

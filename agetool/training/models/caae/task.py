@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import defaultdict
 from copy import deepcopy
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -38,7 +39,8 @@ from agetool.training.sample_sheets import age_series_sheet, fine_tuning_sheet, 
 ENOUGH = 1000  # faces, to train from nothing
 LEAST_UNWRAPPED = 500  # faces, whatever the budget
 LEAST_OF_EACH = 8  # training from nothing needs so many faces that may be donors, and younger ones
-CRITIC_RATE = 2  # times the generator's learning rate
+# Times the generator's learning rate. A faster encoder's codes drift more than they differ.
+CRITIC_RATE, ENCODER_RATE = 2, 0.03
 AVERAGED_SHARE, MAX_AVERAGED = 0.1, 500  # the weights are averaged over so much of a run, or steps
 MOST_EVALUATED = 40  # faces
 
@@ -59,7 +61,7 @@ class CaaeOptions:
 
 
 class CaaeTask(Task):
-    """Trains agetool's own CAAE. The weights that it writes are a moving average of the network's."""
+    """Trains agetool's own CAAE. It writes a moving average of the network's weights."""
 
     MODEL, TABLES, ACCEPTS_PHOTOS = "caae", {"network": Caae, "options": CaaeOptions}, True
 
@@ -155,9 +157,18 @@ class CaaeTask(Task):
         return True
 
     def optimisers(self, rate: float) -> list[torch.optim.Optimizer]:
-        generator = list(self._objective.caae.parameters())
-        critics = [p for n, p in self._objective.named_parameters() if not n.startswith("caae.")]
-        groups = [{"params": generator}, {"params": critics, "lr": CRITIC_RATE * rate}]
+        rates = {
+            "caae.encoder": ENCODER_RATE,
+            "caae.code": ENCODER_RATE,
+            "caae": 1,
+            "": CRITIC_RATE,
+        }
+        parameters = defaultdict(list)
+        for name, parameter in self._objective.named_parameters():
+            parameters[next(r for start, r in rates.items() if name.startswith(start))] += [
+                parameter
+            ]
+        groups = [{"params": own, "lr": share * rate} for share, own in parameters.items()]
         return [torch.optim.Adam(groups, rate, betas=(0.5, 0.99))]
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
@@ -205,7 +216,7 @@ def _check_ages(ages: np.ndarray) -> None:
     old = int((ages >= YOUNGEST).sum())
     if min(old, len(ages) - old) < LEAST_OF_EACH or np.ptp(ages) < LEAST_GAP:
         raise AgetoolError(
-            f"Too few faces: {len(ages)} are usable, and {old} of them are {YOUNGEST} or over. Training "
-            f"from nothing needs {LEAST_OF_EACH} of that age and {LEAST_OF_EACH} much younger, near "
-            "frontal. Add photos, or fine-tune with --init."
+            f"Too few faces: {len(ages)} are usable, and {old} of them are {YOUNGEST} or over. "
+            f"Training from nothing needs {LEAST_OF_EACH} of that age and {LEAST_OF_EACH} much "
+            "younger, near frontal. Add photos, or fine-tune with --init."
         )

@@ -45,7 +45,7 @@ def _aged(face: Face, plan: Plan, editor: CaaeEditor, code: np.ndarray | None = 
 
 
 def twins_of(faces: Sequence[Face], editor: CaaeEditor, rng: np.random.Generator) -> list[Face]:
-    chosen = [faces[n] for n in rng.permutation(len(faces))[:MOST_TWINS]]
+    chosen = [faces[n] for n in rng.permutation(len(faces))[:MOST_TWINS].tolist()]
     return [_aged(face, _plan(face), editor) for face in chosen]
 
 
