@@ -16,7 +16,7 @@ EYES = Framing(pixels=300, span=1.0)
 EYES_SIZE = (220, 72)
 REBLUR = 2.0  # the sigma of the known blur that measures sharpness, in pixels of EYES
 SHARP_EDGE = 1.15  # the width of an eye's edges in a sharp picture, in pixels of EYES
-MOTION_BLUR = 0.2  # a sigma, over the movement in a frame; a shutter of 250 degrees gives this
+MOTION_BLUR = 0.27  # times LINE_BLUR: the sigma over a frame's movement, for a 250 degree shutter
 BLUR_STEP = 0.002  # face sizes; motion blur is rounded to this, so that a texture can be reused
 WARM_GREY = np.array([-0.012, 0.0])  # Cb and Cr over luma; white hair is a little yellow
 USUAL_SKIN = np.array([-0.115, 0.145])  # Cb and Cr over luma, under white light
@@ -31,6 +31,10 @@ WHITE_RANGE = 0.02, 0.85  # and then within these
 # `Light.contrast` is the first, plus the second as the log ratio of the eye strip's bright and dark
 # levels goes over CONTRAST_RAMP.
 MIN_CONTRAST, EXTRA_CONTRAST, CONTRAST_RAMP = 0.55, 0.45, (0.2, 0.85)
+# Both of these were measured on 1,170 real old faces. Cameras compress highlights, so lines are
+# shallower in log luma on brighter skin: these are lumas, and the depth of lines at them.
+DEPTH_BY_LUMA = (0.2, 0.45, 0.55, 0.75, 0.85), (1.45, 1.22, 1, 0.66, 0.55)
+LINE_BLUR = 0.75  # lines lose as much as if they had this share of the blur at the eyes
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Light:
 
     blur_across: float  # a sigma in face sizes, from focus, motion and few pixels alike
     blur_down: float
-    contrast: float  # 1 for a usual grade, less for haze or a flat one
+    contrast: float  # of lines: 1 as usual, less for haze or bright skin, and more for dark skin
     side: float  # from -1, lit from the left, to 1
     colour: float  # 0 for monochrome or sepia, to 1
     toning: float  # how far a toned print's chroma follows its luma, 0..1
@@ -152,7 +156,7 @@ def measure_light(picture: Picture, mesh: np.ndarray, head: np.ndarray, skin: np
     )
     contrast = MIN_CONTRAST + EXTRA_CONTRAST * ramp(np.log(bright / dark), *CONTRAST_RAMP)
     values = (
-        contrast,
+        contrast * np.interp(skin_luma, *DEPTH_BY_LUMA),
         np.clip(side, -1, 1),
         colour,
         np.clip(toning, 0, 1),

@@ -16,7 +16,7 @@ from agetool.ageing.facial_hair import facial_hair_box, recolour_facial_hair
 from agetool.ageing.hair import recolour_scalp, scalp_box
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse, unoccluded
 from agetool.ageing.layout import Layout
-from agetool.ageing.light import Light
+from agetool.ageing.light import LINE_BLUR, Light
 from agetool.ageing.skin import BARE_PARTS, BLACK
 from agetool.ageing.uv_map import MAX_STRETCH, UvMap
 from agetool.faces.landmarks import CHIN, TOP, turn_of
@@ -156,9 +156,8 @@ class Renderer:
         texture = cv2.addWeighted(
             self._texture, light.contrast, self._relief, light.contrast * light.side, 0
         )
-        blurs = (
-            np.hypot([light.blur_across, light.blur_down], MIN_BLUR / face_size) * self._face_pixels
-        )
+        blurs = LINE_BLUR * np.array([light.blur_across, light.blur_down])
+        blurs = np.hypot(blurs, MIN_BLUR / face_size) * self._face_pixels
         if blurs.min() > 1.4:  # a soft texture needs only half the resolution
             texture, blurs = cv2.resize(texture, None, fx=0.5, fy=0.5), blurs / 2.1
         return cv2.GaussianBlur(texture, (0, 0), blurs[0], sigmaY=blurs[1])

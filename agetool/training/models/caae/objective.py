@@ -191,7 +191,7 @@ class Objective(nn.Module):
             younger, code[half:], spans[half:].flip(1), race[half:], sex[half:], relief[half:]
         )
         with exact:
-            # Its own lines always fit, so they would teach the generator to trust a donor's too much.
+            # Its own lines always fit, and would teach too much trust in a donor's.
             gain = avg_pool2d(back.lines.detach(), 4) + back.tone[:, :1]
             gain = softened(gain, light[half:, 0], TONE_SIZE[1]) * light[half:, 1, None, None, None]
             chroma = back.tone[:, 1:] - small[half:, 1:] * back.warmth[:, None, None, None] * gain

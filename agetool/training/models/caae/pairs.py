@@ -8,6 +8,7 @@ import numpy as np
 
 from agetool.ageing.existing_lines import lines_to_deepen, lines_to_remove
 from agetool.ageing.layout import FACE_HEIGHT
+from agetool.ageing.light import LINE_BLUR
 from agetool.ageing.relief import Donors, relief_of
 from agetool.ageing.skin import BLACK
 from agetool.imaging.filters import resize
@@ -29,7 +30,7 @@ SHARP, SOFT = (
     0.002,
     0.007,
 )  # blurs in face sizes: that makes no difference, and that halves a weight
-LINED_POWER, MOST_LINED = 3, 1.5  # an older face's weight grows with its lines, up to this share
+LINED_POWER, MOST_LINED = 3, 1.4  # an older face's weight grows with its lines, up to this share
 JITTER = 0.004  # of the layout, as a mesh's error; it also keeps JPEG's blocks from lining up
 
 
@@ -44,7 +45,7 @@ class Example(NamedTuple):
     ages: np.ndarray
     race: np.ndarray
     sex: np.ndarray
-    light: np.ndarray  # `Face.blur`, `Light.contrast` and `Light.colour`
+    light: np.ndarray  # the blur of its lines, `Light.contrast` and `Light.colour`
     relief: np.ndarray  # a donor's lines for the younger, and the older's own
     corner: np.ndarray  # x and y of the patch, in pixels of TONE_SIZE
 
@@ -77,9 +78,10 @@ class Pairs:
         weights /= 1 + np.square([face.blur / SOFT for face in faces])
         weights *= self._ages >= self._ages.min() + LEAST_GAP
         # Photos of the old are often soft or retouched, and then smoother than old skin is.
-        lined = np.array([face.lined for face in faces])
-        usual = np.polyval(np.polyfit(self._ages, np.log(lined + 1e-3), 1), self._ages)
-        weights *= np.clip(lined / np.exp(usual), 0, MOST_LINED) ** LINED_POWER
+        lined = np.log([face.lined / face.contrast**0.5 + 1e-3 for face in faces])
+        causes = np.array([(1, face.age, face.blur) for face in faces])
+        lined -= causes @ np.linalg.lstsq(causes, lined)[0]
+        weights *= np.minimum(np.exp(lined), MOST_LINED) ** LINED_POWER
         groups = sex.argmax(1) * race.shape[1] + race.argmax(1)
         weights /= np.sqrt(np.bincount(groups, weights)[groups] + 1)  # rare groups count for more
         totals = np.bincount(self._sources, weights) + 1e-9
@@ -134,7 +136,7 @@ def example_of(pair: tuple[Face, Face], donors: Donors, rng: np.random.Generator
             own_lines(whole, WHOLE_SIZE[1], is_older),
             own_lines(patch, DETAIL_SIZE[1], is_older),
         )
-        light = face.blur, face.contrast, face.colour
+        light = LINE_BLUR * face.blur, face.contrast, face.colour
         labels = (np.array(v, np.float32) for v in (face.age, face.race, face.sex, light))
         rows.append((whole, lines[0], patch, lines[1], visible[int(is_older)], *labels))
     shown = visible[1] * donors.open_skin
