@@ -66,7 +66,8 @@ def test_an_archive_notices_a_changed_guide(tmp_path, photo, portrait, other, gu
     assert [is_redone(pixels) for pixels in (other, other, portrait)] == [True, False, True]
 
 
-def test_the_floor_holds_whatever_the_guide(tmp_path, photo, other, guide, cli, monkeypatch):
+def test_the_floor_holds_whatever_the_guide(tmp_path, senior, other, guide, cli, monkeypatch):
+    photo = guide(senior, "senior.png")
     command = "age", photo, "-o", tmp_path / "a.png", "--from", 40, "--to", 5, "--overwrite"
     assert "stopped at 18" in cli(*command, "--like", guide(other)).err
     child = Attributes(np.eye(101)[9], [1, 0], [1, 0, 0, 0])

@@ -60,7 +60,9 @@ class CaaeEditor:
         ages, races, sexes = zip(
             *(((p.source_age, p.target_age), p.race, p.sex) for p in plans), strict=True
         )
-        reliefs = np.stack(list(map(self._donors.relief, codes, sexes, races, strict=True)))[:, None]
+        reliefs = np.stack(list(map(self._donors.relief, codes, sexes, races, strict=True)))[
+            :, None
+        ]
         skin = _stacked(skins)
 
         def generated(side: int) -> list[np.ndarray]:

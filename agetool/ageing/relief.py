@@ -129,7 +129,9 @@ class Donors:
         """Return a person's lines. Codes that are close mostly pick the same donors."""
         keys = np.random.default_rng(0).standard_normal((2, *self.merits.shape, len(code)))
         likeness = self.labels @ np.concatenate([SEX_MERIT * sex, RACE_MERIT * race])
-        scores = self.merits + likeness[:, None] + CHANCE * keys @ code / np.linalg.norm(code)
+        scores = (
+            self.merits + likeness[:, None] + CHANCE * keys @ code / (np.linalg.norm(code) + 1e-9)
+        )
         relief = np.zeros(DETAIL_SIZE[::-1], np.float32)
         for region, best in zip(self._regions, np.vstack(scores).argmax(0), strict=True):
             is_mirrored, donor = divmod(best, len(self.jpegs))

@@ -24,12 +24,12 @@ MAX_CHANGE = 0.45, 0.06, 0.06  # that the generator adds to each
 MAX_DEEPENING = 1.5  # times a face's own lines
 # What an untrained generator starts from, which it may double or take away: the share of a donor's
 # lines, and of the cohort's mean change, whose folds are softened by averaging.
-LINED_AGES, LINED = (24, 45, 75, 100), (0, 0.3, 1, 1.25)
-COHORT_GAIN, BAND_SHARES = 1.3, (0.6, 0.9, 1.1, 1.1)
-WARMTH = 0.7, 0.4  # the usual `Edit.warmth`, and how far from it the generator may go
+LINED_AGES, LINED = (24, 45, 75, 100), (0, 0.4, 1.45, 1.8)
+COHORT_GAIN, BAND_RANGE = 1.8, 0.2
+WARMTH = 0.75, 0.3  # the usual `Edit.warmth`, and how far from it the generator may go
 CODE_MEMORY = 60  # steps, over which the codes' mean and spread are kept
 HEAD_GAIN = 0.15  # on the last layer, whose outputs would otherwise saturate in a few steps
-ONSET = 12  # years of change over which the generator's part comes in
+ONSET, OWN_ONSET = 24, 12  # years of change over which its tone comes in, and its use of own lines
 COHORT_SIZE = TONE_SIZE[0] // 2, TONE_SIZE[1] // 2
 
 
@@ -115,7 +115,6 @@ class Caae(nn.Module):
     knots: Tensor
     lined_ages: Tensor
     lined: Tensor
-    band_shares: Tensor
     input_gains: Tensor
     max_change: Tensor
     code_mean: Tensor
@@ -140,7 +139,7 @@ class Caae(nn.Module):
         }
         self.latent, self.by_race = latent, by_race
         constants = {"knots": AGE_KNOTS, "input_gains": INPUT_GAINS, "max_change": MAX_CHANGE}
-        constants |= {"lined_ages": LINED_AGES, "lined": LINED, "band_shares": BAND_SHARES}
+        constants |= {"lined_ages": LINED_AGES, "lined": LINED}
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), False)
         for name, shape in (("tone", (3, *COHORT_SIZE[::-1])), ("shape", (POINTS, 3))):
@@ -218,10 +217,16 @@ class Caae(nn.Module):
             )
         return enlarged(tone), shape
 
-    def forward(
+    def forward(self, *inputs: Tensor) -> Maps:
+        return self.generate(*inputs)[0]
+
+    def generate(
         self, skin: Tensor, code: Tensor, ages: Tensor, race: Tensor, sex: Tensor, relief: Tensor
-    ) -> Maps:
-        """`ages` is (batch, 2), source and target. `relief` is a donor's lines, as `Maps.lines`."""
+    ) -> tuple[Maps, Tensor]:
+        """Return the edit, and the last layer's output, which is 0 where it keeps to its start.
+
+        `ages` is (batch, 2), source and target. `relief` is the donors' lines, as `Maps.lines`.
+        """
         years, (cohort, shape) = ages[:, 1:] - ages[:, :1], self._cohort(ages, race, sex)
         source = self._labels(ages[:, 0], race, sex)[:, : len(AGE_KNOTS)]
         condition = code, source, self._labels(ages[:, 1], race, sex), years / 20, years.sign()
@@ -234,7 +239,7 @@ class Caae(nn.Module):
         lined = interpolation_weights(ages.flatten(), self.lined_ages) @ self.lined[:, None]
         gained = (lined.view(-1, 2)[:, 1] - lined.view(-1, 2)[:, 0]).relu()[:, None, None, None]
         middle = halved - enlarged(broad)
-        offered = torch.cat([15 * broad, 60 * avg_pool2d(middle.abs(), 2)], 1) * gained
+        offered = torch.cat([10 * broad, 40 * avg_pool2d(middle.abs(), 2)], 1) * gained
         inputs = self._detail(skin), cohort * 3 * self.input_gains[:, None, None], offered, places
         features = torch.cat([layer.permute(0, 2, 3, 1) for layer in inputs], 3).permute(0, 3, 1, 2)
         skips = [self.first(features, style)]
@@ -243,14 +248,15 @@ class Caae(nn.Module):
         features = self.middle(skips.pop(), style)
         for rise in self.rises:
             features = rise(features, skips.pop(), style)
-        change, gate, own, warmth, shares = (HEAD_GAIN * self.head(features).float()).split(
-            [3, 1, 1, 1, 4], 1
-        )
+        departure = HEAD_GAIN * self.head(features).float()
+        change, gate, own, warmth, shares = departure.split([3, 1, 1, 1, 4], 1)
 
-        # Each band of the donor's, from folds to pores, has its share. Shares are smooth, or they
-        # would draw lines of their own.
-        shares = gained * (1 + avg_pool2d(shares.contiguous(), 4).tanh())
-        shares = shares * self.band_shares[:, None, None]
+        # Each band of the donors' lines, from folds to pores, has its share. Shares are smooth and
+        # close together: a line without the fold around it looks like a scratch.
+        shares = avg_pool2d(shares.contiguous(), 4)
+        shares = (
+            gained * (1 + shares.mean(1, keepdim=True).tanh()) * (1 + BAND_RANGE * shares.tanh())
+        )
         folds = enlarged(avg_pool2d(broad, 4), 4)
         lines = enlarged(shares[:, :1], 4) * folds + enlarged(shares[:, 1:2], 4) * (broad - folds)
         lines = enlarged(lines) + enlarged(shares[:, 2:3], 8) * middle
@@ -264,5 +270,7 @@ class Caae(nn.Module):
         own = (2 * own + (years / -40).clamp(-1, 1)).sigmoid() * (
             (years > 0) * (MAX_DEEPENING + 1) - 1
         )
-        tone = cohort * gate * self.coverage + amount * change
-        return Maps(tone, lines, own * amount, shape, warmth)
+        own = own * (years.abs() / OWN_ONSET).tanh() * self.coverage
+        cohort = torch.cat([cohort[:, :1] * gate, cohort[:, 1:]], 1)
+        tone = cohort * self.coverage + amount * change
+        return Maps(tone, lines, own, shape, warmth), departure

@@ -23,7 +23,7 @@ GROUP_KNOTS = torch.tensor([1.0, 20, 45, 100])  # a group has too few faces for 
 # Each difference from the common curve is shrunk as if by this many faces that show none.
 SEX_SHRINKAGE, RACE_SHRINKAGE = 60.0, 120.0
 COVERAGE_RAMP = 0.02, 0.1  # the share of faces that show a place, for no edit there and a full one
-GROWTH = 1.3  # restores what fitted meshes understate of a child's proportions
+RESTORED = 1.35  # a fitted mesh leans toward the mean face, and so understates a change of shape
 SKULL_SHARE = 0.3  # of an adult's broad change of shape, most of which is who was photographed
 
 
@@ -123,7 +123,7 @@ def _shape_curves(cohorts: Cohorts, faces: Sequence[Face]) -> Tensor:
     young = curves[:, :, YOUNG : YOUNG + 1]
     growing, ageing = (curves - young).tensor_split([YOUNG], 2)
     nearness = (torch.cdist(*[young.mean((0, 1, 2))] * 2).square() / -0.02).softmax(1)
-    return torch.cat([GROWTH * growing, ageing - (1 - SKULL_SHARE) * nearness @ ageing], 2)
+    return RESTORED * torch.cat([growing, ageing - (1 - SKULL_SHARE) * nearness @ ageing], 2)
 
 
 def _folded_skin(face: Face) -> np.ndarray:

@@ -26,7 +26,7 @@ FILLERS = 4  # other donors that fill in each one
 def _worth(face: Face) -> float:
     """Prefer deep lines, seen sharply and whole. A smile's would stay on a face at rest."""
     sharpness = 1 / (1 + (face.blur / SOFT) ** 2)
-    return face.lined * sharpness * face.shown[1:6].mean() * np.exp(-0.7 * face.smile)
+    return face.age * face.lined * sharpness * face.shown[1:6].mean() * np.exp(-0.7 * face.smile)
 
 
 def _lending(layout: Layout) -> np.ndarray:
@@ -101,7 +101,9 @@ def collect_donors(
         jpegs.append(as_jpeg(_with_fainter_spots(relief)))
     wanted = regions * shown.mean(0)
     cover = np.tensordot(shown, wanted, ((1, 2), (1, 2))) / (wanted.sum((1, 2)) + 1e-6)
-    merits = 4 * np.log(cover + 0.02) + [[2 * np.log(f.lined + 1e-3) - 2 * f.smile] for f in chosen]
+    merits = 4 * np.log(cover + 0.02) + [
+        [3 * np.log(f.lined / f.contrast**0.5 + 1e-3) + f.age / 8 - 2 * f.smile] for f in chosen
+    ]
     merits = (merits - merits.max(0)).astype(np.float32)
     if earlier:
         kept = [

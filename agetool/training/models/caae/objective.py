@@ -25,6 +25,8 @@ from agetool.training.models.critic_head import LABELS
 VIEW_BLUR = 0.004, 0.011  # face sizes; a stored view is at least as soft as the first
 VIEW_JITTER = 0.006  # of half the layout; an edit must suit a face whose mesh is this far out
 HIDDEN_CHANCE, FOREIGN_CODE_CHANCE = 0.3, 0.4
+# For each channel of the last layer: tone, the cohort's share, own lines, warmth, and the bands.
+RESTRAINTS = 3, 1, 1, 0.25, 0.03, 0.1, *[0.12] * 4
 MAX_SHIFT = 14  # pixels, so that no edit can learn where DINOv2's patches end
 
 
@@ -33,12 +35,11 @@ class LossWeights:
     """Multiples of the adversarial loss."""
 
     age: float = 0.6
-    reconstruction: float = 4
+    reconstruction: float = 1
     latent: float = 0.1
     variation: float = 1
-    size: float = 6  # of the edit's square, which keeps the person
-    tint: float = 200  # likewise of its chroma
-    shade: float = 60  # likewise of its local mean, which keeps the light and the skin's colour
+    restraint: float = 1  # on leaving the generator's start, by RESTRAINTS
+    shade: float = 60  # of the square of the edit's local mean, which keeps the light
 
 
 def partners(batch: Tensor) -> Tensor:
@@ -81,6 +82,7 @@ class Objective(nn.Module):
 
     to_ycc: Tensor
     to_rgb: Tensor
+    restraints: Tensor
     holes: Tensor
     places: Tensor
 
@@ -94,6 +96,7 @@ class Objective(nn.Module):
         constants = {
             "to_ycc": rgb_to_ycc().T / 255,
             "to_rgb": np.linalg.inv(rgb_to_ycc()).T,
+            "restraints": np.reshape(RESTRAINTS, (-1, 1, 1)),
             "holes": (2 * blur(layout.area(TONE_SIZE, LEFT_EYE, RIGHT_EYE, MOUTH), 0.8)).clip(0, 1),
             "places": (grid(TONE_SIZE) / TONE_SIZE).transpose(2, 0, 1),
         }
@@ -156,7 +159,7 @@ class Objective(nn.Module):
         # A code must age any face, so that a seed or a guide can replace the person's own.
         used = torch.where(random[:-half, 11:12] < FOREIGN_CODE_CHANCE, prior, code.detach())
         spans = torch.stack([ages, partners(ages)], 1)
-        edit = caae(skin, used, spans, race, sex, relief)
+        edit, departure = caae.generate(skin, used, spans, race, sex, relief)
 
         with exact:
             luma = edit.lines + enlarged(edit.tone[:, :1], 4)
@@ -201,15 +204,14 @@ class Objective(nn.Module):
             latent = discriminators.latent_losses(
                 self.latent_discriminator, *(torch.cat([z, age_label], 1) for z in (code, prior))
             )
-            area, static = visible.mean(), edit.tone[:, :1]
+            area, departure = visible.mean(), (departure.square() * self.restraints).sum(1)
             return losses | {
                 "age": weights.age * losses["age"],
                 "reconstruction": weights.reconstruction * error.abs().sum(1).mean() / area,
                 "latent": weights.latent * latent["latent"],
                 "latent discriminator": latent["latent discriminator"],
                 "variation": weights.variation * discriminators.total_variation(edit.tone),
-                "size": weights.size * static.square().mean() / area
-                + weights.tint * edit.tone[:, 1:].square().mean() / area
+                "restraint": weights.restraint * departure.mean() / area
                 + weights.shade * local_mean(change, visible).square().mean() / area,
             }
 

@@ -54,7 +54,7 @@ class CaaeOptions:
     dinov2: str = ""
     shrink: int = 1  # the side of the whole faces that it judges is divided by this
     vgg_share: float = 1  # of VGG's channels
-    donors: int = 40
+    donors: int = 32
     donor_pack: str = ""  # the only pack that lends its lines, if the data has it
     discriminator_width: int = 128
     losses: dict[str, float] = field(default_factory=dict)  # the fields of `LossWeights`
