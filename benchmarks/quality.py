@@ -63,7 +63,7 @@ def opened(path: Path) -> Image.Image:
 def row_of(name: str, scores: list[tuple[float, float, float]], target: float) -> str:
     before, after, distance = np.transpose(scores)
     ages = before.mean(), after.mean(), after.std(), abs(after - target).mean()
-    cells = *(f"{age:.1f}" for age in ages), f"{distance.mean():.2f}"
+    cells = *(f"{age:.1f}" for age in ages), f"{distance.mean():.3f}"
     return (
         f"| {name} | {len(scores)} | {' | '.join(cells)} | {(distance < SAME_PERSON).mean():.0%} |"
     )
@@ -74,12 +74,17 @@ def main() -> None:
     parser.add_argument("sources", type=Path, help="a folder of photos")
     parser.add_argument("results", type=Path, help="what `agetool age` made of it")
     parser.add_argument("--to", type=float, required=True, help="the age that was asked for")
+    parser.add_argument("--against", type=Path, help="other photos, to take identity from")
     args, judge, groups = parser.parse_args(), Judge(), defaultdict(list)
     paths = sorted(path for path in args.sources.rglob("*") if path.suffix.lower() in SUFFIXES)
     for path in paths:
         result = args.results / (name := path.relative_to(args.sources))
         if result.exists() and (box := judge.find(source := opened(path))):
             (age, vector), (new_age, new) = (judge.read(p, box) for p in (source, opened(result)))
+            if args.against:
+                if not (box := judge.find(other := opened(args.against / name))):
+                    continue
+                vector = judge.read(other, box)[1]
             for group in {"All", *name.parts[:-1][:1]}:
                 groups[group].append((age, new_age, np.linalg.norm(vector - new)))
     if not groups:

@@ -23,7 +23,7 @@ MIN_WEIGHT = 0.1  # from which a cell is inside the box
 BLEMISH_SIGMAS = 0.25, 1.6  # cells; what lies between these blurs is a line or a blemish
 RELIEF_SIGMA = 6  # and beyond them up to this, a tendon or a collar bone
 # Added for each unit of the face's `Edit.own_lines`. Blotches are of colour.
-BLEMISH_GAIN, RELIEF_GAIN, BLOTCH_GAIN = 5, 2.4, 2
+BLEMISH_GAIN, RELIEF_GAIN, BLOTCH_GAIN = 3, 2.4, 0.8
 MAX_BLEMISH, MAX_RELIEF, MAX_BLOTCH = 0.025, 0.05, 0.004  # anything stronger is a shadow or a chain
 
 

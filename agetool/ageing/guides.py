@@ -19,10 +19,10 @@ from agetool.faces.landmarks import smile_of
 from agetool.imaging.geometry import blur, mean_under, ramp
 from agetool.networks.specs import POINTS, TONE_SIZE
 
-SHAPE_SHARE, BROW_SHARE, FOLD_SHARE = 0.5, 0.7, 0.35  # of the way to the guide's
-SHAPE_SIGMA, MAX_MOVE = 0.05, 0.025  # face sizes
+SHAPE_SHARE, BROW_SHARE, FOLD_SHARE = 0.8, 0.8, 0.5  # of the way to the guide's
+SHAPE_SIGMA, MAX_MOVE = 0.04, 0.035  # face sizes
 MAX_TONE = 0.3  # log luma
-FOLD_SIGMAS = 0.7, 6  # pixels of TONE_SIZE; light is broader than the second
+FOLD_SIGMAS = 0.7, 8  # pixels of TONE_SIZE; light is broader than the second
 SMILE_GAPS = 0.5, 0.15  # at which the lower face takes nothing of the guide's, and its whole share
 ONSET = 10  # years of change over which a guide comes in
 
@@ -72,9 +72,7 @@ def guided(
     folds, known = np.mean([_folds(*pair) for pair in pairs], 0)
     own_folds, own_known = _folds(subject, edit)
     brows = ramp(blur(layout.area(TONE_SIZE, landmarks.LEFT_BROW, landmarks.RIGHT_BROW), 2), 0, 0.4)
-    shares = np.maximum(
-        BROW_SHARE * brows, FOLD_SHARE * blur(cv2.erode(layout.cheeks, np.ones((5, 5))), 2)
-    )
+    shares = np.maximum(BROW_SHARE * brows, FOLD_SHARE * blur(layout.cheeks, 1.2))
     shares *= known * own_known * share_at(np.linspace(0, 1, TONE_SIZE[1])[:, None])
     tone = edit.tone.copy()
     tone[..., 0] += MAX_TONE * np.tanh(shares * (folds - own_folds) / MAX_TONE)

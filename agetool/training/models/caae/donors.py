@@ -20,6 +20,10 @@ SOFT = 0.003  # the blur, in face sizes, that halves a face's worth as a donor
 NECK_REACH = 0.29, 0.19  # from the chin, in layout heights: no lines, and all. Necklaces lie beyond
 NECKLACE = 2.7  # a neck's strongest marks over its usual ones, from which it may wear one
 SPOT_SIGMAS, SPOT_FADE = (0.8, 7), 0.65  # in pixels of DETAIL_SIZE; and the share taken off
+# Each pair is for the face, and for the neck. Shading that is broader than BROAD_SIGMA moves toward
+# the donors' mean by PULLS, since much of it is one donor's shine or bone and would show as blotches.
+BROAD_SIGMA, PULLS = 3.5, (0.45, 0.9)
+CRACK_SIGMA, DEEPEST_CRACKS = 4.5, (0.055, 0.022)  # in log luma, as a root mean square
 FILLERS = 4  # other donors that fill in each one
 
 
@@ -49,10 +53,13 @@ def _shown(face: Face, log_luma: np.ndarray, neck: np.ndarray) -> np.ndarray:
     return blur(visible, 1.2)
 
 
-def _with_fainter_spots(relief: np.ndarray) -> np.ndarray:
-    """A donor's moles and freckles are its own, and look like dirt on another skin."""
+def _calmed(relief: np.ndarray, on_neck: np.ndarray) -> np.ndarray:
+    """On another skin, a donor's spots would look like dirt, and its deepest cracks like scars."""
     marks = blur(relief, SPOT_SIGMAS[0]) - blur(relief, SPOT_SIGMAS[1])
-    return relief - SPOT_FADE * marks * (1 - line_share(marks, 3))
+    relief = relief - SPOT_FADE * marks * (1 - line_share(marks, 3))
+    cracks = relief - blur(relief, CRACK_SIGMA)
+    deepest = np.interp(on_neck, (0, 1), DEEPEST_CRACKS)
+    return relief - cracks * (1 - 1 / np.sqrt(1 + blur(cracks**2, 3) / deepest**2))
 
 
 def _filled(
@@ -88,17 +95,22 @@ def collect_donors(
     inside = resize(lending, DETAIL_SIZE)
     reliefs = [relief_of(y, own * lending) * inside for y, own in zip(lumas, shown, strict=True)]
     labels = np.array([np.concatenate([face.sex, face.race]) for face in chosen])
+    alike = labels[:, : len(SEXES)] @ labels[:, : len(SEXES)].T + 0.3
+    filled = [_filled(n, reliefs, shown, alike[n]) for n in range(len(chosen))]
+    broads = np.stack([blur(relief, BROAD_SIGMA) for relief, _ in filled])
+    on_neck = resize(ramp(neck, 0, 0.1), DETAIL_SIZE)
+    pull = np.interp(on_neck, (0, 1), PULLS)
     jpegs = []
-    for number, face in enumerate(chosen):
-        alike = labels[:, : len(SEXES)] @ face.sex + 0.3
-        relief, lacking = _filled(number, reliefs, shown, alike)
+    for number, (face, (relief, lacking)) in enumerate(zip(chosen, filled, strict=True)):
+        usual = np.average(broads, 0, alike[number])
+        relief += pull * ((usual + usual[:, ::-1]) / 2 - broads[number])
         if earlier:
             other = earlier.relief(
                 np.random.default_rng(number).normal(size=8), face.sex, face.race
             )
             finer = other - blur(other, face.blur * FACE_HEIGHT * DETAIL_SIZE[1])
             relief += finer + resize(lacking, DETAIL_SIZE) * (other - finer)
-        jpegs.append(as_jpeg(_with_fainter_spots(relief)))
+        jpegs.append(as_jpeg(_calmed(relief, on_neck)))
     wanted = regions * shown.mean(0)
     cover = np.tensordot(shown, wanted, ((1, 2), (1, 2))) / (wanted.sum((1, 2)) + 1e-6)
     merits = 4 * np.log(cover + 0.02) + [

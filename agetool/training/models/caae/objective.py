@@ -26,7 +26,7 @@ VIEW_BLUR = 0.004, 0.011  # face sizes; a stored view is at least as soft as the
 VIEW_JITTER = 0.006  # of half the layout; an edit must suit a face whose mesh is this far out
 HIDDEN_CHANCE, FOREIGN_CODE_CHANCE = 0.3, 0.4
 # For each channel of the last layer: tone, the cohort's share, own lines, warmth, and the bands.
-RESTRAINTS = 3, 1, 1, 0.25, 0.03, 0.1, *[0.12] * 4
+RESTRAINTS = 2.5, 1, 1, 0.05, 0.02, 0.01, *[0.025] * 4
 MAX_SHIFT = 14  # pixels, so that no edit can learn where DINOv2's patches end
 
 

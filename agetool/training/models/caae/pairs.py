@@ -30,7 +30,7 @@ SHARP, SOFT = (
     0.002,
     0.007,
 )  # blurs in face sizes: that makes no difference, and that halves a weight
-LINED_POWER, MOST_LINED = 3, 1.4  # an older face's weight grows with its lines, up to this share
+LINED_POWER, MOST_LINED = 2, 1.4  # an older face's weight grows with its lines, up to this share
 JITTER = 0.004  # of the layout, as a mesh's error; it also keeps JPEG's blocks from lining up
 
 
