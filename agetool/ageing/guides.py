@@ -7,7 +7,6 @@ symmetric is used, in luma and away from eyes and lips, which leaves out light a
 from collections.abc import Sequence
 from dataclasses import replace
 
-import cv2
 import numpy as np
 from scipy.spatial.distance import cdist
 

@@ -36,7 +36,7 @@ LEVEL, LEVEL_SIGMA = (
 )  # lines are scaled to this mean log luma, over this blur
 LIMITS = 0.4, 0.14  # of a line's depth, and of a highlight, which belongs to the donor's light
 UNIT, JPEG_QUALITY = 1 / 400, 88  # the log luma of one step of a stored map
-SEX_MERIT, RACE_MERIT, CHANCE = 4, 2, 1.3  # what a match adds to a donor's merit, and the code
+SEX_MERIT, RACE_MERIT, CHANCE = 4, 1, 1.3  # what a match adds to a donor's merit, and the code
 
 
 def open_skin(layout: Layout) -> np.ndarray:

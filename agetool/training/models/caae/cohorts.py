@@ -24,6 +24,8 @@ GROUP_KNOTS = torch.tensor([1.0, 20, 45, 100])  # a group has too few faces for 
 SEX_SHRINKAGE, RACE_SHRINKAGE = 60.0, 120.0
 COVERAGE_RAMP = 0.02, 0.1  # the share of faces that show a place, for no edit there and a full one
 RESTORED = 1.35  # a fitted mesh leans toward the mean face, and so understates a change of shape
+BROAD_SIGMA, BROAD_SHARE = 3.5, 0.15  # in pixels of COHORT_SIZE; and the share that is kept
+MAX_LIGHTENING = 0.09  # log luma. More, as of a brow, would also show on the skin beside it
 SKULL_SHARE = 0.3  # of an adult's broad change of shape, most of which is who was photographed
 
 
@@ -141,6 +143,15 @@ def _mirrored(half: Tensor) -> Tensor:
     return torch.cat([half, half.flip(-1)], -1)
 
 
+def _folds(tones: Tensor) -> Tensor:
+    """Keep the folds of a change in luma. Its broad part is mostly how the old are photographed."""
+    lumas = tones[..., 0, :, :].flatten(0, 2).numpy()
+    lumas = np.stack([luma - (1 - BROAD_SHARE) * blur(luma, BROAD_SIGMA) for luma in lumas])
+    lumas = np.where(lumas > 0, MAX_LIGHTENING * np.tanh(lumas / MAX_LIGHTENING), lumas)
+    tones[..., 0, :, :] = torch.from_numpy(lumas).unflatten(0, tones.shape[:3])
+    return tones
+
+
 def _store(curves: Tensor, curve: Tensor, basis: Tensor) -> None:
     """Factor (sexes, races, knots, ...) curves into a network's curve and basis."""
     left, sizes, right = torch.linalg.svd(curves.flatten(0, 2).flatten(1), full_matrices=False)
@@ -154,7 +165,7 @@ def fit_cohorts(caae: Caae, faces: Sequence[Face]) -> None:
     skins = torch.from_numpy(np.stack([_folded_skin(face) for face in faces]))
     tones = cohorts.fit(skins[..., :3].flatten(1, 2), skins[..., 3].flatten(1))
     tones = _mirrored(tones.mT.unflatten(-1, skins.shape[1:3]))
-    _store(tones - tones[:, :, YOUNG : YOUNG + 1], caae.tone_curve, caae.tone_basis)
+    _store(_folds(tones - tones[:, :, YOUNG : YOUNG + 1]), caae.tone_curve, caae.tone_basis)
     _store(_shape_curves(cohorts, faces), caae.shape_curve, caae.shape_basis)
     shown = resize(_mirrored(skins[..., 3].mean(0, dtype=torch.float32)).numpy(), TONE_SIZE)
     caae.coverage.copy_(torch.from_numpy(ramp(blur(shown, 2), *COVERAGE_RAMP)))

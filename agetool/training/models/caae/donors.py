@@ -7,7 +7,7 @@ import numpy as np
 
 from agetool.ageing.existing_lines import line_share
 from agetool.ageing.layout import FACE_HEIGHT, Layout
-from agetool.ageing.relief import REGIONS, Donors, as_jpeg, open_skin, region_maps, relief_of
+from agetool.ageing.relief import Donors, as_jpeg, open_skin, region_maps, relief_of
 from agetool.ageing.skin import tone_of
 from agetool.faces import landmarks
 from agetool.imaging.filters import resize
@@ -19,10 +19,11 @@ YOUNGEST = 55
 SOFT = 0.003  # the blur, in face sizes, that halves a face's worth as a donor
 NECK_REACH = 0.29, 0.19  # from the chin, in layout heights: no lines, and all. Necklaces lie beyond
 NECKLACE = 2.7  # a neck's strongest marks over its usual ones, from which it may wear one
-SPOT_SIGMAS, SPOT_FADE = (0.8, 7), 0.65  # in pixels of DETAIL_SIZE; and the share taken off
-# Each pair is for the face, and for the neck. Shading that is broader than BROAD_SIGMA moves toward
-# the donors' mean by PULLS, since much of it is one donor's shine or bone and would show as blotches.
-BROAD_SIGMA, PULLS = 3.5, (0.45, 0.9)
+SPOT_SIGMAS, SPOT_FADE = (1, 7), 0.8  # in pixels of DETAIL_SIZE; and the share taken off
+THROAT_WIDTHS = 0.15, 0.07  # from the middle. One throat's hollow is a patch on any other
+# Much of the shading that is broader than BROAD_SIGMA is one donor's shine or bone, and would show
+# as blotches. PULLS of it are taken off, and the donors' mean is added. Pairs are for face, neck.
+BROAD_SIGMA, PULLS, MEAN_SHARE = 3.5, (0.4, 0.9), 0.8
 CRACK_SIGMA, DEEPEST_CRACKS = 4.5, (0.055, 0.022)  # in log luma, as a root mean square
 FILLERS = 4  # other donors that fill in each one
 
@@ -33,12 +34,15 @@ def _worth(face: Face) -> float:
     return face.age * face.lined * sharpness * face.shown[1:6].mean() * np.exp(-0.7 * face.smile)
 
 
+def _above_jaw(layout: Layout) -> np.ndarray:
+    return np.maximum.accumulate(layout.area(TONE_SIZE, landmarks.OVAL)[::-1])[::-1].copy()
+
+
 def _lending(layout: Layout) -> np.ndarray:
     """Return where lines are taken: on open skin, but not on the ears or the chest."""
     chin, places = layout.pixels(TONE_SIZE)[landmarks.CHIN], grid(TONE_SIZE)
     throat = np.linalg.norm((places - chin + (0, 16)) * (0.85, 1), axis=2) / TONE_SIZE[1]
-    above = np.maximum.accumulate(layout.area(TONE_SIZE, landmarks.OVAL)[::-1])[::-1]
-    above = cv2.erode(above, np.ones((1, 11)), borderValue=0)
+    above = cv2.erode(_above_jaw(layout), np.ones((1, 11)), borderValue=0)
     return open_skin(layout) * np.maximum(ramp(throat, *NECK_REACH), blur(above, 1))
 
 
@@ -90,31 +94,34 @@ def collect_donors(
         return earlier
     lending, lumas = _lending(layout), [tone_of(face.rgb)[..., 0] for face in chosen]
     regions = region_maps(layout) ** 2 * lending
-    neck = regions[list(REGIONS).index("neck")]
-    shown = np.stack([_shown(*pair, neck) for pair in zip(chosen, lumas, strict=True)])
+    neck = 1 - blur(_above_jaw(layout), 0.7)
+    shown = np.stack([_shown(*pair, neck * lending) for pair in zip(chosen, lumas, strict=True)])
     inside = resize(lending, DETAIL_SIZE)
     reliefs = [relief_of(y, own * lending) * inside for y, own in zip(lumas, shown, strict=True)]
     labels = np.array([np.concatenate([face.sex, face.race]) for face in chosen])
     alike = labels[:, : len(SEXES)] @ labels[:, : len(SEXES)].T + 0.3
     filled = [_filled(n, reliefs, shown, alike[n]) for n in range(len(chosen))]
     broads = np.stack([blur(relief, BROAD_SIGMA) for relief, _ in filled])
-    on_neck = resize(ramp(neck, 0, 0.1), DETAIL_SIZE)
+    on_neck = resize(neck, DETAIL_SIZE)
     pull = np.interp(on_neck, (0, 1), PULLS)
+    across = abs(np.linspace(-0.5, 0.5, DETAIL_SIZE[0], dtype=np.float32))
+    beside_throat = 1 - on_neck * ramp(across, *THROAT_WIDTHS)
     jpegs = []
     for number, (face, (relief, lacking)) in enumerate(zip(chosen, filled, strict=True)):
         usual = np.average(broads, 0, alike[number])
-        relief += pull * ((usual + usual[:, ::-1]) / 2 - broads[number])
+        relief = _calmed(relief - pull * broads[number], on_neck) * beside_throat
+        relief += MEAN_SHARE * (usual + usual[:, ::-1]) / 2 * (1 - on_neck / 2)
         if earlier:
             other = earlier.relief(
                 np.random.default_rng(number).normal(size=8), face.sex, face.race
             )
             finer = other - blur(other, face.blur * FACE_HEIGHT * DETAIL_SIZE[1])
             relief += finer + resize(lacking, DETAIL_SIZE) * (other - finer)
-        jpegs.append(as_jpeg(_calmed(relief, on_neck)))
+        jpegs.append(as_jpeg(relief))
     wanted = regions * shown.mean(0)
     cover = np.tensordot(shown, wanted, ((1, 2), (1, 2))) / (wanted.sum((1, 2)) + 1e-6)
     merits = 4 * np.log(cover + 0.02) + [
-        [3 * np.log(f.lined / f.contrast**0.5 + 1e-3) + f.age / 8 - 2 * f.smile] for f in chosen
+        [2.5 * np.log(f.lined + 1e-3) + f.age / 25 - f.smile] for f in chosen
     ]
     merits = (merits - merits.max(0)).astype(np.float32)
     if earlier:

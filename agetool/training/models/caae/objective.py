@@ -34,7 +34,7 @@ MAX_SHIFT = 14  # pixels, so that no edit can learn where DINOv2's patches end
 class LossWeights:
     """Multiples of the adversarial loss."""
 
-    age: float = 0.6
+    age: float = 1
     reconstruction: float = 1
     latent: float = 0.1
     variation: float = 1
