@@ -16,7 +16,7 @@ EYES = Framing(pixels=300, span=1.0)
 EYES_SIZE = (220, 72)
 REBLUR = 2.0  # the sigma of the known blur that measures sharpness, in pixels of EYES
 SHARP_EDGE = 1.15  # the width of an eye's edges in a sharp picture, in pixels of EYES
-MOTION_BLUR = 0.25  # times LINE_BLUR: the sigma over a frame's movement, for a 250 degree shutter
+MOTION_BLUR = 0.22  # times LINE_BLUR: the sigma over a frame's movement, for a 250 degree shutter
 BLUR_STEP = 0.002  # face sizes; motion blur is rounded to this, so that a texture can be reused
 WARM_GREY = np.array([-0.012, 0.0])  # Cb and Cr over luma; white hair is a little yellow
 USUAL_SKIN = np.array([-0.115, 0.145])  # Cb and Cr over luma, under white light
@@ -34,7 +34,7 @@ MIN_CONTRAST, EXTRA_CONTRAST, CONTRAST_RAMP = 0.55, 0.45, (0.2, 0.85)
 # Both of these follow measurements of 1,170 real old faces. Cameras compress highlights, so lines
 # are shallower in log luma on brighter skin: these are lumas, and the depth of lines at them.
 DEPTH_BY_LUMA = (0.2, 0.45, 0.55, 0.75, 0.85), (1.4, 1.15, 1, 0.78, 0.7)
-LINE_BLUR = 0.8  # lines lose as much as if they had this share of the blur at the eyes
+LINE_BLUR = 0.9  # lines lose as much as if they had this share of the blur at the eyes
 
 
 @dataclass(frozen=True)

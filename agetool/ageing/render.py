@@ -35,12 +35,12 @@ STEPS = 32
 # An edit of the face fades by this share as the head turns between these angles, in degrees.
 # The mesh reads a full profile as about 70, and is less exact there.
 PROFILE_FADE, PROFILE_TURNS = 0.2, (48, 70)
-MIN_BLUR = 0.3  # pixels of the picture; the least sigma by which the texture is blurred
+MIN_BLUR = 0.45  # pixels of the picture; the least sigma by which the texture is blurred
 BLACK_FADE = 0.4  # in shadows, the raised black is at most this share of the luma
 MIN_HEADROOM_LUMA = 0.45  # darker skin gets as much headroom, in luma, as skin of this luma
 MAX_CEILING = 0.92  # luma, however much headroom there is
 SKIN_RAMP = 0.5, 0.93  # the probability of being face at which an edit starts, and is full
-BLOWN_OUT = 0.97, 0.8  # likewise the luma. A highlight shows no relief, and would only turn grey
+BLOWN_OUT = 0.98, 0.87  # likewise the luma. A highlight shows no relief, and would only turn grey
 LENS_LUMA = 0.55, 0.8  # luma over the nearby skin's at which glasses are frame, and are lens
 LENS_SHARE = 0.8  # of an edit that shows through a lens
 BEARD_COVER = 0.6  # the share of an edit that a beard hides

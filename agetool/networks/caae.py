@@ -253,7 +253,7 @@ class Caae(nn.Module):
 
         # Each band of the donors' lines, from folds to pores, has its share. Shares are smooth and
         # close together: a line without the fold around it looks like a scratch.
-        shares = avg_pool2d(shares.contiguous(), 4)
+        shares = avg_pool2d(avg_pool2d(shares.contiguous(), 4), 3, 1, 1)
         shares = (
             gained * (1 + shares.mean(1, keepdim=True).tanh()) * (1 + BAND_RANGE * shares.tanh())
         )

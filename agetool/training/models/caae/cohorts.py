@@ -25,7 +25,7 @@ SEX_SHRINKAGE, RACE_SHRINKAGE = 60.0, 120.0
 COVERAGE_RAMP = 0.02, 0.1  # the share of faces that show a place, for no edit there and a full one
 RESTORED = 1.35  # a fitted mesh leans toward the mean face, and so understates a change of shape
 BROAD_SIGMA, BROAD_SHARE = 3.5, 0.15  # in pixels of COHORT_SIZE; and the share that is kept
-MAX_LIGHTENING = 0.09  # log luma. More, as of a brow, would also show on the skin beside it
+MAX_LIGHTENING = 0.07  # log luma. More, as of a brow, would also show on the skin beside it
 SKULL_SHARE = 0.3  # of an adult's broad change of shape, most of which is who was photographed
 
 
@@ -146,8 +146,10 @@ def _mirrored(half: Tensor) -> Tensor:
 def _folds(tones: Tensor) -> Tensor:
     """Keep the folds of a change in luma. Its broad part is mostly how the old are photographed."""
     lumas = tones[..., 0, :, :].flatten(0, 2).numpy()
-    lumas = np.stack([luma - (1 - BROAD_SHARE) * blur(luma, BROAD_SIGMA) for luma in lumas])
     lumas = np.where(lumas > 0, MAX_LIGHTENING * np.tanh(lumas / MAX_LIGHTENING), lumas)
+    # Paler brows are left out of the broad part, or they would get a dark ring.
+    broad = [blur(np.minimum(luma, MAX_LIGHTENING / 6), BROAD_SIGMA) for luma in lumas]
+    lumas -= (1 - BROAD_SHARE) * np.stack(broad)
     tones[..., 0, :, :] = torch.from_numpy(lumas).unflatten(0, tones.shape[:3])
     return tones
 

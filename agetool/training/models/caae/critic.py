@@ -140,7 +140,6 @@ class Critic(nn.Module):
             errors = [(a - wanted).square() * (not of_patch) for a in (fake_age, real_age)]
             terms.append(torch.stack([realism, own, errors[0], AGE_HEAD_SHARE * errors[1]]).mean(1))
         means = torch.stack(terms).mean(0)
-        self.terms = torch.stack(terms).detach()  # TEMPORARY
         return dict(zip(("realism", "discriminator", "age", "age head"), means, strict=True))
 
 

@@ -24,7 +24,7 @@ THROAT_WIDTHS = 0.15, 0.07  # from the middle. One throat's hollow is a patch on
 # Much of the shading that is broader than BROAD_SIGMA is one donor's shine or bone, and would show
 # as blotches. PULLS of it are taken off, and the donors' mean is added. Pairs are for face, neck.
 BROAD_SIGMA, PULLS, MEAN_SHARE = 3.5, (0.4, 0.9), 0.8
-CRACK_SIGMA, DEEPEST_CRACKS = 4.5, (0.055, 0.022)  # in log luma, as a root mean square
+CRACK_SIGMA, DEEPEST_CRACKS = 4.5, (0.04, 0.022)  # in log luma, as a root mean square
 FILLERS = 4  # other donors that fill in each one
 
 

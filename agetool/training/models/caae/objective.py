@@ -12,8 +12,8 @@ from torch.nn.functional import affine_grid, avg_pool2d, conv2d, grid_sample, pa
 
 from agetool.ageing.layout import FACE_HEIGHT, Layout
 from agetool.ageing.skin import BLACK
-from agetool.faces.landmarks import LEFT_EYE, MOUTH, RIGHT_EYE
-from agetool.imaging.geometry import blur, grid
+from agetool.faces.landmarks import LEFT_BROW, LEFT_EYE, MOUTH, RIGHT_BROW, RIGHT_EYE
+from agetool.imaging.geometry import blur, grid, ramp
 from agetool.imaging.picture import rgb_to_ycc
 from agetool.networks.caae import Caae, Maps, enlarged, local_mean
 from agetool.networks.specs import DETAIL_SIZE, TONE_SIZE
@@ -27,6 +27,7 @@ VIEW_JITTER = 0.006  # of half the layout; an edit must suit a face whose mesh i
 HIDDEN_CHANCE, FOREIGN_CODE_CHANCE = 0.3, 0.4
 # For each channel of the last layer: tone, the cohort's share, own lines, warmth, and the bands.
 RESTRAINTS = 2.5, 1, 1, 0.05, 0.02, 0.01, *[0.025] * 4
+BESIDE_BROWS = 6  # more restraint on luma there, where the generator would smudge in a second brow
 MAX_SHIFT = 14  # pixels, so that no edit can learn where DINOv2's patches end
 
 
@@ -34,7 +35,7 @@ MAX_SHIFT = 14  # pixels, so that no edit can learn where DINOv2's patches end
 class LossWeights:
     """Multiples of the adversarial loss."""
 
-    age: float = 1
+    age: float = 0.8
     reconstruction: float = 1
     latent: float = 0.1
     variation: float = 1
@@ -93,10 +94,13 @@ class Objective(nn.Module):
         self.caae, self.weights, self.critic = caae, weights, Critic(features, width)
         self.latent_discriminator = discriminators.latent_discriminator(caae.latent + 1)
         self._features = [features]  # in a list, so that checkpoints leave its weights out
+        brows = layout.area(TONE_SIZE, LEFT_BROW, RIGHT_BROW)
+        restraints = np.multiply.outer(RESTRAINTS, np.ones_like(brows))
+        restraints[0] *= 1 + BESIDE_BROWS * ramp(blur(brows, 6), 0.01, 0.08) * (1 - brows)
         constants = {
             "to_ycc": rgb_to_ycc().T / 255,
             "to_rgb": np.linalg.inv(rgb_to_ycc()).T,
-            "restraints": np.reshape(RESTRAINTS, (-1, 1, 1)),
+            "restraints": restraints,
             "holes": (2 * blur(layout.area(TONE_SIZE, LEFT_EYE, RIGHT_EYE, MOUTH), 0.8)).clip(0, 1),
             "places": (grid(TONE_SIZE) / TONE_SIZE).transpose(2, 0, 1),
         }
