@@ -33,7 +33,7 @@ WHITE_RANGE = 0.02, 0.85  # and then within these
 MIN_CONTRAST, EXTRA_CONTRAST, CONTRAST_RAMP = 0.55, 0.45, (0.2, 0.85)
 # Both of these follow measurements of 1,170 real old faces. Cameras compress highlights, so lines
 # are shallower in log luma on brighter skin: these are lumas, and the depth of lines at them.
-DEPTH_BY_LUMA = (0.2, 0.45, 0.55, 0.75, 0.85), (1.4, 1.15, 1, 0.78, 0.7)
+DEPTH_BY_LUMA = (0.2, 0.45, 0.55, 0.75, 0.85), (1.2, 1.1, 1, 0.8, 0.7)
 LINE_BLUR = 0.9  # lines lose as much as if they had this share of the blur at the eyes
 
 

@@ -36,7 +36,8 @@ LEVEL, LEVEL_SIGMA = (
 )  # lines are scaled to this mean log luma, over this blur
 LIMITS = 0.4, 0.14  # of a line's depth, and of a highlight, which belongs to the donor's light
 UNIT, JPEG_QUALITY = 1 / 400, 88  # the log luma of one step of a stored map
-SEX_MERIT, RACE_MERIT, CHANCE = 4, 1, 1.3  # what a match adds to a donor's merit, and the code
+KEY_SIZE = 0.7  # how fast the choice of donors changes with the code
+SEX_MERIT, RACE_MERIT, CHANCE = 6, 1, 2.5  # what a match adds to a donor's merit, and the code
 
 
 def open_skin(layout: Layout) -> np.ndarray:
@@ -127,11 +128,10 @@ class Donors:
 
     def relief(self, code: np.ndarray, sex: np.ndarray, race: np.ndarray) -> np.ndarray:
         """Return a person's lines. Codes that are close mostly pick the same donors."""
-        keys = np.random.default_rng(0).standard_normal((2, *self.merits.shape, len(code)))
+        rng, shape = np.random.default_rng(0), (2, *self.merits.shape)  # each may be mirrored
+        keys, phases = rng.normal(0, KEY_SIZE, (*shape, len(code))), rng.uniform(0, 7, shape)
         likeness = self.labels @ np.concatenate([SEX_MERIT * sex, RACE_MERIT * race])
-        scores = (
-            self.merits + likeness[:, None] + CHANCE * keys @ code / (np.linalg.norm(code) + 1e-9)
-        )
+        scores = self.merits + likeness[:, None] + CHANCE * np.sin(keys @ code + phases)
         relief = np.zeros(DETAIL_SIZE[::-1], np.float32)
         for region, best in zip(self._regions, np.vstack(scores).argmax(0), strict=True):
             is_mirrored, donor = divmod(best, len(self.jpegs))

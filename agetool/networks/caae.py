@@ -24,7 +24,7 @@ MAX_CHANGE = 0.45, 0.06, 0.06  # that the generator adds to each
 MAX_DEEPENING = 1.5  # times a face's own lines
 # What an untrained generator starts from, which it may double or take away: the share of a donor's
 # lines, and of the cohort's mean change, whose folds are softened by averaging.
-LINED_AGES, LINED = (24, 45, 75, 100), (0, 0.4, 1.45, 1.8)
+LINED_AGES, LINED = (24, 45, 75, 100), (0, 0.5, 1.65, 2)
 COHORT_GAIN, BAND_RANGE = 2.6, 0.2
 WARMTH = 0.55, 0.15  # the usual `Edit.warmth`, and how far from it the generator may go
 CODE_MEMORY = 60  # steps, over which the codes' mean and spread are kept

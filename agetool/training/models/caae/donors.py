@@ -7,7 +7,7 @@ import numpy as np
 
 from agetool.ageing.existing_lines import line_share
 from agetool.ageing.layout import FACE_HEIGHT, Layout
-from agetool.ageing.relief import Donors, as_jpeg, open_skin, region_maps, relief_of
+from agetool.ageing.relief import REGIONS, Donors, as_jpeg, open_skin, region_maps, relief_of
 from agetool.ageing.skin import tone_of
 from agetool.faces import landmarks
 from agetool.imaging.filters import resize
@@ -22,9 +22,10 @@ NECKLACE = 2.7  # a neck's strongest marks over its usual ones, from which it ma
 SPOT_SIGMAS, SPOT_FADE = (1, 7), 0.8  # in pixels of DETAIL_SIZE; and the share taken off
 THROAT_WIDTHS = 0.15, 0.07  # from the middle. One throat's hollow is a patch on any other
 # Much of the shading that is broader than BROAD_SIGMA is one donor's shine or bone, and would show
-# as blotches. PULLS of it are taken off, and the donors' mean is added. Pairs are for face, neck.
-BROAD_SIGMA, PULLS, MEAN_SHARE = 3.5, (0.4, 0.9), 0.8
-CRACK_SIGMA, DEEPEST_CRACKS = 4.5, (0.04, 0.022)  # in log luma, as a root mean square
+# as blotches. PULLS of it are taken off, and the donors' mean is added.
+# Sets of three are for the face, the forehead and the neck.
+BROAD_SIGMA, PULLS, MEAN_SHARE = 3.5, (0.4, 0.7, 0.9), 0.8
+CRACK_SIGMA, DEEPEST_CRACKS = 4.5, (0.039, 0.024, 0.016)  # in log luma, as a root mean square
 FILLERS = 4  # other donors that fill in each one
 
 
@@ -57,12 +58,11 @@ def _shown(face: Face, log_luma: np.ndarray, neck: np.ndarray) -> np.ndarray:
     return blur(visible, 1.2)
 
 
-def _calmed(relief: np.ndarray, on_neck: np.ndarray) -> np.ndarray:
+def _calmed(relief: np.ndarray, deepest: np.ndarray) -> np.ndarray:
     """On another skin, a donor's spots would look like dirt, and its deepest cracks like scars."""
     marks = blur(relief, SPOT_SIGMAS[0]) - blur(relief, SPOT_SIGMAS[1])
     relief = relief - SPOT_FADE * marks * (1 - line_share(marks, 3))
     cracks = relief - blur(relief, CRACK_SIGMA)
-    deepest = np.interp(on_neck, (0, 1), DEEPEST_CRACKS)
     return relief - cracks * (1 - 1 / np.sqrt(1 + blur(cracks**2, 3) / deepest**2))
 
 
@@ -103,14 +103,16 @@ def collect_donors(
     filled = [_filled(n, reliefs, shown, alike[n]) for n in range(len(chosen))]
     broads = np.stack([blur(relief, BROAD_SIGMA) for relief, _ in filled])
     on_neck = resize(neck, DETAIL_SIZE)
-    pull = np.interp(on_neck, (0, 1), PULLS)
+    on_forehead = resize(region_maps(layout)[list(REGIONS).index("forehead")] ** 2, DETAIL_SIZE)
+    parts = np.dstack([1 - on_forehead - on_neck, on_forehead, on_neck])
+    pull, deepest = parts @ PULLS, parts @ DEEPEST_CRACKS
     across = abs(np.linspace(-0.5, 0.5, DETAIL_SIZE[0], dtype=np.float32))
     beside_throat = 1 - on_neck * ramp(across, *THROAT_WIDTHS)
     jpegs = []
     for number, (face, (relief, lacking)) in enumerate(zip(chosen, filled, strict=True)):
         usual = np.average(broads, 0, alike[number])
-        relief = _calmed(relief - pull * broads[number], on_neck) * beside_throat
-        relief += MEAN_SHARE * (usual + usual[:, ::-1]) / 2 * (1 - on_neck / 2)
+        relief = _calmed(relief - pull * broads[number], deepest) * beside_throat
+        relief += MEAN_SHARE * (usual + usual[:, ::-1]) / 2 * (1 - on_neck)
         if earlier:
             other = earlier.relief(
                 np.random.default_rng(number).normal(size=8), face.sex, face.race
