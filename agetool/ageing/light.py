@@ -33,7 +33,7 @@ WHITE_RANGE = 0.02, 0.85  # and then within these
 MIN_CONTRAST, EXTRA_CONTRAST, CONTRAST_RAMP = 0.55, 0.45, (0.2, 0.85)
 # Both of these follow measurements of 1,170 real old faces. Cameras compress highlights, so lines
 # are shallower in log luma on brighter skin: these are lumas, and the depth of lines at them.
-DEPTH_BY_LUMA = (0.2, 0.45, 0.55, 0.75, 0.85), (1.2, 1.1, 1, 0.8, 0.7)
+DEPTH_BY_LUMA = (0.55, 0.75, 0.85), (1, 0.82, 0.72)
 LINE_BLUR = 0.9  # lines lose as much as if they had this share of the blur at the eyes
 
 
@@ -43,7 +43,7 @@ class Light:
 
     blur_across: float  # a sigma in face sizes, from focus, motion and few pixels alike
     blur_down: float
-    contrast: float  # of lines: 1 as usual, less for haze or bright skin, and more for dark skin
+    contrast: float  # of lines: 1 as usual, and less for haze or bright skin
     side: float  # from -1, lit from the left, to 1
     colour: float  # 0 for monochrome or sepia, to 1
     toning: float  # how far a toned print's chroma follows its luma, 0..1

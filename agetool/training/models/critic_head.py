@@ -28,7 +28,7 @@ class CriticHead(nn.Module):
             spectral_norm(nn.Conv2d(width, width, 3, 1 + (n < halvings), 1)) for n in range(2)
         )
         self.projection = nn.Sequential(nn.Linear(LABELS, 64), nn.Tanh(), nn.Linear(64, width))
-        nn.init.normal_(self.projection[-1].bias, std=0.25)
+        nn.init.normal_(self.projection.get_parameter("2.bias"), std=0.25)
         self.age = nn.Linear(width, 1)
 
     def forward(self, features: Tensor, places: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

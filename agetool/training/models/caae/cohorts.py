@@ -124,7 +124,8 @@ def _shape_curves(cohorts: Cohorts, faces: Sequence[Face]) -> Tensor:
     curves = cohorts.fit(_shapes(faces))
     young = curves[:, :, YOUNG : YOUNG + 1]
     growing, ageing = (curves - young).tensor_split([YOUNG], 2)
-    nearness = (torch.cdist(*[young.mean((0, 1, 2))] * 2).square() / -0.02).softmax(1)
+    points = young.mean((0, 1, 2))
+    nearness = (torch.cdist(points, points).square() / -0.02).softmax(1)
     return RESTORED * torch.cat([growing, ageing - (1 - SKULL_SHARE) * nearness @ ageing], 2)
 
 

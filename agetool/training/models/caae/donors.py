@@ -22,10 +22,10 @@ NECKLACE = 2.7  # a neck's strongest marks over its usual ones, from which it ma
 SPOT_SIGMAS, SPOT_FADE = (1, 7), 0.8  # in pixels of DETAIL_SIZE; and the share taken off
 THROAT_WIDTHS = 0.15, 0.07  # from the middle. One throat's hollow is a patch on any other
 # Much of the shading that is broader than BROAD_SIGMA is one donor's shine or bone, and would show
-# as blotches. PULLS of it are taken off, and the donors' mean is added.
-# Sets of three are for the face, the forehead and the neck.
-BROAD_SIGMA, PULLS, MEAN_SHARE = 3.5, (0.4, 0.7, 0.9), 0.8
-CRACK_SIGMA, DEEPEST_CRACKS = 4.5, (0.039, 0.024, 0.016)  # in log luma, as a root mean square
+# as blotches. PULLS of it are taken off, and a share of the donors' median is added.
+BROAD_SIGMA, USUAL_SHARE, CRACK_SIGMA = 3.5, 0.9, 4.5
+PULLS = 0.65, 0.5, 0.75, 0.4, 0.9  # these two are for each of REGIONS
+DEEPEST_CRACKS = 0.026, 0.044, 0.034, 0.038, 0.016  # in log luma, as a root mean square
 FILLERS = 4  # other donors that fill in each one
 
 
@@ -103,16 +103,16 @@ def collect_donors(
     filled = [_filled(n, reliefs, shown, alike[n]) for n in range(len(chosen))]
     broads = np.stack([blur(relief, BROAD_SIGMA) for relief, _ in filled])
     on_neck = resize(neck, DETAIL_SIZE)
-    on_forehead = resize(region_maps(layout)[list(REGIONS).index("forehead")] ** 2, DETAIL_SIZE)
-    parts = np.dstack([1 - on_forehead - on_neck, on_forehead, on_neck])
-    pull, deepest = parts @ PULLS, parts @ DEEPEST_CRACKS
+    weights = np.dstack([resize(region**2, DETAIL_SIZE) for region in region_maps(layout)])
+    weights = weights + on_neck[..., None] * (np.eye(len(REGIONS))[-1] - weights)
+    pull, deepest = weights @ PULLS, weights @ DEEPEST_CRACKS
+    usual = np.median(np.concatenate([broads, broads[..., ::-1]]), 0) * (1 - on_neck)
     across = abs(np.linspace(-0.5, 0.5, DETAIL_SIZE[0], dtype=np.float32))
     beside_throat = 1 - on_neck * ramp(across, *THROAT_WIDTHS)
     jpegs = []
     for number, (face, (relief, lacking)) in enumerate(zip(chosen, filled, strict=True)):
-        usual = np.average(broads, 0, alike[number])
         relief = _calmed(relief - pull * broads[number], deepest) * beside_throat
-        relief += MEAN_SHARE * (usual + usual[:, ::-1]) / 2 * (1 - on_neck)
+        relief += USUAL_SHARE * usual
         if earlier:
             other = earlier.relief(
                 np.random.default_rng(number).normal(size=8), face.sex, face.race

@@ -145,4 +145,4 @@ def example_of(pair: tuple[Face, Face], donors: Donors, rng: np.random.Generator
         relief_of(np.log(whole @ (LUMA / 255) + np.float32(BLACK)), shown)
         * resize(shown, DETAIL_SIZE),
     ]
-    return Example(*map(np.stack, zip(*rows, strict=True)), np.stack(relief), corner)
+    return Example._make([*map(np.stack, [*zip(*rows, strict=True), relief]), corner])

@@ -163,7 +163,7 @@ class CaaeTask(Task):
             "caae": 1,
             "": CRITIC_RATE,
         }
-        parameters = defaultdict(list)
+        parameters = defaultdict[float, list](list)
         for name, parameter in self._objective.named_parameters():
             parameters[next(r for start, r in rates.items() if name.startswith(start))] += [
                 parameter
