@@ -86,9 +86,10 @@ def test_a_student_learns_its_teachers_answer_and_not_the_labels(tmp_path, folde
     ("recipe", "remedy"),
     [("parser-teacher", "agetool models fetch critic"), ("parser-gpu", "teacher first")],
 )
-def test_a_missing_backbone_or_teacher_is_named(tmp_path, packs, cli, recipe, remedy):
+def test_a_missing_backbone_or_teacher_is_named(tmp_path, folder, cli, recipe, remedy):
+    (folder / "dinov2-small.safetensors").unlink()
     options = "--recipe", recipe, "--set", SHORT[0], "--quiet"
-    cli("train", "parser", packs, "-o", tmp_path / "run", *options).refused(remedy)
+    cli("train", "parser", folder, "-o", tmp_path / "run", *options).refused(remedy)
 
 
 def compare_batches(packs):

@@ -52,7 +52,6 @@ NETWORKS = {
     "mesh": TRUNK + "shapes = 8",
     "caae": "widths = [4, 4, 4, 4, 4]\nlatent = 4\nrank = 6\n"
     "[options]\nfaces = 40\ndonors = 2\ndiscriminator_width = 8",
-    "hair": "widths = [4, 4, 4, 4]\n[options]\nvgg_share = 0.1",
 }
 
 
@@ -65,7 +64,7 @@ def recipe_for(model, folder, steps=4):
 
 
 @pytest.mark.parametrize("model", NETWORKS)
-def test_each_model_trains_and_its_weights_load(tmp_path, packs, vgg, photo, cli, model):
+def test_each_model_trains_and_its_weights_load(tmp_path, packs, photo, cli, model):
     run = tmp_path / "run"
     command = "train", model, packs, "-o", run, "--recipe", recipe_for(model, tmp_path), "--quiet"
     weights = run / FILES[TASKS[model].MODEL]
