@@ -24,9 +24,7 @@ MAX_CHANGE = 0.45, 0.06, 0.06  # that the generator adds to each
 MAX_DEEPENING = 1.5  # times a face's own lines
 # What an untrained generator starts from, which it may double or take away: the share of a donor's
 # lines, and of the cohort's mean change, whose folds are softened by averaging.
-# Each age has two figures: how lined a face is, and the depth of new lines. Those are deeper in
-# middle age, where a young face's own features would hide them.
-LINED_AGES, LINED = (24, 45, 60, 75, 100), ((0, 0), (0.5, 0.85), (1.075, 1.4), (1.65, 1.65), (2, 2))
+LINED_AGES, LINED = (24, 45, 75, 100), (0, 0.5, 1.65, 2)
 COHORT_GAIN, BAND_RANGE = 2.6, 0.2
 WARMTH = 0.45, 0.15  # the usual `Edit.warmth`, and how far from it the generator may go
 CODE_MEMORY = 60  # steps, over which the codes' mean and spread are kept
@@ -243,11 +241,8 @@ class Caae(nn.Module):
         )
         halved = avg_pool2d(relief, 2)
         broad = avg_pool2d(halved, 2)
-        (before, _), (after, depth) = (
-            (interpolation_weights(ages[:, n], self.lined_ages) @ self.lined).unbind(1)
-            for n in (0, 1)
-        )
-        gained = (depth * (after - before).relu() / (after + 1e-6))[:, None, None, None]
+        lined = interpolation_weights(ages.flatten(), self.lined_ages) @ self.lined[:, None]
+        gained = (lined.view(-1, 2)[:, 1] - lined.view(-1, 2)[:, 0]).relu()[:, None, None, None]
         middle = halved - enlarged(broad)
         offered = torch.cat([10 * broad, 40 * avg_pool2d(middle.abs(), 2)], 1) * gained
         inputs = self._detail(skin), cohort * 3 * self.input_gains[:, None, None], offered, places
