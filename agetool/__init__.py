@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from agetool.jobs.age import age
     from agetool.jobs.preview import preview
     from agetool.jobs.scan import save_person, scan
+    from agetool.jobs.unwrap import unwrap
     from agetool.media.video.codecs import Encoding
     from agetool.pipeline.models import Models
     from agetool.training.evaluation import evaluate
@@ -26,6 +27,7 @@ __all__ = [
     "save_person",
     "scan",
     "train",
+    "unwrap",
 ]
 # Imported on first use, so that `--help` is quick, and so that training on packed data needs
 # neither PyAV nor InsightFace.
@@ -37,6 +39,7 @@ _MODULES = {
     "preview": "jobs.preview",
     "save_person": "jobs.scan",
     "scan": "jobs.scan",
+    "unwrap": "jobs.unwrap",
     "evaluate": "training.evaluation",
     "train": "training.run",
 }

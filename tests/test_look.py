@@ -10,7 +10,7 @@ from skimage.data import chelsea
 import agetool
 from agetool import Change
 from agetool.ageing.skin import Skin
-from agetool.cast.age_floor import plan_for
+from agetool.cast.age_floor import plan_without_floor
 from agetool.faces.attributes import Attributes, estimate_person
 from agetool.imaging.picture import Picture, rgb_to_ycc
 from agetool.pipeline.analyse import analyse_pictures
@@ -29,7 +29,7 @@ def reading_of(pixels, models):
 
 def test_the_source_age_changes_nothing(aged, portrait, models):
     assert (aged(portrait, to=40, source_age=40) == portrait).all()
-    plan = plan_for(Change(by=0), reading_of(portrait, models))
+    plan = plan_without_floor(Change(by=0), reading_of(portrait, models))
     (edit,) = models.ageing_model.editor.decode([BLANK], np.full((1, 32), 0.3), [plan])
     assert not any(part.any() for part in (edit.tone, edit.lines, edit.own_lines, edit.shape))
 
@@ -48,7 +48,7 @@ def test_a_younger_target_reads_younger(aged, senior, models):
 
 
 def test_the_latent_code_changes_the_edit(portrait, models):
-    plan = plan_for(Change(to=75), reading_of(portrait, models))
+    plan = plan_without_floor(Change(to=75), reading_of(portrait, models))
     codes = np.random.default_rng(0).uniform(-1, 1, (2, 32))
     one, other = models.ageing_model.editor.decode([BLANK] * 2, codes, [plan] * 2)
     assert np.corrcoef(one.lines.ravel(), other.lines.ravel())[0, 1] < 0.7
@@ -71,14 +71,17 @@ def test_race_sex_and_seed_change_the_edit_but_not_the_skin_colour(aged, portrai
 
 
 def test_two_people_get_different_lines(portrait, other, models):
-    plan = plan_for(Change(to=75), reading_of(portrait, models))
+    plan = plan_without_floor(Change(to=75), reading_of(portrait, models))
     tracks = (analyse_pictures([Picture.of_rgb(p)], models).tracks for p in (portrait, other))
     first, second = models.ageing_model.edits([(views_of(own), plan) for own in tracks])
     assert np.corrcoef(first.lines.ravel(), second.lines.ravel())[0, 1] < 0.7
 
 
 def test_an_edit_grows_smoothly_with_age(portrait, models):
-    plans = [plan_for(Change(to=age, source_age=30), reading_of(portrait, models)) for age in AGES]
+    plans = [
+        plan_without_floor(Change(to=age, source_age=30), reading_of(portrait, models))
+        for age in AGES
+    ]
     edits = models.ageing_model.editor.decode([BLANK] * len(AGES), np.ones((len(AGES), 32)), plans)
     for maps in ([edit.tone for edit in edits], [edit.lines for edit in edits]):
         assert np.abs(np.diff(maps, axis=0)).mean((1, 2)).max() < 0.25 * np.abs(maps[-1]).mean()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from agetool import AgetoolError, Change
 from agetool.ageing.plan import ADULT
 from agetool.ageing.raster import TriangleRaster
-from agetool.cast.age_floor import plan_for
+from agetool.cast.age_floor import plan_without_floor, with_floor
 from agetool.cli.options import parse_ages
 from agetool.faces.attributes import Attributes
 from agetool.faces.landmarks import Placement
@@ -17,6 +17,11 @@ from agetool.imaging.picture import EXIF_TRANSFORMS, orient
 from agetool.media.timeline import FrameClock, Moment, Timeline, seconds_in
 from agetool.networks.specs import Framing
 from agetool.tracking.smoothing import smoothed
+
+
+def plan_for(change, reading):
+    return with_floor(plan_without_floor(change, reading), reading)
+
 
 ages, seeds = st.floats(0, 100), st.integers(0, 2**32)
 

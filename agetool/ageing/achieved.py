@@ -20,7 +20,7 @@ def achieved_share(
     renderer: Renderer, plan: Plan, view: View, head: HeadCrop, estimator: Network
 ) -> float:
     """Render the edit on one view, and return the share of the asked years that it then shows."""
-    wanted = (plan.target_age - plan.source_age) * plan.strength
+    wanted = plan.target_age - plan.source_age
     if not wanted or min(plan.source_age, plan.target_age) < ADULT:
         return 1
     pictures = Picture.of_rgb(view.head), Picture.of_rgb(view.head)

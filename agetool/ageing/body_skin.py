@@ -28,16 +28,19 @@ MAX_BLEMISH, MAX_RELIEF, MAX_BLOTCH = 0.025, 0.05, 0.004  # anything stronger is
 
 
 @cached_per_parse
-def body_skin_grid(whole: HeadCrop) -> tuple[Box, np.ndarray]:
-    """Return the box of the whole head crop that holds this skin, and its weight in that box."""
+def body_skin_grids(whole: HeadCrop) -> tuple[Box, np.ndarray]:
+    """Return the box of the whole head crop that holds this skin, and two weights in that box.
+
+    They are stacked as `Edit.body_lines` is.
+    """
     face = filled((HEAD.pixels,) * 2, cv2.convexHull(whole.pose[:, :2].copy())[:, 0])
     beyond_face = ramp(blur(face, 4), 0.3, 0.02)  # the line of the jaw is no wrinkle
     bare = cv2.erode(ramp(whole[Part.NECK, Part.SKIN], *BARE_RAMP), np.ones((3, 3)))
-    weight = bare * beyond_face * (whole[Part.NECK] + HEAD_SHARE * whole[Part.SKIN])
+    weights = bare * beyond_face * np.stack([whole[Part.NECK], HEAD_SHARE * whole[Part.SKIN]])
     across = ramp(np.minimum(cells := np.arange(HEAD.pixels, dtype="f4"), cells[::-1]), 0, 24)
-    weight *= np.outer(across, across) * whole.in_frame * unoccluded(whole, 5)
-    box = whole.box_around(weight > MIN_WEIGHT, margin=3)
-    return box, weight[box]
+    weights *= np.outer(across, across) * whole.in_frame * unoccluded(whole, 5)
+    box = whole.box_around(weights.sum(0) > MIN_WEIGHT, margin=3)
+    return box, weights[:, *box] if box else weights
 
 
 @cached_per_parse
@@ -55,14 +58,15 @@ def _blemishes(values: np.ndarray, cell: float, most: float) -> np.ndarray:
 
 
 def age_body_skin(
-    windows: list[Window], head: HeadCrop, weight: np.ndarray, share: float
+    windows: list[Window], head: HeadCrop, weight: np.ndarray, share: float | np.ndarray
 ) -> np.ndarray:
-    """Add `share` of the skin's own marks in place, or remove them if it is negative.
+    """Add `weight` times `share` of the skin's own marks in place. A negative weight removes.
 
-    `head` and `weight` are from `body_skin_grid`. Returns a grid of where.
+    `head` is cut to the box of `body_skin_grids`, and `weight` is a grid over it.
+    Returns a grid of where.
     """
     (luma, *chromas), weight = windows, weight * share
-    if share < 0:
+    if weight.sum() < 0:
         lines = lines_to_remove(positive(luma.values) + BLACK, head.cell(luma) * HEAD.face_pixels)
         gain = lines * luma.resample(head.to_frame, weight)[0]
     else:

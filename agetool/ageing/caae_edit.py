@@ -34,14 +34,20 @@ class CaaeEditor:
     def edits(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> list[Edit]:
         pairs = list(zip(subjects, plans, strict=True))
         guides = [
-            (number, guide.skin, replace(plan, source_age=age, strength=1))
+            (number, guide.skin, replace(plan, source_age=age))
             for number, (subject, plan) in enumerate(pairs)
             for guide, age in subject.guides
         ]
         owners = np.array([-1] * len(pairs) + [number for number, _, _ in guides])
         skins = [subject.skin for subject in subjects] + [skin for _, skin, _ in guides]
-        codes = self.encode(skins, every_plan := [*plans, *(plan for _, _, plan in guides)])
-        for number in np.unique(owners[len(pairs) :]):
+        every_plan = [*plans, *(plan for _, _, plan in guides)]
+        coded_skins, coded_plans = list(skins), list(every_plan)
+        for number, (subject, plan) in enumerate(pairs):
+            if subject.look:
+                coded_skins[number], age = subject.look
+                coded_plans[number] = replace(plan, source_age=age)
+        codes = self.encode(coded_skins, coded_plans)
+        for number in np.unique(owners[len(pairs) :]).tolist():
             codes[number] = codes[owners == number].mean(0)
         edits = self.decode(skins, codes, every_plan)
         return [

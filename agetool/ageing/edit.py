@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from agetool.ageing.greying import Greying
+from agetool.ageing.hair_colour import HairColour
 from agetool.ageing.layout import Layout
 from agetool.ageing.plan import Plan
 from agetool.ageing.skin import Skin
@@ -26,13 +27,15 @@ class Subject:
     skin: Skin
     view: View
     guides: Sequence[tuple[Subject, float]] = ()  # the faces of `--like`, and their ages
+    look: tuple[Skin, float] | None = None  # the skin and age of who lends the wrinkles
 
 
 @dataclass(frozen=True)
 class Edit:
     """One person's change of age, as float32 maps in the skin layout. It holds for any pose.
 
-    The maps are at TONE_SIZE, unless a field says otherwise.
+    The maps are at TONE_SIZE, unless a field says otherwise. A network gives it at a strength of 1,
+    and `directed` scales it and decides its greying.
     """
 
     tone: np.ndarray  # (height, width, 3) to add, as `tone_of` defines it
@@ -40,9 +43,11 @@ class Edit:
     own_lines: np.ndarray  # the share of the face's existing lines to add; -1 removes them
     shape: np.ndarray  # (468, 3) to add, in the head's own axes and in face sizes
     warmth: float  # the share by which Cb and Cr lag a change in luma. Creases are redder
-    body_lines: float  # as `own_lines`, for the skin beyond the layout
+    body_lines: np.ndarray  # (2,) as `own_lines`: for the neck and chest, and for ears and scalp
     headroom: float  # the most that a pixel is brightened to, as a multiple of the skin around
+    hair: HairColour | None = None  # as it is before the edit
     greying: Greying = field(default_factory=Greying)
+    painted: np.ndarray | None = None  # 0..1: scales the edit of brows, beard and body
     achieved: float = 1  # the share of the asked years that the estimator sees in the result
 
     @classmethod
@@ -55,16 +60,16 @@ class Edit:
         shape: np.ndarray,
         warmth: float = WARMTH,
     ) -> Edit:
-        """Take a network's maps to an edit at the plan's strength."""
+        """Take a network's maps to an edit between the plan's ages."""
         before, after = np.interp((plan.source_age, plan.target_age), *BODY_RELIEF).tolist()
-        strength, is_older = np.float32(plan.strength), plan.target_age > plan.source_age
+        is_older = plan.target_age > plan.source_age
         return cls(
-            np.ascontiguousarray(tone * strength),
-            lines * strength,
-            np.maximum(own_lines * strength, -1),
-            shape * strength,
+            np.ascontiguousarray(tone),
+            lines,
+            own_lines,
+            shape,
             float(warmth),
-            max((after / before - 1) * plan.strength * (1 if is_older else BODY_SMOOTHING), -1),
+            np.full(2, (after / before - 1) * (1 if is_older else BODY_SMOOTHING), np.float32),
             AGEING_HEADROOM if is_older else DEAGEING_HEADROOM,
         )
 
@@ -74,6 +79,8 @@ class Edit:
         def mixed(mine: Any, theirs: Any) -> Any:
             if isinstance(mine, Greying):
                 return mine.toward(theirs, share)
+            if mine is None or isinstance(mine, HairColour):
+                return mine
             return mine + share * (theirs - mine)
 
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from agetool.ageing.greying import Greying
-from agetool.ageing.hair_scene import DARK_TINT
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse, unoccluded
 from agetool.ageing.recolour import relight
 from agetool.ageing.skin import BLACK
@@ -19,9 +18,10 @@ SURE_BEARD_RAMP = 0.35, 0.7  # likewise for darkening, where a mistake would loo
 # Grey hair is told from skin by `_redness`: the values at which none is grey, and all is.
 GREY_REDNESS = 0.85, 0.5
 GREY_LUMA = 1.0, 1.25  # likewise in monochrome, by its luma over the skin's
-DARKENING = 0.6  # the share of its luma that a grey hair loses
+DARKENING = 0.6  # the most of its luma that a grey hair loses
 # Greying takes a pixel for wholly hair once it is this much darker than the skin, as a share.
 HAIR_DARKNESS = 0.4
+WHITENING = 0.4  # more greying, where the hair is to be white
 BEARD_WHITE = 0.75  # a beard greys toward this share of `Light.white`, if the skin is darker
 
 
@@ -40,43 +40,49 @@ def _redness(head: HeadCrop) -> np.ndarray:
 
 
 @cached_per_parse
-def _grids(head: HeadCrop, darkening: bool) -> tuple[np.ndarray, ...]:
-    """Return grids of the recolouring's weight, 0..1, of the nearby skin's luma, and of grey's."""
+def _grids(head: HeadCrop, darkening: bool, amounts: tuple[float, float]) -> tuple[np.ndarray, ...]:
+    """Return grids of the recolouring's weight, of the nearby skin's luma, and of grey's.
+
+    `amounts` multiply the weights of brows and of beard, which are otherwise at most 1.
+    """
     bare = np.square(np.square(head[Part.SKIN])) + 1e-6
     skin_luma = positive(mean_under(head.luma, bare, 3.5)) + 0.01
     brows, colour = ramp(head[Part.BROWS], *BROW_RAMP), head.light.colour
     if darkening:
         grey = colour * ramp(_redness(head), *GREY_REDNESS)
         grey += (1 - colour) * ramp(head.luma / skin_luma, *GREY_LUMA)
-        weight = ramp(head[Part.BEARD], *SURE_BEARD_RAMP) * grey + brows * (0.2 + 0.6 * grey)
+        weights = brows * (0.2 + 0.6 * grey), ramp(head[Part.BEARD], *SURE_BEARD_RAMP) * grey
     else:
-        weight = BROW_GREYING * brows + ramp(head[Part.BEARD], *BEARD_RAMP)
+        weights = BROW_GREYING * brows, ramp(head[Part.BEARD], *BEARD_RAMP)
+    weight = (amounts[0] * weights[0] + amounts[1] * weights[1]).clip(0, max(amounts))
     paler = positive(BEARD_WHITE * head.light.white - skin_luma) * (1 - brows)
-    return weight.clip(0, 1) * unoccluded(head, 5), skin_luma, skin_luma + paler
+    return weight * unoccluded(head, 5), skin_luma, skin_luma + paler
 
 
 def recolour_facial_hair(
-    windows: list[Window], head: HeadCrop, greying: Greying, amount: float
+    windows: list[Window], head: HeadCrop, greying: Greying, amount: float | np.ndarray
 ) -> np.ndarray:
-    """Recolour `windows` in place by `amount`, 0..1, and return a grid of where.
+    """Recolour `windows` in place by `amount`, a number or a grid, and return a grid of where.
 
     `head` is cut to `facial_hair_box`, and the windows cover that box.
     """
-    luma, grids = head.reduced(windows[0]), _grids(head, greying.lost > 0)
-    weight, skin_luma, grey_luma = luma.resample(head.to_frame, *grids)
+    luma = head.reduced(windows[0])
+    where, *lumas = _grids(head, greying.lost > 0, (greying.brows, greying.beard))
+    weight, skin_luma, grey_luma = luma.resample(head.to_frame, where * amount, *lumas)
     fine = luma.values - blur(luma.values, max(0.5 * head.cell(luma), 0.7))
     if greying.lost:
         # What is already a little darker than its neighbours is a hair, and goes darkest.
         hairs = (luma.values / skin_luma * 2 - 0.5).clip(0, 1) * (0.9 - 15 * fine).clip(0.3, 1)
-        tinted = weight * hairs * (greying.lost * amount)
+        tinted = (weight * hairs * greying.lost).clip(0, 1.25)
+        darkening = min(DARKENING, 1 - greying.pigment.lightness)
         # Dark hair shows its strands far more than white does, so only the blurred luma is scaled.
-        lift = -DARKENING * tinted * np.minimum(blur(luma.values, 2.5), 1.7 * luma.values).clip(0)
-        contrast, tint = 0.1 * tinted, head.light.tint + head.light.colour * DARK_TINT
+        lift = -darkening * tinted * np.minimum(blur(luma.values, 2.5), 1.7 * luma.values).clip(0)
+        contrast = 0.1 * tinted
+        tint = head.light.tint + head.light.colour * np.array(greying.pigment[1:])
     else:
         darker = (1 - luma.values / skin_luma).clip(0, 1)
-        share = (
-            weight * darker.clip(0, HAIR_DARKNESS) * (1 / HAIR_DARKNESS * greying.gained * amount)
-        )
+        share = weight * darker.clip(0, HAIR_DARKNESS) * (greying.gained / HAIR_DARKNESS)
+        share = (share * (1 + WHITENING * greying.white)).clip(0, 2)
         # Half of the way to grey, but in proportion to the light, or it would look like paste.
         paler = np.minimum(0.5 * positive(grey_luma - luma.values), positive(luma.values) + 0.015)
         lift = share * (paler + 1.3 * fine.clip(-0.1, 0.1))
@@ -88,4 +94,4 @@ def recolour_facial_hair(
         chroma.values += (
             ratio * chroma.resize_to_fit(gained) - chroma.resize_to_fit(tinted) * chroma.values
         )
-    return grids[0]
+    return where

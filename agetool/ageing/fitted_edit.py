@@ -4,6 +4,7 @@ A curve is (sexes, races, knots, values). Averages store the left half of the la
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -42,7 +43,7 @@ class FittedEditor:
         self.layout = Layout(arrays["layout_points"], arrays["layout_triangles"])
 
     def edits(self, subjects: Sequence[Subject], plans: Sequence[Plan]) -> list[Edit]:
-        return [self._edit(s.skin, plan) for s, plan in zip(subjects, plans, strict=True)]
+        return list(map(self._edit, subjects, plans, strict=True))
 
     def _read(self, name: str, plan: Plan, age: float) -> np.ndarray:
         knots = self._arrays["knots"]
@@ -73,8 +74,10 @@ class FittedEditor:
             lines += resize(region, lines.shape[::-1]) * mixed
         return cv2.resize(lines * ATOM_UNIT, DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
 
-    def _edit(self, skin: Skin, plan: Plan) -> Edit:
-        code, ages = self._code(skin, plan), (plan.source_age, plan.target_age)
+    def _edit(self, subject: Subject, plan: Plan) -> Edit:
+        ages = plan.source_age, plan.target_age
+        skin, age = subject.look or (subject.skin, plan.source_age)
+        code = self._code(skin, replace(plan, source_age=age))
         tones, shapes, depths = (
             [self._mixed(name, basis, plan, age) for age in ages]
             for name, basis in (

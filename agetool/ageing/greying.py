@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 from agetool.ageing.hair_colour import HairColour
+from agetool.ageing.pigment import DARK, Pigment
 from agetool.ageing.plan import Plan
 from agetool.imaging.geometry import ramp
 
 GREYING_AGES = 30, 79  # years at which no hair is grey yet, and all of it is
+WHITE_SHARES = 0.7, 1.0  # the shares of grey, as asked for, over which grey becomes white
 MIN_AREA = 0.005  # square face sizes; less hair than this counts as none
 STRANDED_AREAS = 0.05, 0.6  # over which drawn strands come in; cropped hair has no long ones
 NOTED_SHORTFALL = 0.15  # a smaller share of grey that is asked for and not given is not reported
@@ -26,21 +28,37 @@ class Greying:
     lost: float = 0  # the share of the grey strands that get their colour back
     scalp: float = 1  # the share of that change which the scalp gets; brows and beard get it all
     strands: float = 1  # the share of the drawn strands that the scalp gets
+    white: float = 0  # from the grey that looks most natural, at 0, to true white
+    pigment: Pigment = DARK  # the colour that comes back
+    lightens: bool = False  # whether that is paler than the hair is now
+    brows: float = 1  # multiplies their change
+    beard: float = 1
 
     @classmethod
     def of(cls, plan: Plan, hair: HairColour) -> Greying:
         if plan.hair == "keep":
             return cls()
-        before, after, is_sure = hair.grey, plan.hair, True
-        if after == "auto":
+        before, after, is_sure, white = hair.grey, plan.hair, True, 0.0
+        if isinstance(after, str):
             is_sure = hair.is_certain
             before, after = usual_grey(plan.source_age), usual_grey(plan.target_age)
+        else:
+            white = ramp(after, *WHITE_SHARES)
         strength = min(plan.strength, 1)
-        if after >= before:
-            gained = strength * (after - before) / max(1 - before, 1e-6)
-            strands = float(ramp(hair.area, *STRANDED_AREAS))
-            return cls(gained=gained, scalp=is_sure * hair.most_greying, strands=strands)
-        return cls(lost=strength * (1 - after / before), scalp=is_sure * hair.grey)
+        greying = cls(brows=plan.amount_of("brows"), beard=plan.amount_of("beard"))
+        if plan.pigment and (after < before or plan.hair == 0):  # whatever colour it seems now
+            lost = strength * (1 - after / max(before, 1e-6))
+            lightens = plan.pigment.lightness > hair.lightness
+            return replace(greying, lost=lost, pigment=plan.pigment, lightens=lightens)
+        if after < before:
+            return replace(greying, lost=strength * (1 - after / before), scalp=is_sure * hair.grey)
+        return replace(
+            greying,
+            gained=strength * max((after - before) / max(1 - before, 1e-6), white),
+            scalp=max(is_sure * hair.most_greying, white),
+            strands=float(ramp(hair.area, *STRANDED_AREAS)),
+            white=white,
+        )
 
     def toward(self, other: Greying, share: float) -> Greying:
         """Mix in `share` of the same person's greying for another age."""
@@ -66,6 +84,11 @@ def hair_note(plan: Plan, hair: HairColour) -> str:
     greying = Greying.of(plan, hair)
     if hair.area < MIN_AREA:
         return "not found: the head may be bald or covered" * (greying.gained > NOTED_SHORTFALL)
+    if plan.pigment:
+        if greying.lost or plan.hair == "keep":
+            return ""
+        if not greying.gained:
+            return "not given its colour, which is for de-ageing: to recolour it, set hair to 0"
     if plan.hair == "auto" and not hair.is_certain:
         is_asked = greying.gained + greying.lost * hair.grey > NOTED_SHORTFALL
         return "left alone: it may be cloth, or is lost against its background" * is_asked

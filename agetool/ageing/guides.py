@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from agetool.ageing.edit import Edit, Subject
 from agetool.ageing.layout import Layout
@@ -24,6 +23,10 @@ MAX_TONE = 0.3  # log luma
 FOLD_SIGMAS = 0.7, 8  # pixels of TONE_SIZE; light is broader than the second
 SMILE_GAPS = 0.5, 0.15  # at which the lower face takes nothing of the guide's, and its whole share
 ONSET = 10  # years of change over which a guide comes in
+
+
+def _squared_gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.square(first[:, None] - second).sum(2)
 
 
 def _shape(subject: Subject, edit: Edit) -> np.ndarray:
@@ -52,7 +55,7 @@ def guided(
     if not guide_edits:
         return edit
     pairs = list(zip((guide for guide, _ in subject.guides), guide_edits, strict=True))
-    amount = min(plan.strength, 1) * ramp(abs(plan.target_age - plan.source_age), 0, ONSET)
+    amount = ramp(abs(plan.target_age - plan.source_age), 0, ONSET)
     smile = np.mean([smile_of(guide.view.mesh) for guide, _ in pairs])
     # A smile moves the mouth, and deepens the folds beside it.
     alike = ramp(float(abs(smile - smile_of(subject.view.mesh))), *SMILE_GAPS)
@@ -63,9 +66,9 @@ def guided(
 
     own = _shape(subject, edit)
     moves = np.mean([_shape(*pair) for pair in pairs], 0) - own
-    mirror = cdist(points, points * (-1, 1) + (1, 0)).argmin(1)
+    mirror = _squared_gaps(points, points * (-1, 1) + (1, 0)).argmin(1)
     moves = (moves + moves[mirror] * (-1, 1, 1)) * (0.5, 0.5, 0) * share_at(points[:, 1:])
-    nearness = np.exp(cdist(own, own, "sqeuclidean") / (-2 * SHAPE_SIGMA**2))
+    nearness = np.exp(_squared_gaps(own, own) / (-2 * SHAPE_SIGMA**2))
     moves = SHAPE_SHARE * nearness @ moves / nearness.sum(1, keepdims=True)
 
     folds, known = np.mean([_folds(*pair) for pair in pairs], 0)

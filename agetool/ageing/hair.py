@@ -16,6 +16,7 @@ from agetool.ageing.hair_colour import hair_weights, log_luma
 from agetool.ageing.hair_mask import hair_mask
 from agetool.ageing.hair_scene import PLACES, HairScene
 from agetool.ageing.head import Box, HeadCrop, cached_per_parse
+from agetool.ageing.pigment import DARK
 from agetool.ageing.recolour import relight
 from agetool.ageing.skin import BLACK
 from agetool.ageing.strands import ZOOM, strands
@@ -25,10 +26,12 @@ from agetool.imaging.windows import Window
 from agetool.networks.runtime import Network
 from agetool.networks.specs import HAIR_STRIDE, WIDE, Part
 
-GREY_LEVEL, DARK_LEVEL = 0.62, 0.3  # the new hair's mean luma, as a share of `Light.white`
+GREY_LEVEL, WHITE_LEVEL = 0.62, 1.05  # the new hair's mean luma, as a share of `Light.white`
 BRIGHTEST = 1.25  # the luma that highlights approach, likewise
 # By which greying raises the log of the hair's luma. Black hair that is made white looks painted.
 LEAST_LIFT, MOST_LIFT = 0.25, 0.9
+WHITE_RELIEF = 0.75  # white hair keeps this share of the contrast, since it lights itself
+HIGHLIGHT_PALENESS = 1.2  # the power of its brightness by which a lock has less pigment
 STRAND_SIGMA = 0.25  # cells; what is finer is a strand, and not a lock
 MAX_RELIEF, MAX_STRAND = 0.6, 0.3  # of the picture's own locks and strands, in log luma
 MAX_FINE_GAIN = 2.1  # of detail finer than the network has seen; more would show the noise
@@ -45,6 +48,7 @@ class HairLook:
     cover: np.ndarray  # to add to the matte
     tints: list[np.ndarray]  # the new hair's Cb and Cr over luma
     drawn: np.ndarray  # strands to add to the level, at ZOOM times the size of a grid
+    means: tuple[float, float]  # of the level: now, and as the network was asked for
 
 
 @cached_per_parse
@@ -57,7 +61,7 @@ def scalp_box(whole: HeadCrop) -> Box:
 def wanted_level(now: float, white: float, is_darkened: bool) -> float:
     """Take the hair's mean log of luma + BLACK to its new one."""
     if is_darkened:
-        return min(math.log(DARK_LEVEL * white + BLACK), now)
+        return min(math.log(DARK.lightness * white + BLACK), now)
     least = min(now + LEAST_LIFT, math.log(white + BLACK))  # without pigment, any hair is paler
     return max(min(math.log(GREY_LEVEL * white + BLACK), now + MOST_LIFT), least, now)
 
@@ -90,19 +94,39 @@ def _grids(
     blurs = max(light.blur_across, light.blur_down) * WIDE.face_pixels, PIXEL_BLUR / zoom
     corner = head.box[0].start, head.box[1].start
     drawn = strands(flow, corner, levels[1] - now, ZOOM * math.hypot(*blurs))
-    return scene, HairLook(scene.level + shade, gains, cover, tints, drawn)
+    return scene, HairLook(scene.level + shade, gains, cover, tints, drawn, levels)
+
+
+def _departure(greying: Greying, look: HairLook, white: float) -> float:
+    """Return what to add to the network's level, for white hair or for a chosen pigment."""
+    now, usual = look.means
+    if greying.lost:
+        limit = max if greying.lightens else min
+        return limit(math.log(greying.pigment.lightness * white + BLACK), now) - usual
+    return greying.white * max(math.log(WHITE_LEVEL * white + BLACK) - usual, 0)
+
+
+def _tints(greying: Greying, look: HairLook, colour: float) -> list[np.ndarray]:
+    """Return the network's tints, moved to a chosen pigment. A highlight takes less of that."""
+    if not greying.lost or greying.pigment == DARK:
+        return look.tints
+    shifts = np.subtract(greying.pigment, 0 if greying.lightens else DARK)[1:].tolist()
+    share = colour * np.exp(-HIGHLIGHT_PALENESS * positive(look.level - look.means[1]))
+    return [tint + shift * share for tint, shift in zip(look.tints, shifts, strict=True)]
 
 
 def recolour_scalp(
     network: Network, windows: list[Window], head: HeadCrop, greying: Greying, amount: float
 ) -> np.ndarray:
     """Recolour `windows` in place, and return a grid of where. `head` is cut to `scalp_box`."""
-    share, sign = amount * (greying.gained or greying.lost), -1 if greying.lost else 1
+    share = amount * (greying.gained or greying.lost)
+    sign = -1 if greying.lost and not greying.lightens else 1
     luma = head.reduced(windows[0])
     scene, look = _grids(head, network, sign < 0, 2 ** (round(2 * math.log2(head.cell(luma))) / 2))
     reach, own, behind, level, cover, light_gain, dark_gain, strand_gain = luma.resample(
         head.to_frame, scene.reach, scene.own, scene.behind[0], look.level, look.cover, *look.gains
     )
+    level = level + _departure(greying, look, head.light.white)
     matte = scene.matte.over([luma, *windows[1:]], head.to_frame)
     alpha = (matte + cover).clip(0, 1) * reach
     # The hair's own luma, with the background's part of each pixel taken out.
@@ -114,6 +138,7 @@ def recolour_scalp(
     (drawn,) = luma.resample(head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM), look.drawn)
     relief += greying.strands * drawn
     relief *= matte
+    relief *= 1 - (1 - WHITE_RELIEF) * greying.white
     target = positive(cv2.exp(level + relief) - BLACK)
     ceiling = BRIGHTEST * min(
         head.light.white, float(head.luma.max()) + 1e-4
@@ -129,7 +154,7 @@ def recolour_scalp(
     relight(windows, luma, lift, fine * matte * shares)
     if (chromas := windows[1:]) and (colour := head.light.colour):
         hair += shares * (target - hair)
-        grids = zip(look.tints, scene.behind[1:], strict=True)
+        grids = zip(_tints(greying, look, colour), scene.behind[1:], strict=True)
         _retint(chromas, head, grids, matte, hair, colour * (1 - (1 - share) ** 1.5))
     if head.light.colour < 1:  # in a toned print, chroma follows luma
         for chroma, tint in zip(chromas, head.light.tint.tolist(), strict=False):

@@ -42,6 +42,8 @@ class HairColour:
     tint: float  # its Cb and Cr over luma, as a share of the skin's. Blond hair has as much as skin
     off_tint: float  # likewise, at right angles to the skin's: yellow, or a dye
     colour: float  # `Light.colour`
+    blue: float  # as in `Pigment`
+    red: float
 
     @classmethod
     def of(cls, heads: Sequence[HeadCrop]) -> HairColour:
@@ -70,6 +72,8 @@ class HairColour:
             tint=relative.real,
             off_tint=relative.imag,
             colour=head.light.colour,
+            blue=chroma[0] / (luma + 0.01) - head.light.tint_blue,
+            red=chroma[1] / (luma + 0.01) - head.light.tint_red,
         )
 
     @property

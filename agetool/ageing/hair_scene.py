@@ -7,6 +7,7 @@ import numpy as np
 
 from agetool.ageing.hair_colour import LOCK_SIGMA
 from agetool.ageing.matte import HairMatte
+from agetool.ageing.pigment import DARK
 from agetool.ageing.skin import BLACK
 from agetool.ageing.strands import flow_of
 from agetool.faces.landmarks import Placement
@@ -14,10 +15,7 @@ from agetool.imaging.filters import positive
 from agetool.imaging.geometry import blur, grid, mean_under, ramp, transform
 from agetool.networks.specs import WIDE
 
-OWN_SHADING = (
-    0.9  # the share of the shading beyond a lock that is kept, unless the network changes it
-)
-DARK_TINT = np.array([-0.052, 0.07])  # dark hair's usual Cb and Cr over luma, beyond white hair's
+OWN_SHADING = 0.9  # the share of the shading beyond a lock that is kept, before the network
 # Where each cell lies across and down from the middle of the face, levelling off far from it.
 PLACES = (
     np.tanh(
@@ -86,5 +84,5 @@ class HairScene:
             np.exp(locks) - BLACK,
             list(behind),
             wanted + OWN_SHADING * (locks - now).clip(-0.8, 0.8),
-            white_tint + colour * is_darkened * DARK_TINT,
+            white_tint + colour * is_darkened * np.array(DARK[1:]),
         )

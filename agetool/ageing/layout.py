@@ -75,9 +75,16 @@ class Layout:
 
     def locate(self, mesh: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         """Return (height, width, 2): where each pixel of a map lies, in `mesh`'s coordinates."""
+        return cv2.merge(list(map(self._raster(size).paint, extended(mesh).T[:2])))
+
+    def covered(self, size: tuple[int, int]) -> np.ndarray:
+        """Return a map that is 1 on the triangles, and 0 around them."""
+        return self._raster(size).covered
+
+    def _raster(self, size: tuple[int, int]) -> TriangleRaster:
         if size not in self._rasters:
             self._rasters[size] = TriangleRaster(self.pixels(size), self.triangles, size)
-        return cv2.merge(list(map(self._rasters[size].paint, extended(mesh).T[:2])))
+        return self._rasters[size]
 
 
 def sample(

@@ -31,8 +31,8 @@ WHITE_RANGE = 0.02, 0.85  # and then within these
 # `Light.contrast` is the first, plus the second as the log ratio of the eye strip's bright and dark
 # levels goes over CONTRAST_RAMP.
 MIN_CONTRAST, EXTRA_CONTRAST, CONTRAST_RAMP = 0.55, 0.45, (0.2, 0.85)
-# Both of these follow measurements of 1,170 real old faces. Cameras compress highlights, so lines
-# are shallower in log luma on brighter skin: these are lumas, and the depth of lines at them.
+# Cameras compress highlights, so lines are shallower in log luma on brighter skin. These are lumas,
+# and the depth of lines at them.
 DEPTH_BY_LUMA = (0.55, 0.75, 0.85), (1, 0.82, 0.72)
 LINE_BLUR = 0.9  # lines lose as much as if they had this share of the blur at the eyes
 

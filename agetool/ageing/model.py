@@ -9,13 +9,14 @@ import numpy as np
 
 from agetool.ageing.achieved import achieved_share
 from agetool.ageing.caae_edit import CaaeEditor
+from agetool.ageing.direction import directed
 from agetool.ageing.edit import Edit, Editor, Subject
-from agetool.ageing.greying import Greying
 from agetool.ageing.hair_colour import HairColour
 from agetool.ageing.head import HeadCrop
 from agetool.ageing.head_state import head_in
 from agetool.ageing.plan import Plan
 from agetool.ageing.render import Renderer
+from agetool.ageing.retouch import Retouch
 from agetool.ageing.skin import Skin
 from agetool.faces.attributes import estimate_person
 from agetool.faces.landmarks import Placement
@@ -49,13 +50,17 @@ class AgeingModel:
     def follows_guides(self) -> bool:
         return isinstance(self.editor, CaaeEditor)
 
-    def renderer(self, edit: Edit) -> Renderer:
-        return Renderer(edit, self.editor.layout, self.hair_network)
+    def directed(self, edit: Edit, plan: Plan) -> Edit:
+        return directed(edit, plan, self.editor.layout)
+
+    def renderer(self, edit: Edit, retouch: Retouch | None = None) -> Renderer:
+        """`edit` is from `directed`."""
+        return Renderer(edit, self.editor.layout, self.hair_network, retouch)
 
     def edits(self, requests: Sequence[tuple[Sequence[View], Plan]]) -> list[Edit]:
         """Return an edit for each pair of a person's views, the best first, and a plan.
 
-        The CAAE runs on them as one batch.
+        The CAAE runs on them as one batch. They are still to be `directed`.
         """
         view_sets, plans = zip(*requests, strict=True)
         people = {views[0]: views for views in view_sets}  # one person may come at several ages
@@ -63,7 +68,12 @@ class AgeingModel:
         hair = {first: HairColour.of(own) for first, own in heads.items()}
         skins = {first: self._skin(views, heads[first]) for first, views in people.items()}
         subjects = [
-            Subject(skins[best], best, [self._guide(view) for view in plan.guides])
+            Subject(
+                skins[best],
+                best,
+                [self._guide(view) for view in plan.guides],
+                plan.look and (self._skin(plan.look[0], self._heads(plan.look[0])), plan.look[1]),
+            )
             for (best, *_), plan in requests
         ]
         edits = []
@@ -74,8 +84,10 @@ class AgeingModel:
             strict=True,
         ):
             best = subject.view
-            edit = replace(edit, greying=Greying.of(plan, hair[best]))
-            share = achieved_share(self.renderer(edit), plan, best, heads[best][0], self.estimator)
+            edit = replace(edit, hair=hair[best])
+            normal = replace(plan, strength=1, regions={}, painted=None, limit=1)
+            renderer = self.renderer(self.directed(edit, normal))
+            share = achieved_share(renderer, plan, best, heads[best][0], self.estimator)
             edits.append(replace(edit, achieved=share))
         return edits
 
@@ -87,10 +99,20 @@ class AgeingModel:
         return HairColour.of(self._heads(views))
 
     def age_series(
-        self, picture: Picture, mesh: np.ndarray, plans: Sequence[Plan], tile: Framing = TILE
+        self,
+        picture: Picture,
+        mesh: np.ndarray,
+        plans: Sequence[Plan],
+        tile: Framing = TILE,
+        views: Sequence[View] = (),
+        retouch: Retouch | None = None,
     ) -> list[np.ndarray]:
-        """Return uint8 RGB tiles of one face: as it is, and then by each plan."""
-        views, crop_side = [View.of(picture, mesh)], round(tile.pixels / tile.span * HEAD.span)
+        """Return uint8 RGB tiles of one face: as it is, and then by each plan.
+
+        The edits are made from `views`, or else from this picture.
+        """
+        views = views or [View.of(picture, mesh)]
+        crop_side = round(tile.pixels / tile.span * HEAD.span)
         to_frame = Placement.of(mesh).crop_to_frame(replace(HEAD, pixels=crop_side))
         rgb = picture.rgb(to_frame, (crop_side, crop_side))
         observation = Observation(transform(np.linalg.inv(to_frame), mesh), 1, 1)
@@ -98,8 +120,9 @@ class AgeingModel:
         head = head_in(self.parser, copies[0], observation.mesh)
         for start in range(0, len(plans), self.batch_size):
             requests = [(views, plan) for plan in plans[start : start + self.batch_size]]
-            for edit, copy in zip(self.edits(requests), copies[start + 1 :], strict=False):
-                self.renderer(edit).render(copy, observation, head)
+            for number, edit in enumerate(self.edits(requests), start):
+                renderer = self.renderer(self.directed(edit, plans[number]), retouch)
+                renderer.render(copies[number + 1], observation, head)
         to_head = Placement.of(observation.mesh).crop_to_frame(tile)
         to_head[:2] = to_head[:2].round()  # whole pixels, so that nothing is blurred again
         return [copy.rgb(to_head, (tile.pixels, tile.pixels)) for copy in copies]

@@ -12,9 +12,10 @@ import cv2
 import numpy as np
 
 from agetool.ageing.layout import FEATURES, NECK, Layout
+from agetool.ageing.regions import nearest_seeds
 from agetool.faces import landmarks
 from agetool.imaging.filters import resize
-from agetool.imaging.geometry import blur, grid, mean_under, ramp
+from agetool.imaging.geometry import blur, mean_under, ramp
 from agetool.networks.specs import DETAIL_SIZE, TONE_SIZE
 
 # fmt: off
@@ -30,10 +31,7 @@ NOSE_TIP = [129, 49, 198, 220, 4, 440, 420, 279, 358, 327, 326, 2, 97, 98]
 # In pixels of DETAIL_SIZE. Shading that is broader than the first is the light's. So is what is
 # broader than the second, unless both sides of the face have it.
 LIGHT_SIGMA, SIDE_SIGMA = 18, 8
-LEVEL, LEVEL_SIGMA = (
-    0.033,
-    80,
-)  # lines are scaled to this mean log luma, over this blur
+LEVEL, LEVEL_SIGMA = 0.033, 80  # lines are scaled to this mean log luma, over this blur
 LIMITS = 0.4, 0.14  # of a line's depth, and of a highlight, which belongs to the donor's light
 UNIT, JPEG_QUALITY = 1 / 400, 88  # the log luma of one step of a stored map
 KEY_SIZE = 0.7  # how fast the choice of donors changes with the code
@@ -72,12 +70,7 @@ def relief_of(log_luma: np.ndarray, shown: np.ndarray) -> np.ndarray:
 
 def region_maps(layout: Layout) -> np.ndarray:
     """Return soft, symmetric TONE_SIZE maps of REGIONS, whose squares add up to 1."""
-    places = grid(TONE_SIZE)
-    places[..., 0] = np.minimum(places[..., 0], TONE_SIZE[0] - 1 - places[..., 0])
-    seeds = layout.pixels(TONE_SIZE)
-    gaps = [np.square(places[:, :, None] - seeds[r]).sum(3).min(2) for r in REGIONS.values()]
-    nearest = np.argmin(gaps, 0)
-    maps = np.stack([blur((nearest == n).astype(np.float32), 1.5) for n in range(len(REGIONS))])
+    maps = np.stack([blur(area, 1.5) for area in nearest_seeds(layout, REGIONS.values())])
     return maps / np.linalg.norm(maps, axis=0)
 
 

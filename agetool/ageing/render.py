@@ -1,7 +1,7 @@
 """Applying one person's edit to their own pixels, frame after frame."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,20 +9,23 @@ from typing import Any
 import cv2
 import numpy as np
 
-from agetool.ageing.body_skin import age_body_skin, body_skin_grid
+from agetool.ageing.body_skin import age_body_skin, body_skin_grids
 from agetool.ageing.edit import Edit
 from agetool.ageing.existing_lines import lines_to_deepen, lines_to_remove
 from agetool.ageing.facial_hair import facial_hair_box, recolour_facial_hair
 from agetool.ageing.hair import recolour_scalp, scalp_box
-from agetool.ageing.head import Box, HeadCrop, cached_per_parse, unoccluded
+from agetool.ageing.head import Box, HeadCrop
+from agetool.ageing.layers import Layers, draw_geometry, draw_matte
 from agetool.ageing.layout import Layout
 from agetool.ageing.light import LINE_BLUR, Light
-from agetool.ageing.skin import BARE_PARTS, BLACK
+from agetool.ageing.retouch import Retouch, apply_retouch
+from agetool.ageing.skin import BLACK
+from agetool.ageing.skin_grids import ceiling_of, constrained, seen_skin, visible_skin
 from agetool.ageing.uv_map import MAX_STRETCH, UvMap
 from agetool.faces.landmarks import CHIN, TOP, turn_of
 from agetool.faces.observation import Observation
 from agetool.imaging.filters import displaced, positive, resize
-from agetool.imaging.geometry import blur, mean_under, ramp, shift
+from agetool.imaging.geometry import blur, ramp
 from agetool.imaging.picture import Picture
 from agetool.imaging.windows import Window, enclosing, sub_windows
 from agetool.networks.runtime import Network
@@ -37,15 +40,8 @@ STEPS = 32
 PROFILE_FADE, PROFILE_TURNS = 0.2, (48, 70)
 MIN_BLUR = 0.45  # pixels of the picture; the least sigma by which the texture is blurred
 BLACK_FADE = 0.4  # in shadows, the raised black is at most this share of the luma
-MIN_HEADROOM_LUMA = 0.45  # darker skin gets as much headroom, in luma, as skin of this luma
-MAX_CEILING = 0.92  # luma, however much headroom there is
-SKIN_RAMP = 0.5, 0.93  # the probability of being face at which an edit starts, and is full
-BLOWN_OUT = 0.98, 0.87  # likewise the luma. A highlight shows no relief, and would only turn grey
-LENS_LUMA = 0.55, 0.8  # luma over the nearby skin's at which glasses are frame, and are lens
-LENS_SHARE = 0.8  # of an edit that shows through a lens
-BEARD_COVER = 0.6  # the share of an edit that a beard hides
-MATTE_RAMP = 0.005, 0.05  # an edit's strength at which the matte starts, and is solid
-MATTE_MARGIN = 5  # cells around an edit, in which its matte falls to 0
+# A crop and a box of it, the function that edits that box, and the function's setting and amount.
+Step = tuple[HeadCrop, Box, Callable, Any, Any]
 
 
 class Renderer:
@@ -54,8 +50,10 @@ class Renderer:
     It keeps only caches, so its result does not depend on earlier frames.
     """
 
-    def __init__(self, edit: Edit, layout: Layout, hair_network: Network) -> None:
-        self._edit, self._layout = edit, layout
+    def __init__(
+        self, edit: Edit, layout: Layout, hair_network: Network, retouch: Retouch | None
+    ) -> None:
+        self.edit, self.layout, self._retouch = edit, layout, retouch
         self._recolour_scalp = partial(recolour_scalp, hair_network)
         self._face_pixels = float(np.ptp(layout.pixels(DETAIL_SIZE)[[TOP, CHIN], 1]))
         tone = cv2.resize(edit.tone[..., 0], DETAIL_SIZE, interpolation=cv2.INTER_CUBIC)
@@ -78,44 +76,52 @@ class Renderer:
         picture: Picture,
         observation: Observation,
         head: HeadCrop,
-        matte: Picture | None = None,
+        layers: Layers | None = None,
     ) -> None:
-        """Edit `picture` in place, and whiten `matte` wherever that may change it."""
-        greying = self._edit.greying
-        # Each pass is a crop and a box of it, the function that edits that box, and the function's
-        # setting and amount.
-        passes = list[tuple[HeadCrop, Box, Callable, Any, float]]()
-        facing = 1 - PROFILE_FADE * ramp(float(turn_of(head.mesh)), *PROFILE_TURNS)
-        amount = (seen := observation.presence * observation.confidence) * facing
-        if greying.gained or greying.lost:
-            wide, scalp = head.wide, observation.presence * greying.scalp
-            passes.append((wide, scalp_box(wide), self._recolour_scalp, greying, scalp))
-            passes.append((head, facial_hair_box(head), recolour_facial_hair, greying, seen))
-        if self._edit.body_lines and seen:
-            box, weight = body_skin_grid(head)
-            passes.append((head, box, age_body_skin, weight, seen * self._edit.body_lines))
-        if amount:
-            share = round(amount * STEPS) / STEPS
-            uv_map = self._cached(
-                "uv_map",
-                head.pose,
-                share,
-                lambda: UvMap(self._layout, head.pose, self._edit.shape * share),
-            )
-            across, down = np.linalg.solve(head.to_frame[:2, :2], observation.motion)
-            moving = replace(
-                head, light=head.light.moving(across / HEAD.face_pixels, down / HEAD.face_pixels)
-            )
-            passes.append((moving, uv_map.box, self._age_skin, uv_map, amount))
-        if not (wanted := [(c.within(box), f, s, n) for c, box, f, s, n in passes if box and n]):
+        """Edit `picture` in place, and draw the edit on any `layers`."""
+        steps, layers = self._steps(observation, head, layers or {}), layers or {}
+        if not (wanted := [(c.within(box), f, s, n) for c, box, f, s, n in steps if box]):
             return
         patch = enclosing([each[0].region for each in wanted])
         with picture.graded(patch) as shown, shown.editing(patch) as windows:
             for crop, apply, setting, amount in wanted if windows else ():
                 if boxed := sub_windows(windows, crop.region):
                     strength = apply(boxed, crop, setting, amount)
-                    if matte:
-                        _paint_matte(matte, crop, strength)
+                    for name in layers.keys() & ("matte", "edit"):
+                        draw_matte(layers[name], crop, strength)
+
+    def _steps(self, observation: Observation, head: HeadCrop, layers: Layers) -> Iterator[Step]:
+        edit, greying = self.edit, self.edit.greying
+        facing = 1 - PROFILE_FADE * ramp(float(turn_of(head.mesh)), *PROFILE_TURNS)
+        amount = (seen := observation.presence * observation.confidence) * facing
+        recolours = greying.gained or greying.lost
+        if recolours and (scalp := observation.presence * greying.scalp):
+            yield head.wide, scalp_box(head.wide), self._recolour_scalp, greying, scalp
+        if not seen:
+            return
+        share = round(amount * STEPS) / STEPS
+        uv_map = self._cached(
+            "uv_map", head.pose, share, lambda: UvMap(self.layout, head.pose, edit.shape * share)
+        )
+        painted = None if edit.painted is None else seen * uv_map.spread(edit.painted)
+        if recolours and (greying.brows or greying.beard) and (box := facial_hair_box(head)):
+            yield (
+                head,
+                box,
+                recolour_facial_hair,
+                greying,
+                seen if painted is None else painted[box],
+            )
+        if edit.body_lines.any() and (box := (body := body_skin_grids(head))[0]):
+            weight = np.tensordot(edit.body_lines, body[1], 1)
+            yield head, box, age_body_skin, weight, seen if painted is None else painted[box]
+        across, down = np.linalg.solve(head.to_frame[:2, :2], observation.motion)
+        moving = replace(
+            head, light=head.light.moving(across / HEAD.face_pixels, down / HEAD.face_pixels)
+        )
+        yield moving, uv_map.box, partial(self._age_skin, layers), uv_map, amount
+        if self._retouch:
+            yield moving, uv_map.box, partial(self._lay_retouch, self._retouch), uv_map, seen
 
     def _skin_grids(self, uv_map: UvMap, head: HeadCrop) -> tuple[list[np.ndarray], Box, Box]:
         """Return the grids of the skin's edit, and the boxes that move and that are shaded.
@@ -123,8 +129,8 @@ class Renderer:
         The grids are x and y movement, skin coordinates across and down, the weight, the share of
         existing lines to add, and the Cb and Cr to add. Whatever hides the skin is masked out.
         """
-        x, y = _constrained(uv_map.movement, head)
-        weight = uv_map.weight * displaced(_visible_skin(head), -x, -y, False)
+        x, y = constrained(uv_map.movement, head)
+        weight = uv_map.weight * displaced(visible_skin(head), -x, -y, False)
         across, down = (p * n - 0.5 for p, n in zip(uv_map.places, TONE_SIZE, strict=True))
         *tints, own_lines = (
             layer * weight
@@ -138,18 +144,44 @@ class Renderer:
         return [x, y, *uv_map.places, weight, own_lines, *tints], next(boxes), next(boxes)
 
     def _age_skin(
-        self, windows: list[Window], head: HeadCrop, uv_map: UvMap, amount: float
+        self, layers: Layers, windows: list[Window], head: HeadCrop, uv_map: UvMap, amount: float
     ) -> np.ndarray:
         grids, moved, shaded = self._cached(
             "grids", head.cache, uv_map, lambda: self._skin_grids(uv_map, head)
         )
         x, y, across, down, *strengths = uv_map.stretched(grids, head.mesh)
+        if "face" in layers:
+            draw_geometry(layers, head, (x, y, across, down), self._paintable(uv_map, head))
         strengths = [layer * amount for layer in strengths] if amount < 1 else strengths
         if moved and (boxed := sub_windows(windows, head.patch_of(moved))):
             _warp(boxed, head.to_frame, x, y)
         if shaded and (boxed := sub_windows(windows, head.patch_of(shaded))):
             self._shade(boxed, head, across, down, *strengths)
         return strengths[0] + abs(x) + abs(y)
+
+    def _paintable(self, uv_map: UvMap, head: HeadCrop) -> np.ndarray:
+        """Return a grid of where the skin layout is seen, bearded or not."""
+        return uv_map.stretched([uv_map.weight], head.mesh)[0] * seen_skin(head)
+
+    def _lay_retouch(
+        self, retouch: Retouch, windows: list[Window], head: HeadCrop, uv_map: UvMap, amount: float
+    ) -> np.ndarray:
+        """Add the artist's paint, blurred by as much as this shot is softer than theirs."""
+        light, luma = head.light, windows[0]
+        blurs = np.square([light.blur_across, light.blur_down]) - retouch.blur**2
+        least = MIN_BLUR / (head.cell(luma) * HEAD.face_pixels)
+        sigmas = (np.sqrt(np.maximum(blurs, least**2 / 4)) * self._face_pixels).round(1).tolist()
+        tone = self._cached(
+            "retouch",
+            None,
+            sigmas,
+            lambda: cv2.GaussianBlur(retouch.tone, (0, 0), sigmas[0] + 0.1, sigmaY=sigmas[1] + 0.1),
+        )
+        weight, places = self._paintable(uv_map, head), uv_map.stretched(uv_map.places, head.mesh)
+        pixels = (share * n - 0.5 for share, n in zip(places, DETAIL_SIZE, strict=True))
+        x, y, weights = luma.resample(head.to_frame, *pixels, weight * amount)
+        apply_retouch(windows, cv2.remap(tone, x, y, cv2.INTER_LINEAR) * weights[..., None])
+        return weight
 
     def _lit_texture(self, light: Light, face_size: float) -> np.ndarray:
         """Return the log luma to add, as this shot would show it at `face_size` pixels."""
@@ -195,7 +227,7 @@ class Renderer:
         gain += luma.resize_to_fit(lines * source.resample(to_frame, own_lines)[0])
 
         # Brightening lifts what is darker than the skin around, and so never burns a highlight.
-        (ceiling,) = small.resample(to_frame, _ceiling(head, self._edit.headroom), detail=4)
+        (ceiling,) = small.resample(to_frame, ceiling_of(head, self.edit.headroom), detail=4)
         room = -np.minimum(small.values - ceiling, 0.05 * small.values - 0.05)
         easing = positive(gain)
         easing *= luma.resize_to_fit((abs(small.values) + BLACK) / room.clip(1e-3, np.inf))
@@ -212,56 +244,9 @@ class Renderer:
         if chromas:
             level, change = chromas[0].resize_to_fit(luma.values), chromas[0].resize_to_fit(change)
             colours = chromas[0].resample(to_frame, *(tint * light.colour for tint in tints))
-            follows = light.colour * (1 - self._edit.warmth) + (1 - light.colour) * light.toning
+            follows = light.colour * (1 - self.edit.warmth) + (1 - light.colour) * light.toning
             for chroma, colour in zip(chromas, colours, strict=True):
                 chroma.values += chroma.values * change * follows + colour * level
-
-
-def _paint_matte(matte: Picture, head: HeadCrop, strength: np.ndarray) -> None:
-    """The matte is solid over the whole edit and soft outside it, so it can key the result back."""
-    touched = np.pad(ramp(strength, *MATTE_RAMP), MATTE_MARGIN)
-    touched = blur(cv2.dilate(touched, np.ones((3, 3))), 0.8)
-    to_frame = head.to_frame @ shift(-MATTE_MARGIN, -MATTE_MARGIN)
-    with matte.editing((to_frame, touched.shape[::-1])) as windows:
-        for window in windows:
-            window.values[:] = np.maximum(window.values, window.resample(to_frame, touched)[0])
-
-
-@cached_per_parse
-def _ceiling(head: HeadCrop, headroom: float) -> np.ndarray:
-    """Return a grid of the luma that brightening may approach."""
-    skin = mean_under(head.luma, head[Part.SKIN] ** 2 + 1e-4, 7)
-    return np.minimum(skin + (headroom - 1) * np.maximum(skin, MIN_HEADROOM_LUMA), MAX_CEILING)
-
-
-@cached_per_parse
-def _visible_skin(head: HeadCrop) -> np.ndarray:
-    """Return a grid of how much of the skin's edit shows, 0..1."""
-    luma = head.luma
-    skin = head[BARE_PARTS]
-    # The parser marks lenses and frame alike. A lens is as bright as the skin around.
-    glasses = head[Part.GLASSES]
-    around = mean_under(luma, skin, 6)
-    lens = ramp(cv2.erode(luma, np.ones((2, 2))) / (around + 0.01), *LENS_LUMA)
-    beard = head[Part.BEARD]
-    visible = ramp(skin + head[Part.BROWS] + beard + glasses, *SKIN_RAMP) * unoccluded(head, 5)
-    visible *= ramp(luma, *BLOWN_OUT)
-    return visible * (1 - BEARD_COVER * beard) * (1 - glasses * (1 - LENS_SHARE * lens))
-
-
-def _constrained(movement: Sequence[np.ndarray], head: HeadCrop) -> list[np.ndarray]:
-    """Keep spectacle frames straight, and leave collars and whatever hides the face in place."""
-    near_head = ramp(blur(1 - head[Part.BACKGROUND, Part.NECK], 3), 0.03, 0.45)
-    glasses, free = _glasses_mask(head), unoccluded(head, 11) * near_head
-    if glasses.max() > 0.05:
-        movement = [axis + glasses * (blur(axis, 8) - axis) for axis in movement]
-    free[[0, -1]] = free[:, [0, -1]] = 0
-    return [axis * free for axis in movement]
-
-
-@cached_per_parse
-def _glasses_mask(head: HeadCrop) -> np.ndarray:
-    return (blur(head[Part.GLASSES], 2) * 2.5).clip(0, 1)
 
 
 def _warp(windows: list[Window], to_frame: np.ndarray, x: np.ndarray, y: np.ndarray) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, Layout, extended
+from agetool.ageing.layout import BROW_ARC, JAW_ARC, NECK, SCALP, Layout, extended, sample
 from agetool.ageing.raster import TriangleRaster
 from agetool.faces import landmarks
 from agetool.faces.landmarks import Placement
@@ -44,6 +44,11 @@ def _unsqueezed(places: Sequence[np.ndarray], layout: Layout, covered: np.ndarra
     return blur(cv2.erode(ramp(squeeze * covered, *SQUEEZE_RAMP), np.ones((5, 5))), 1.2)
 
 
+def shape_moves(mesh: np.ndarray, shape_change: np.ndarray) -> np.ndarray:
+    """Return how far an edit's change of shape moves each point, in the mesh's coordinates."""
+    return shape_change @ landmarks.head_axes(mesh) * Placement.of(mesh).size
+
+
 class UvMap:
     """The skin layout rasterised on one pose of a head, as grids over a box of the head crop."""
 
@@ -55,7 +60,7 @@ class UvMap:
     def __init__(self, layout: Layout, mesh: np.ndarray, shape_change: np.ndarray) -> None:
         """`mesh` is in head crop coordinates, and `shape_change` is an edit's."""
         moves = np.zeros((NECK.stop, 3), np.float32)
-        moves[:POINTS] = shape_change @ landmarks.head_axes(mesh) * Placement.of(mesh).size
+        moves[:POINTS] = shape_moves(mesh, shape_change)
         self._mesh, self._points = mesh, extended(mesh)
         points = self._points + moves
         # A box that moves in steps is the same from frame to frame, and its grids can be reused.
@@ -82,6 +87,14 @@ class UvMap:
             (spill := blur(moved, 3) / cover) + inner * (blur(moved, 0.7) - spill)
             for moved in (raster.paint(axis) * raster.covered for axis in moves.T[:2])
         ]
+
+    def spread(self, layout_map: np.ndarray) -> np.ndarray:
+        """Lay a TONE_SIZE map on the whole head crop. Beyond the skin, its edge's mean holds."""
+        edge = np.concatenate([layout_map[[0, -1]].ravel(), layout_map[:, [0, -1]].ravel()]).mean()
+        grid = np.full((HEAD.pixels,) * 2, edge, np.float32)
+        inside = sample(layout_map, cv2.merge(list(self.places)) * np.float32(TONE_SIZE) - 0.5)
+        grid[self.box] += self._raster.covered * (inside - edge)
+        return grid
 
     def stretched(self, grids: Sequence[np.ndarray], mesh: np.ndarray) -> Sequence[np.ndarray]:
         """Warp grids over this map's box to a mesh that is within MAX_STRETCH of its own."""

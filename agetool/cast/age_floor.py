@@ -12,6 +12,7 @@ from agetool.networks.specs import OLDEST, RACES, SEXES
 # A face is de-aged only if its chance of being under SURELY_ADULT is less than DOUBT.
 # benchmarks/floor.py measures how many minors other values would pass, and adults refuse.
 SURELY_ADULT, DOUBT = 23, 0.05
+PEAK_TOLERANCE = 0.05  # a map that was saved as JPEG is a little off everywhere
 MAY_BE_MINOR = f"left alone: may be under {ADULT}"
 ALREADY_AT_FLOOR = f"left alone: already about {ADULT}, the youngest allowed"
 
@@ -19,14 +20,15 @@ ALREADY_AT_FLOOR = f"left alone: already about {ADULT}, the youngest allowed"
 def plan_without_floor(change: Change, attributes: Attributes) -> Plan:
     """Resolve a change without the age floor, for previews and scores on tight face crops.
 
-    Anything that is composited back into a frame must use `plan_for`.
+    Anything that is composited back into a frame must go through `with_floor`.
     """
     source = attributes.age if change.source_age is None else change.source_age
     target = change.to if change.to is not None else source + (change.by or 0)
     sex = np.eye(len(SEXES))[SEXES.index(change.sex)] if change.sex else attributes.sex
     race = np.eye(len(RACES))[RACES.index(change.race)] if change.race else attributes.race
     target = min(max(target, 0), OLDEST)
-    return Plan(source, target, change.strength, sex, race, change.hair, change.seed)
+    look = sex, race, change.hair, change.seed
+    return Plan(source, target, change.strength, *look, regions=dict(change.regions))
 
 
 def may_be_minor(attributes: Attributes) -> bool:
@@ -34,14 +36,8 @@ def may_be_minor(attributes: Attributes) -> bool:
     return attributes.chance_under(SURELY_ADULT) >= DOUBT
 
 
-def plan_for(
-    change: Change, attributes: Attributes, floor_estimate: Attributes | None = None
-) -> Plan:
-    """Resolve a change, limiting or cancelling any de-ageing that could end under 18.
-
-    `floor_estimate` is the estimate that the floor uses, if that is not `attributes`.
-    """
-    plan, floor_estimate = plan_without_floor(change, attributes), floor_estimate or attributes
+def with_floor(plan: Plan, floor_estimate: Attributes) -> Plan:
+    """Limit or cancel any de-ageing that could end under 18."""
     source, years_asked = plan.source_age, plan.source_age - plan.target_age
     if not plan.changes_age:
         return replace(plan, target_age=source)
@@ -50,11 +46,12 @@ def plan_for(
     # The estimate applies even when --from is given, or a child could be declared to be 60.
     years_over_floor = min(source, floor_estimate.age) - ADULT
     if years_over_floor < 0 or may_be_minor(floor_estimate):
-        return replace(plan, target_age=source, strength=0, held_back=MAY_BE_MINOR)
+        return replace(plan, target_age=source, strength=0, limit=0, held_back=MAY_BE_MINOR)
     if years_over_floor < LEAST_CHANGE:
-        return replace(plan, target_age=source, strength=0, held_back=ALREADY_AT_FLOOR)
+        return replace(plan, target_age=source, strength=0, limit=0, held_back=ALREADY_AT_FLOOR)
     years = min(years_asked, years_over_floor)
-    strength, held_back = min(plan.strength, years_over_floor / years), []
+    limit = years_over_floor / years
+    strength, held_back = min(plan.strength, limit), []
     if round(plan.target_age) < round(source - years):
         why = (
             f", since the face looks {floor_estimate.age:.0f}"
@@ -64,6 +61,7 @@ def plan_for(
         held_back.append(f"asked for {plan.target_age:.0f}, stopped at {source - years:.0f}{why}")
     if strength < plan.strength:
         held_back.append(f"strength {plan.strength:g} cut to {strength:.2g}, to stay over {ADULT}")
-    return replace(
-        plan, target_age=source - years, strength=strength, held_back="; ".join(held_back)
-    )
+    plan = replace(plan, target_age=source - years, strength=strength, limit=limit)
+    if plan.peak > limit + PEAK_TOLERANCE:
+        held_back.append(f"no region goes over {limit:.2g}, to stay over {ADULT}")
+    return replace(plan, held_back="; ".join(held_back))

@@ -28,6 +28,10 @@ class SavedPerson:
     views: Sequence[View]
     settings: dict[str, Any]
 
+    @classmethod
+    def of(cls, views: Sequence[View], change: Change) -> SavedPerson:
+        return cls(views, {name: getattr(change, name) for name in LOOK_SETTINGS})
+
     def fill_defaults(self, change: Change) -> Change:
         """Return `change`, with the saved settings wherever it has the default."""
         default = Change(by=0)

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -11,33 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from agetool.cast.change import MAX_GUIDES, MAX_SEED, MAX_STRENGTH, Change
+from agetool.cast.change import Change
 from agetool.cast.role import Role
-from agetool.cast.saved_person import SavedPerson
+from agetool.cast.sheet_settings import SETTING_KEYS, PersonSettings
 from agetool.cast.toml_table import TomlTable
 from agetool.errors import AgetoolError, nearest
 from agetool.faces.landmarks import Placement
-from agetool.media.timeline import Moment
-from agetool.networks.specs import OLDEST, RACES, SEXES
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.track import Track
 
 SHEET_VERSION = 1
 MAX_BYTES = 2**24  # a feature film's sheet is under a hundredth of this
 SHEET_KEYS = ("version", "source", "fingerprint", "analysis", "colorspace", "people")
-TARGET_KEYS = ("to", "by", "ages")  # a person has at most one
-SETTING_KEYS = (
-    *TARGET_KEYS,
-    "from",
-    "sex",
-    "race",
-    "strength",
-    "hair",
-    "seed",
-    "during",
-    "look",
-    "like",
-)
 INFO_KEYS = ("screen_time", "shots", "estimated_age")  # written by a scan, and never read
 PERSON_KEYS = (*SETTING_KEYS, "tracks", "same_as", "faces", *INFO_KEYS)
 FACE_KEYS = ("at", "until", "x", "y", "size", "roll")
@@ -70,7 +55,6 @@ class CastSheet:
             )
         self.source = top.text("source") if "source" in top else "another file"
         self.colorspace = top.text("colorspace") if "colorspace" in top else None
-        self.files = [path]  # and each saved person and guide that it names
         people = top.table("people")
         self._people = {name: people.table(name, PERSON_KEYS) for name in people.content}
         self.placed: list[PlacedFace] = []
@@ -82,7 +66,15 @@ class CastSheet:
                 self._placed_face(owner, person, face) for face in person.entries("faces")
             ]
         self._check_no_overlap(tracks)
-        self.roles = [self._role(name, own) for name, own in tracks.items()]
+        self._settings = {
+            name: PersonSettings(self._people[name], path.parent, self.analysis.timeline)
+            for name in tracks
+        }
+        self.roles = [
+            self._settings[name].applied_to(Role(name, sorted(own, key=lambda track: track.first)))
+            for name, own in tracks.items()
+        ]
+        self.files = [path, *(file for each in self._settings.values() for file in each.files)]
 
     def __reduce__(self) -> tuple:
         """Pickle only the path, so that a worker opens the sheet and its database itself."""
@@ -106,7 +98,16 @@ class CastSheet:
 
     def look_of(self, role: Role) -> Change:
         """Return a person's settings, whether or not they have a target."""
-        return Change(by=0, **_settings(self._people[role.name]))
+        return self._settings[role.name].look
+
+    def check_untimed(self) -> None:
+        """Raise if any setting names a time, which means nothing in other footage."""
+        for role in self.roles:
+            if role.ages or role.during or role.keyframes or role.retouched:
+                raise AgetoolError(
+                    f"{self.path}: {role.name} has settings at given times, which a timeline's "
+                    "sources do not share. Take them out, or age that shot by itself."
+                )
 
     def _resolve_same_as(self, name: str) -> str:
         """Follow `same_as` to the person whose settings apply."""
@@ -180,69 +181,6 @@ class CastSheet:
         place = Placement(x, y, face.number("size", 16, 10**5), float(roll))
         return PlacedFace(owner, frames, place, f"{person.where('faces')} at {at.text}")
 
-    def _role(self, name: str, tracks: list[Track]) -> Role:
-        person = self._people[name]
-        settings, targets = _settings(person), [key for key in TARGET_KEYS if key in person]
-        if len(targets) > 1:
-            raise AgetoolError(
-                f"{person.where(targets[0])} and {targets[1]} are both given. Keep one."
-            )
-        saved = None
-        if "look" in person:
-            self.files.append(path := self.path.parent / person.text("look"))
-            saved = SavedPerson.read(path)
-        if "like" in person:
-            names = person.entries("like")
-            if len(names) > MAX_GUIDES or not all(isinstance(name, str) for name in names):
-                raise person.mistake("like", f"Give up to {MAX_GUIDES} files' names, in quotes.")
-            settings["like"] = [self.path.parent / name.strip() for name in names]
-            self.files += settings["like"]
-        role = Role(name, sorted(tracks, key=lambda track: track.first), saved=saved)
-        if not targets:
-            return role
-        ages = self._ages(person) if "ages" in person else []
-        if "by" in person:
-            settings["by"] = person.number("by", -OLDEST, OLDEST)
-        else:
-            settings["to"] = ages[0][1] if ages else person.number("to", 0, OLDEST)
-        return replace(role, change=Change(**settings), ages=ages, during=self._during(person))
-
-    def _ages(self, person: TomlTable) -> list[tuple[int, float]]:
-        """Return the (frame, age) keyframes, sorted."""
-        keyframes, ages = person.table("ages"), dict[int, float]()
-        for time, age in keyframes.content.items():
-            if isinstance(age, dict):  # TOML reads a bare 1.5 as two keys
-                raise AgetoolError(
-                    f'{keyframes.where(time)}: put a time in quotes, as in "1.5" = 60.'
-                )
-            frame = self.analysis.timeline.last_frame_by(Moment.of(time, keyframes.where(time)))
-            if ages.setdefault(frame, age := keyframes.number(time, 0, OLDEST)) != age:
-                raise keyframes.mistake(time, "That frame has another age already. Keep one.")
-        if not ages:
-            raise person.mistake(
-                "ages", 'Give times and ages, such as { "0:02" = 30, "0:06" = 70 }.'
-            )
-        return sorted(ages.items())
-
-    def _during(self, person: TomlTable) -> list[range]:
-        """Return the frame ranges to edit, sorted and merged."""
-        pairs = person.entries("during")
-        if pairs and not isinstance(pairs[0], list):
-            pairs = [pairs]
-        if "during" in person and not (
-            pairs and all(isinstance(p, list) and len(p) == 2 for p in pairs)
-        ):
-            raise person.mistake("during", 'Give starts and ends, such as [["0:02", "0:06"]].')
-        spans = [
-            self.analysis.timeline.span(*(person.moment("during", at) for at in p)) for p in pairs
-        ]
-        merged: list[range] = []
-        for span in sorted(spans, key=lambda span: span.start):
-            if merged and span.start <= merged[-1].stop:
-                span = range(merged[-1].start, max(merged.pop().stop, span.stop))
-            merged.append(span)
-        return merged
-
 
 def _read(path: Path) -> TomlTable:
     try:
@@ -265,23 +203,3 @@ def _read(path: Path) -> TomlTable:
     if str(top.content.get("version")) != str(SHEET_VERSION):
         raise top.mistake("version", "Start from a sheet that `agetool scan` wrote.")
     return top
-
-
-def _settings(person: TomlTable) -> dict[str, Any]:
-    """Return all of a `Change`'s arguments but its target."""
-    settings: dict[str, Any] = {}
-    for key, words in (("sex", SEXES), ("race", RACES)):
-        if key in person and (word := person.word(key, ("auto", *words))) != "auto":
-            settings[key] = word
-    if "from" in person:
-        settings["source_age"] = person.number("from", 0, OLDEST)
-    if "strength" in person:
-        settings["strength"] = person.number("strength", 0, MAX_STRENGTH)
-    if "seed" in person:
-        settings["seed"] = round(person.number("seed", 0, MAX_SEED))
-    if "hair" in person:
-        is_word = str(person.content["hair"]).strip().isalpha()
-        settings["hair"] = (
-            person.word("hair", ("auto", "keep")) if is_word else person.number("hair", 0, 1)
-        )
-    return settings

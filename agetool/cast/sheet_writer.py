@@ -22,7 +22,12 @@ GUIDE = """\
 #   sex = "female"                          or "male"
 #   race = "indian"                         or "african", "asian-latino", "european-mena"
 #   strength = 0.8                          0 to 2
-#   hair = 0.5                              the share of grey, 0 to 1, or "keep"
+#   strength = { "40f-60f" = 0.5 }          only then; `regions` and `hair` take times too
+#   regions = { forehead = 0, neck = 0.5 }  or eyes, cheeks, mouth, jaw, brows, beard, shape
+#   map = "face.png"                        from `agetool unwrap`, painted grey
+#   retouch = { "10f" = "frame.png" }       a frame whose paint to carry through every shot
+#   hair = 0.5                              the share of grey, 0 to 1, or "keep" or "white"
+#   hair_colour = "auburn"                  to de-age toward; or a photo
 #   seed = 2                                for other wrinkles
 #   during = [["0:10", "0:25"]]             to edit only then
 #   like = ["father.jpg"]                   faces for the result to take after

@@ -20,6 +20,7 @@ class TomlTable:
         self.content: dict[str, Any] = {} if keys else content
         for typed, value in content.items() if keys else ():
             key = typed.strip().lower().replace("-", "_").replace(" ", "_")
+            key = key.replace("_color", "_colour")
             if key not in keys:
                 meant = "to" if key == "age" and "to" in keys else nearest(key, keys)
                 raise AgetoolError(

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from agetool.cli import age, doctor, evaluate, models, preview, scan, train
+from agetool.cli import age, doctor, evaluate, models, preview, scan, train, unwrap
 from agetool.errors import AgetoolError
 from agetool.pipeline import process_settings
 
@@ -20,6 +20,7 @@ app.command("age")(age.run)
 app.command("scan")(scan.run)
 app.command("save")(scan.save)
 app.command("preview")(preview.run)
+app.command("unwrap")(unwrap.run)
 app.command("train")(train.run)
 app.command("evaluate")(evaluate.run)
 app.command("doctor")(doctor.run)

@@ -18,17 +18,17 @@ PARTLY_DONE = 3  # the exit status when some files failed, but not all
 
 
 def run(
+    output: Annotated[
+        Path, Option("--output", "-o", readable=False, help="The file or folder to write.")
+    ],
     sources: Annotated[
-        list[Path],
+        list[Path] | None,
         Argument(
             metavar="INPUT...",
             readable=False,
             help="Clips, photos, folders and patterns, or one sequence such as plate.####.exr.",
         ),
-    ],
-    output: Annotated[
-        Path, Option("--output", "-o", readable=False, help="The file or folder to write.")
-    ],
+    ] = None,
     to: Annotated[
         str | None, Option(metavar="AGES", help="The target age, up to 100, or several: 40,60,80.")
     ] = None,
@@ -38,7 +38,7 @@ def run(
     ] = None,
     table: Annotated[
         Path | None,
-        Option(metavar="CSV", help="Ages for each file, in the columns file, from, to and by."),
+        Option(metavar="CSV", help="Each file's ages and regions, in columns such as file and to."),
     ] = None,
     cast: Annotated[
         Path | None,
@@ -69,6 +69,21 @@ def run(
     race: options.Race = "auto",
     strength: options.Strength = 1.0,
     hair: options.Hair = "auto",
+    hair_colour: options.HairColour = None,
+    regions: options.Regions = None,
+    painted: options.Map = None,
+    retouch: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TIME=FILE",
+            help="Carry what is painted on this frame through every shot, as in 10f=frame.png. "
+            "May be repeated.",
+        ),
+    ] = None,
+    holdout: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="A matte that is white wherever nothing may change."),
+    ] = None,
     seed: options.Seed = 0,
     like: options.Like = None,
     start: Annotated[
@@ -83,6 +98,28 @@ def run(
     ] = None,
     compare: Annotated[
         Path | None, Option(metavar="PATH", help="Also write before and after, side by side.")
+    ] = None,
+    passes: Annotated[
+        Path | None,
+        Option(metavar="EXR", help="Also write mattes, the warp, UVs and the change in colour."),
+    ] = None,
+    mesh: Annotated[
+        Path | None, Option(metavar="USDA", help="Also write the tracked mesh of each face.")
+    ] = None,
+    timeline: Annotated[
+        Path | None,
+        Option(
+            metavar="CUT",
+            help="Age what this OTIO, EDL or FCP XML file uses. Each INPUT is then a folder in "
+            "which to look for its media.",
+        ),
+    ] = None,
+    handles: Annotated[
+        int, Option(metavar="FRAMES", help="With --timeline, more frames at each end of a range.")
+    ] = 0,
+    fps: Annotated[
+        float | None,
+        Option(metavar="RATE", help="The frame rate of a clip made from a sequence, or of an EDL."),
     ] = None,
     colorspace: options.Colorspace = None,
     work_dir: options.WorkDir = None,
@@ -135,7 +172,8 @@ def run(
     Example: agetool age interview.mp4 -o older.mp4 --to 75
     """
     look: dict[str, Any] = {"source_age": source_age, "strength": strength, "seed": seed}
-    look |= options.traits(sex, race, hair) | {"like": like or ()}
+    look |= options.traits(sex, race, hair, regions)
+    look |= {"like": like or (), "map": painted, "hair_colour": hair_colour}
     if to is None and by is None and (cast or table):
         # Pass these options on only if one was set, since a cast sheet cannot be used with any.
         changes = [given] if (given := agetool.Change(by=0, **look)) != agetool.Change(by=0) else []
@@ -145,7 +183,7 @@ def run(
     encoding = agetool.Encoding(codec, crf, preset, lossless)
     with show_progress(quiet) as progress:
         summary = agetool.age(
-            sources,
+            sources or (),
             output,
             changes,
             cast=cast,
@@ -162,6 +200,13 @@ def run(
             end=end,
             matte=matte,
             compare=compare,
+            passes=passes,
+            mesh=mesh,
+            holdout=holdout,
+            retouch=options.retouched_frames(retouch),
+            timeline=timeline,
+            handles=handles,
+            fps=fps,
             colorspace=colorspace,
             work_dir=work_dir,
             encoding=encoding,

@@ -29,8 +29,42 @@ Strength = Annotated[
 Hair = Annotated[
     str,
     Option(
-        metavar="auto|keep|0..1",
-        help="auto greys hair to suit the age, keep leaves it, and a number is the share of grey.",
+        metavar="NAME|0..1",
+        help="auto greys hair to suit the age, and keep leaves it. Or salt-and-pepper, grey, "
+        "white, or the share of grey.",
+    ),
+]
+HairColour = Annotated[
+    str | None,
+    Option(
+        "--hair-colour",
+        "--hair-color",
+        metavar="NAME|PHOTO",
+        help="The colour to de-age hair toward: black, dark-brown, brown, auburn, red, blond, or "
+        "that in a photo.",
+    ),
+]
+Regions = Annotated[
+    list[str] | None,
+    Option(
+        "--region",
+        metavar="NAME=0..2",
+        help="How much of the edit goes to the forehead, eyes, cheeks, mouth, jaw, neck, brows, "
+        "beard or shape. May be repeated.",
+    ),
+]
+Map = Annotated[
+    Path | None,
+    Option(
+        "--map", metavar="PICTURE", help="Scale the edit by a painted face from `agetool unwrap`."
+    ),
+]
+At = Annotated[
+    str | None,
+    Option(
+        metavar="TIME",
+        help="The time in a clip: seconds, H:MM:SS or a frame such as 86f. By default, the start, "
+        "or with --cast each person's best frame.",
     ),
 ]
 Seed = Annotated[int, Option(help="A different number gives a different pattern of wrinkles.")]
@@ -94,14 +128,33 @@ Overwrite = Annotated[
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress and no summary.")]
 
 
-def traits(sex: str, race: str, hair: str) -> dict[str, Any]:
+def traits(sex: str, race: str, hair: str, regions: list[str] | None) -> dict[str, Any]:
     """Return these options as `Change` takes them."""
     sex, race, hair = sex.lower(), race.lower(), hair.lower()
     return {
         "sex": None if sex == "auto" else sex,
         "race": None if race == "auto" else race,
         "hair": float(hair) if re.fullmatch(r"-?(\d+\.?\d*|\.\d+)", hair) else hair,
+        "regions": _regions(regions or []),
     }
+
+
+def _regions(given: list[str]) -> dict[str, float]:
+    amounts: dict[str, float] = {}
+    for text in (part for each in given for part in re.split(r"[,;](?=\s*[A-Za-z])", each)):
+        if not (parts := re.fullmatch(r"\s*([A-Za-z]+)\s*[=:]\s*(-?(\d+\.?\d*|\.\d+))\s*", text)):
+            raise AgetoolError(f"--region cannot be {text}. Give a name and an amount: eyes=0.5.")
+        if amounts.setdefault(parts[1].lower(), float(parts[2])) != float(parts[2]):
+            raise AgetoolError(f"--region gives {parts[1]} two amounts. Keep one.")
+    return amounts
+
+
+def retouched_frames(given: list[str] | None) -> dict[str, str]:
+    """Parse each TIME=FILE of --retouch."""
+    for text in given or ():
+        if "=" not in text:
+            raise AgetoolError(f"--retouch needs the frame's time too, as in 10f={text}.")
+    return dict(text.split("=", 1) for text in given or ())
 
 
 def numbers_in(text: str | None, option: str) -> list[float | None]:

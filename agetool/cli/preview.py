@@ -18,14 +18,19 @@ def run(
         str | None,
         Option(metavar="LIST", help="The ages to show. By default, ten groups from 0-5 to 70+."),
     ] = None,
-    at: Annotated[
-        str, Option(metavar="TIME", help="The time in a clip: seconds, or H:MM:SS.")
-    ] = "0",
+    at: options.At = None,
+    cast: Annotated[
+        Path | None,
+        Option(metavar="SHEET", help="Show each person as this cast sheet asks for them."),
+    ] = None,
     source_age: options.SourceAge = None,
     sex: options.Sex = "auto",
     race: options.Race = "auto",
     strength: options.Strength = 1.0,
     hair: options.Hair = "auto",
+    hair_colour: options.HairColour = None,
+    regions: options.Regions = None,
+    painted: options.Map = None,
     seed: options.Seed = 0,
     like: options.Like = None,
     colorspace: options.Colorspace = None,
@@ -40,17 +45,17 @@ def run(
 
     Example: agetool preview photo.jpg --ages 10,30,50,70 -o sheet.png
     """
-    from agetool.media.timeline import seconds_in
-
-    traits = options.traits(sex, race, hair)
+    look = options.traits(sex, race, hair, regions)
+    look |= {"map": painted, "hair_colour": hair_colour}
     change = agetool.Change(
-        by=0, source_age=source_age, strength=strength, seed=seed, like=like or (), **traits
+        by=0, source_age=source_age, strength=strength, seed=seed, like=like or (), **look
     )
     people = agetool.preview(
         source,
         output,
         None if ages is None else options.parse_ages(ages),
-        at=seconds_in(at),
+        at=at,
+        cast=cast,
         change=change,
         colorspace=colorspace,
         models=(models := agetool.Models(weights, detector, device.lower(), estimator=estimator)),

@@ -6,13 +6,22 @@ Frame coordinates are those of the picture as displayed: upright, with square pi
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
 
 import cv2
 import numpy as np
 
 from agetool.imaging.geometry import corners, scaling, shift, transform, warp
-from agetool.imaging.windows import ALIGN, Rect, Region, Window, aligned_rect, plane_slices
+from agetool.imaging.windows import (
+    ALIGN,
+    Rect,
+    Region,
+    Window,
+    aligned_rect,
+    enclosing,
+    plane_slices,
+)
 
 CV_DEPTHS = {1: cv2.CV_8U, 2: cv2.CV_16U, 4: cv2.CV_32F}  # by the bytes in a sample
 # Summed over luma and chroma, in 0..1. `Picture.graded` takes a smaller change for no edit.
@@ -126,6 +135,22 @@ class Picture:
         plane = Plane(samples, shift(*(-0.5 - ends.min(0)).round()) @ to_luma, 0, 65535, 65535)
         return Picture([plane], self.size, self.to_ycc, field_rows=self.field_rows)
 
+    def copy(self) -> Picture:
+        return replace(self, planes=[replace(p, samples=p.samples.copy()) for p in self.planes])
+
+    @property
+    def upright_grid(self) -> Region:
+        """The stored pixels, turned as they are displayed. They need not be square."""
+        counts = abs(self.planes[0].frame_to_plane[:2, :2]).sum(0) * self.size
+        width, height = counts.round().astype(int).tolist()
+        return scaling(self.size[0] / width, self.size[1] / height), (width, height)
+
+    @property
+    def pixel_aspect(self) -> Fraction:
+        """The width over the height of a pixel of `upright_grid`."""
+        to_frame, _ = self.upright_grid
+        return Fraction(to_frame[0, 0] / to_frame[1, 1]).limit_denominator(1000)
+
     @property
     def _to_rgb(self) -> np.ndarray:
         if len(self.planes) == 1:
@@ -146,6 +171,13 @@ class Picture:
             return cv2.convertScaleAbs(cv2.transform(cv2.merge(crops), 255 * mix))
         shown = self.grade.forward(cv2.transform(cv2.merge(crops).astype(np.float32), mix))
         return cv2.convertScaleAbs(np.maximum(shown, 0), alpha=255)
+
+    def values(self, crop_to_frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """Return a (height, width, 3) float32 RGB crop in the picture's own colour space."""
+        layers = []
+        for part in self._planes_around(enclosing([(crop_to_frame, size)], 2)) or self.planes:
+            layers.append(warp(part.read(), part.frame_to_plane @ crop_to_frame, size))
+        return cv2.transform(cv2.merge(layers), self._to_rgb)
 
     def reduced(self, long_side: int) -> Picture:
         """Return an RGB copy of at most so many pixels across, with the same frame coordinates."""

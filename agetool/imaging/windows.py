@@ -30,9 +30,9 @@ def aligned_rect(frame_to_luma: np.ndarray, area: Region) -> Rect:
     )
 
 
-def enclosing(areas: Sequence[Region]) -> Region:
-    """Return an upright area that contains them all."""
-    sides = np.array([bounds(*area) for area in areas])
+def enclosing(areas: Sequence[Region], margin: int = 0) -> Region:
+    """Return an upright area that contains them all, and `margin` pixels more on each side."""
+    sides = np.array([bounds(*area) for area in areas]) + margin * np.array([-1, -1, 1, 1])
     (left, top), (right, bottom) = np.floor(sides[:, :2].min(0)), np.ceil(sides[:, 2:].max(0))
     return shift(left + 0.5, top + 0.5), (int(right - left), int(bottom - top))
 

@@ -1,9 +1,11 @@
-"""`age`, the entry point: checks the request, then runs a photo, video or archive job."""
+"""`age`, the entry point: checks the request, then runs a photo, video, archive or timeline."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 from agetool.cast.change import Change
 from agetool.cast.sheet import CastSheet
@@ -14,21 +16,26 @@ from agetool.jobs.archive.plan import ArchiveRequest
 from agetool.jobs.archive.report import check_report
 from agetool.jobs.archive.run import age_archive
 from agetool.jobs.archive.walk import is_pattern
+from agetool.jobs.conform.run import ConformRequest, age_timeline
 from agetool.jobs.photo import PhotoJob
 from agetool.jobs.video import age_video
+from agetool.media.holdout import Holdout
 from agetool.media.photos.photo import Photo
+from agetool.media.sequences.frame_file import frame_rate
 from agetool.media.timeline import Moment
 from agetool.media.video.codecs import Encoding
 from agetool.pipeline.analyse import open_footage
 from agetool.pipeline.edit_cache import EditCache
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.models import Models
-from agetool.pipeline.paths import Paths, as_paths, targets_for
+from agetool.pipeline.paths import Paths, as_paths, inputs_of, targets_for
 from agetool.pipeline.pools import pool_for
-from agetool.pipeline.references import Reference, guides_of
+from agetool.pipeline.references import Reference, files_of
 from agetool.pipeline.request import MAX_AGES, Request, Target
 from agetool.pipeline.summary import FileSummary, Summary
 from agetool.progress import Progress, silent
+
+MAX_HANDLES = 10_000  # frames
 
 
 def age(
@@ -45,6 +52,13 @@ def age(
     end: str | float | None = None,
     matte: str | Path | None = None,
     compare: str | Path | None = None,
+    passes: str | Path | None = None,
+    mesh: str | Path | None = None,
+    holdout: str | Path | None = None,
+    retouch: Mapping[Any, str | Path] | None = None,
+    timeline: str | Path | None = None,
+    handles: int = 0,
+    fps: float | None = None,
     colorspace: str | None = None,
     work_dir: str | Path | None = None,
     encoding: Encoding | None = None,
@@ -74,16 +88,33 @@ def age(
         colorspace,
         _path(work_dir),
         unchanged.lower(),
+        _path(passes),
+        _path(mesh),
+        _path(holdout),
+        tuple((Moment.of(at, "--retouch"), Path(path)) for at, path in (retouch or {}).items()),
+        _rate(fps),
     )
     sources, output, report_path = as_paths(source), Path(output), _path(report)
     changes = _changes(change, request, bool(table))
-    if not sources or not (jobs in (None, "auto") or (isinstance(jobs, int) and jobs > 0)):
+    if not (jobs in (None, "auto") or (isinstance(jobs, int) and jobs > 0)):
+        raise AgetoolError(f"--jobs cannot be {jobs}. Choose auto, or 1 or more.")
+    if not timeline and (handles or not sources):
         raise AgetoolError(
-            f"--jobs cannot be {jobs}. Choose auto, or 1 or more." if sources else "Name an input."
+            "--handles is for --timeline. Give both." if handles else "Name an input."
         )
-    is_many = len(sources) > 1 or os.path.isdir(sources[0]) or is_pattern(sources[0])  # noqa: PTH112
-    with explaining_limits(sources[0]), ExitStack() as stack:
-        if is_many or table or report_path:
+    with explaining_limits(timeline or sources[0]), ExitStack() as stack:
+        if timeline:
+            _check_timeline(request, handles, len(changes) > 1 or bool(table or report))
+            conform = ConformRequest(
+                Path(timeline), sources, output, changes[0], handles, overwrite, dry_run
+            )
+            job_settings = _job_settings(request, changes, models, stack)
+            if job_settings.sheet:
+                job_settings.sheet.check_untimed()
+            pool = stack.enter_context(pool_for(None, ray)) if ray else None
+            files: Sequence[FileSummary]
+            files, notes = age_timeline(conform, job_settings, pool, jobs, progress)
+        elif _is_many(sources) or table or report:
             _check_archive(request, report_path, overwrite)
             age_table = AgeTable(Path(table)) if table else None
             archive = ArchiveRequest(
@@ -95,7 +126,8 @@ def age(
             targets = targets_for(sources[0], output, changes, request, overwrite)
             job_settings = _job_settings(request, changes, models, stack)
             if sheet := job_settings.sheet:
-                check_outputs([target.output for target in targets], sheet.files, True)
+                paths = [*(target.output for target in targets), *request.extra_outputs]
+                check_outputs([file for p in paths for file in inputs_of(p)], sheet.files, True)
             files = _age_one(sources[0], targets, job_settings, jobs, ray, dry_run, progress)
             notes = []
     models = job_settings.models
@@ -104,12 +136,22 @@ def age(
     return Summary(files, models.device, models.detector_name, [*notes, *models.notes])
 
 
+def _is_many(sources: Sequence[Path]) -> bool:
+    return len(sources) > 1 or os.path.isdir(sources[0]) or is_pattern(sources[0])  # noqa: PTH112
+
+
 def _used_age_floor(file: FileSummary) -> bool:
     return any(face.floored or face.target_age < face.source_age for face in file.people)
 
 
 def _path(given: str | Path | None) -> Path | None:
     return None if given is None else Path(given)
+
+
+def _rate(fps: float | None) -> Fraction | None:
+    if not (rate := frame_rate(fps)) and fps is not None:
+        raise AgetoolError(f"--fps cannot be {fps:g}. Choose from 1 to 1000.")
+    return rate
 
 
 def _changes(
@@ -126,16 +168,25 @@ def _changes(
     distinct_ages = {(change.to, change.by) for change in changes}
     if len(changes) > MAX_AGES or len(distinct_ages) < len(changes):
         raise AgetoolError(f"One run writes up to {MAX_AGES} ages, each once. Give fewer.")
-    if len(changes) > 1 and request.auxiliaries:
-        raise AgetoolError("--matte and --compare are for one age. Give one.")
+    if len(changes) > 1 and request.extra_outputs:
+        raise AgetoolError("--matte, --compare, --passes and --mesh are for one age. Give one.")
     return changes or [Change(by=0)]
 
 
+def _check_timeline(request: Request, handles: int, is_many: bool) -> None:
+    if not 0 <= handles <= MAX_HANDLES:
+        raise AgetoolError(f"--handles cannot be {handles}. Choose from 0 to {MAX_HANDLES}.")
+    if is_many:
+        raise AgetoolError("--timeline takes one age, and no --table or --report. Leave them out.")
+    if given := request.options_for_one_file - {"--cast", "--fps"}:
+        raise AgetoolError(f"{min(given)} is for one file, not for a timeline. Leave it out.")
+
+
 def _check_archive(request: Request, report: Path | None, overwrite: bool) -> None:
-    if request.cast or request.start or request.end or request.auxiliaries:
+    if given := request.options_for_one_file:
         raise AgetoolError(
-            "--cast, --start, --end, --matte and --compare are for one file, without --table or "
-            "--report. For a sequence, give a pattern such as plate.####.exr."
+            f"{min(given)} is for one file, without --table or --report. For a sequence, give a "
+            "pattern such as plate.####.exr."
         )
     if report:
         check_report(report, overwrite)
@@ -151,7 +202,7 @@ def _job_settings(
             raise AgetoolError(f"{sheet.path} gives nobody an age. Give someone `to = 70`, say.")
     models = models or Models()
     for change in filter(None, [role.change for role in sheet.roles] if sheet else changes):
-        guides_of(change, models)  # a bad one is refused before the long work
+        files_of(change, models)  # a bad one is refused before the long work
     references, excluded = (
         [Reference.read(p, models) for p in ps] for ps in (request.match, request.exclude)
     )
@@ -181,6 +232,8 @@ def _age_one(
     progress: Progress,
 ) -> Sequence[FileSummary]:
     footage = open_footage(source, job_settings.colorspace)
+    if holdout := job_settings.request.holdout:
+        Holdout(holdout, footage)  # a bad one is refused before the long work
     if dry_run:
         return [
             FileSummary(

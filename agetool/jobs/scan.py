@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agetool.cast import contact_sheet, sheet_writer
 from agetool.cast.role import Role
-from agetool.cast.saved_person import LOOK_SETTINGS, SUFFIX, SavedPerson
+from agetool.cast.saved_person import SUFFIX, SavedPerson
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError, with_limits_explained
 from agetool.files import check_outputs
@@ -142,4 +142,4 @@ def save_person(
             raise AgetoolError(f"{role.name} has no tracks in {sheet}. Choose someone who has.")
         change = role.saved.fill_defaults(cast.look_of(role)) if role.saved else cast.look_of(role)
         views = role.saved.views if role.saved else views_of(role.tracks)
-    SavedPerson(views, {key: getattr(change, key) for key in LOOK_SETTINGS}).write(output)
+    SavedPerson.of(views, change).write(output)

@@ -19,6 +19,7 @@ from agetool.pipeline.analyse import (
 )
 from agetool.pipeline.file_job import FileJob
 from agetool.pipeline.job_settings import JobSettings
+from agetool.pipeline.person_plan import PersonPlan
 from agetool.pipeline.pools import WorkerPool, cores, pool_for
 from agetool.pipeline.request import Target, settings_of
 from agetool.pipeline.segments import (
@@ -33,6 +34,7 @@ from agetool.pipeline.summary import FileSummary
 from agetool.pipeline.unchanged import copy_or_link
 from agetool.pipeline.work_folder import WorkFolder, open_work_folder
 from agetool.progress import Progress
+from agetool.tracking.analysis import Analysis
 from agetool.tracking.store import TrackStore
 
 
@@ -50,10 +52,9 @@ def age_video(
     Segments are rendered on `pool` if it is given, or else on `jobs` processes if that would be
     faster than this one. `keeps_date` gives an edited output its source's modification time.
     """
-    request, source_key, summaries = job_settings.request, footage_key(footage), []
+    request, summaries = job_settings.request, []
     with open_work_folder(targets[0].output, request.work_dir) as work, ExitStack() as stack:
-        # A cluster encodes on CPUs, since not every node may have a GPU encoder.
-        has_gpu = bool(job_settings.models.gpu) and not pool
+        has_gpu = _has_gpu(job_settings, pool)
         all_outputs = [
             prepared_outputs(footage, t.output, job_settings, work.scratch / str(n), has_gpu)
             for n, t in enumerate(targets)
@@ -68,42 +69,72 @@ def age_video(
                 cached_analysis(footage, work, job_settings.models, progress)
             )
         drafts: dict[Path, Path] = {}
-        writer = _TargetWriter(
-            work, job_settings, analysis_path, pool, jobs, has_gpu, progress, drafts
+        writer = TargetWriter(
+            work, job_settings, analysis, analysis_path, pool, jobs, progress, drafts
         )
         for number, (target, outputs) in enumerate(zip(targets, all_outputs, strict=True)):
-            placed = stack.enter_context(closing(TrackStore(work.scratch / f"placed-{number}.db")))
-            file_job = FileJob(footage, analysis, job_settings, target.change, placed)
-            segment_cache = work.cache_folder(
-                f"render{number}",
-                source_key,
-                target.output.suffix,
-                settings_of(target.change),
-                job_settings.cache_key,
-                [o.encoder_settings for o in outputs.values()],
-            )
-            summaries.append(writer.write(file_job, target, outputs, segment_cache))
-            if keeps_date and file_job.frames_edited:
+            summaries.append(summary := writer.write(footage, target, number, outputs))
+            if keeps_date and summary.frames_edited:
                 copy_date(footage.path, drafts[target.output])
         stack.close()
         work.deliver(drafts)
     return summaries
 
 
+def _has_gpu(job_settings: JobSettings, pool: WorkerPool | None) -> bool:
+    """A cluster encodes on CPUs, since not every node may have a GPU encoder."""
+    return bool(job_settings.models.gpu) and not pool
+
+
 @dataclass(frozen=True)
-class _TargetWriter:
+class TargetWriter:
     """Renders and joins the drafts of each target, or copies a source that needs no edit."""
 
     work: WorkFolder
     job_settings: JobSettings
-    analysis: Path
+    analysis: Analysis
+    analysis_path: Path
     pool: WorkerPool | None
     jobs: int | str | None
-    has_gpu: bool
     progress: Progress
     drafts: dict[Path, Path]  # by final path
 
     def write(
+        self,
+        footage: Footage,
+        target: Target,
+        number: int,
+        outputs: Outputs | None = None,
+        person_plans: Sequence[PersonPlan] | None = None,
+        key: object = None,
+    ) -> FileSummary:
+        """`number` sets this target's work apart from that of the others.
+
+        `person_plans` are as for `FileJob`, and `key` then says what else they depend on.
+        """
+        work, settings = self.work, self.job_settings
+        scratch, has_gpu = work.scratch / str(number), _has_gpu(settings, self.pool)
+        outputs = outputs or prepared_outputs(footage, target.output, settings, scratch, has_gpu)
+        with closing(TrackStore(work.scratch / f"placed-{number}.db")) as placed:
+            file_job = FileJob(
+                footage, self.analysis, settings, target.change, placed, person_plans
+            )
+            segment_cache = work.cache_folder(
+                f"render{number}",
+                footage_key(footage),
+                target.output.suffix,
+                settings_of(target.change),
+                settings.cache_key,
+                file_job.holdout and file_job.holdout.digest,
+                [o.encoder_settings for o in outputs.values()],
+                key,
+            )
+            if mesh := settings.request.mesh:
+                self.drafts[mesh] = work.drafts(mesh) / mesh.name
+                file_job.write_meshes(self.drafts[mesh])
+            return self._write(file_job, target, outputs, segment_cache)
+
+    def _write(
         self, file_job: FileJob, target: Target, outputs: Outputs, segment_cache: Path
     ) -> FileSummary:
         mode, notes = self.job_settings.request.unchanged, outputs["output"].notes
@@ -152,22 +183,24 @@ class _TargetWriter:
         _check_space(self.work, [outputs], sum(map(len, segments)), len(file_job.part))
         scratch = new_folder(self.work.scratch)
         encodings = {kind: output.encoder_settings for kind, output in outputs.items()}
-        source = file_job.footage.path
+        has_gpu = _has_gpu(self.job_settings, self.pool)
         render_task = RenderTask(
-            source,
+            file_job.footage.path,
             target,
             self.job_settings,
-            self.analysis,
+            self.analysis_path,
             segment_cache,
             scratch,
             encodings,
-            self.has_gpu,
+            has_gpu,
+            getattr(file_job.footage, "span", None),
+            file_job.given_plans,
         )
         may_use_workers = self.jobs not in (None, 1) and len(segments) > 1
         if self.pool:
             render_on(self.pool, render_task, segments, file_job.part, self.progress)
         elif may_use_workers and file_job.compositor.workers_would_help(segments, cores()):
-            with pool_for(self.jobs, None, self.has_gpu) as pool:
+            with pool_for(self.jobs, None, has_gpu) as pool:
                 render_on(pool, render_task, segments, file_job.part, self.progress)
         else:
             render_here(file_job, segments, outputs, segment_cache, scratch, self.progress)

@@ -1,6 +1,7 @@
-"""Frames of the auxiliary outputs: the matte, and the before-and-after comparison."""
+"""Frames of the auxiliary outputs: the matte, the before-and-after comparison and the passes."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from av import VideoFrame
@@ -15,9 +16,9 @@ MAX_COMPARISON_SIDE = 4096  # pixels; H.264 players stop there
 
 @dataclass(frozen=True)
 class AuxiliaryFrame:
-    """One frame of a matte or of a comparison."""
+    """One frame of a matte, of a comparison or of the passes."""
 
-    pixels: np.ndarray  # a matte is (height, width) uint16; a comparison (height, width, 3) uint8
+    pixels: Any  # (height, width) uint16; (height, width, 3) uint8; or EXR channels by name
     stamp: int  # the source frame's timestamp
 
     def encodable(self, suffix: str) -> VideoFrame:

@@ -48,5 +48,8 @@ class Footage(Protocol):
         `stamps` holds every frame's timestamp from an earlier pass, and allows a seek.
         """
 
+    def unedited(self) -> Footage:
+        """Return the footage with frames whose edits are not seen in this one's."""
+
     def frame_at(self, seconds: float) -> Picture:
         """Return the frame that is displayed this many seconds after the first."""

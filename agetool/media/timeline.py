@@ -1,7 +1,8 @@
 """Times as editors write them: seconds, clock times, timecodes and frame numbers."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -28,6 +29,16 @@ def seconds_in(text: str, where: str = "--at") -> float:
     if not re.fullmatch(CLOCK_TIME, text.strip()):
         raise AgetoolError(f"{where} cannot be {text}. Give seconds, or a time such as 1:02:03.5.")
     return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":"))))
+
+
+def merged(spans: Iterable[range]) -> list[range]:
+    """Return ranges of frames in order, with those that touch or overlap joined."""
+    joined: list[range] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if joined and span.start <= joined[-1].stop:
+            span = range(joined[-1].start, max(joined.pop().stop, span.stop))
+        joined.append(span)
+    return joined
 
 
 @dataclass(frozen=True)
@@ -62,6 +73,17 @@ class FrameClock:
     def step(self) -> int:
         """A frame's nominal duration, in units of the time base."""
         return max(round(1 / (self.rate * self.time_base)), 1)
+
+    def starting_at(self, frame: int) -> FrameClock:
+        """Return the clock of an excerpt that starts at this frame, counted from 0."""
+        start = self.count_of(self.timecode or "")
+        if start is None and (self.is_numbered or not frame):
+            return self
+        return replace(self, timecode=self.label((start or 0) + frame))
+
+    def at_rate(self, rate: Fraction | None) -> FrameClock:
+        """Return a sequence's clock at another frame rate, if one is given."""
+        return replace(self, rate=rate, time_base=1 / rate) if rate else self
 
     @property
     def _timecode_base(self) -> tuple[int, int]:
@@ -109,6 +131,10 @@ class Timeline:
 
     def timecode(self, frame: int) -> str:
         return self.clock.label(self._start + round(self.seconds[frame] * float(self.clock.rate)))
+
+    def name_of(self, frame: int) -> str:
+        """Return a frame as the user would give it, such as "frame 86f"."""
+        return f"frame {self.stamps[frame] if self.clock.is_numbered else frame}f"
 
     def frame_at(self, moment: Moment) -> int:
         """Return the first frame that starts at or after `moment`, which must be in the file."""

@@ -84,10 +84,14 @@ def analyse_photo(photo: Photo, models: Models) -> Analysis:
 
 @contextmanager
 def cached_analysis(
-    footage: Footage, work: WorkFolder, models: Models, progress: Progress
+    footage: Footage, work: WorkFolder, models: Models, progress: Progress, number: int = 0
 ) -> Iterator[tuple[Analysis, Path]]:
-    """Run, resume or reuse the analysis in the work folder. Yield it with its database's path."""
-    path = work.cache_folder("analysis", footage_key(footage), models.digest) / ANALYSIS_FILE
+    """Run, resume or reuse the analysis in the work folder. Yield it with its database's path.
+
+    `number` sets apart the analyses of several files in one work folder.
+    """
+    folder = work.cache_folder(f"analysis{number or ''}", footage_key(footage), models.digest)
+    path = folder / ANALYSIS_FILE
     with closing(TrackStore(path)) as store:
         if not Analysis.is_finished(store):
             work.check_space(

@@ -13,6 +13,7 @@ import numpy as np
 
 from agetool.ageing.head import HeadCrop
 from agetool.ageing.head_state import HeadState, update_heads
+from agetool.ageing.layers import Layers, draw_parts
 from agetool.ageing.render import Renderer
 from agetool.faces.observation import Observation
 from agetool.imaging.picture import Picture
@@ -41,7 +42,17 @@ class _ActiveFace:
     observations: Iterator[Observation]
     state: HeadState
     next_state: HeadState  # replaces `state` at the start of the next segment
-    renderer: tuple[float, Renderer] | None = None  # with the plan index that it was made for
+    renderer: tuple[tuple, Renderer] | None = None  # with the settings that it was made for
+
+
+@dataclass(frozen=True)
+class VisibleFace:
+    """A face as it was rendered in one frame, or in the first field of one."""
+
+    person_plan: PersonPlan
+    observation: Observation
+    head: HeadCrop
+    renderer: Renderer
 
 
 def edited_face_counts(person_plans: Sequence[PersonPlan], frames: int) -> np.ndarray:
@@ -137,18 +148,29 @@ class Compositor:
             ]
         return visible
 
-    def render(self, number: int, frame: Frame, matte: Picture | None = None) -> None:
-        """Edit the frame in place, and draw the edit's mask on `matte` if that is given."""
-        visible = self.advance(number, frame)
+    def render(self, number: int, frame: Frame, layers: Layers | None = None) -> list[VisibleFace]:
+        """Edit the frame in place, and draw on any `layers`."""
+        visible, faces = self.advance(number, frame), []
         fields = frame.editable().fields() if visible else []
-        for active, field_index, observation, head in visible:
-            index = active.person_plan.plan_index_at(number, self._seconds)
-            if not active.renderer or active.renderer[0] != index:
-                edit = self._edit_cache.edit(active.person_plan, index)
-                active.renderer = index, self._models.ageing_model.renderer(edit)
-            active.renderer[1].render(
-                fields[field_index], observation, head, matte and matte.fields()[field_index]
-            )
+        layers_by_field = [
+            {name: layer.fields()[index] for name, layer in (layers or {}).items()}
+            for index in range(len(fields))
+        ]
+        for _, index, _, head in visible if layers and "skin" in layers else ():
+            draw_parts(layers_by_field[index], fields[index], head)
+        for active, index, observation, head in visible:
+            renderer = self._renderer(active, number)
+            renderer.render(fields[index], observation, head, layers_by_field[index])
+            faces += [VisibleFace(active.person_plan, observation, head, renderer)] * (not index)
+        return faces
+
+    def _renderer(self, active: _ActiveFace, number: int) -> Renderer:
+        plan, seconds = active.person_plan, self._seconds
+        settings = plan.plan_index_at(number, seconds), plan.keyed_at(number, seconds)
+        if not active.renderer or active.renderer[0] != settings:
+            edit = self._edit_cache.edit(plan, *settings)
+            active.renderer = settings, self._models.ageing_model.renderer(edit, plan.retouch)
+        return active.renderer[1]
 
     def _update_active(self, number: int) -> None:
         self._active = [active for active in self._active if active.track.end > number]

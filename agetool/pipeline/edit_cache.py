@@ -1,12 +1,13 @@
 """Running the CAAE in fixed batches, and keeping the edits that are in use."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 
 from agetool.ageing.edit import Edit
 from agetool.ageing.plan import Plan
+from agetool.cast.keyframes import Value
 from agetool.pipeline.models import Models
-from agetool.pipeline.person_plan import PersonPlan
+from agetool.pipeline.person_plan import PersonPlan, with_keyed
 
 BATCHES_HELD = 6  # more uses more memory; fewer recomputes edits more often
 
@@ -44,12 +45,18 @@ class EditCache:
         self._achieved[entry] = (edit := self._batch(batch)[row]).achieved
         return edit
 
-    def edit(self, person_plan: PersonPlan, plan_index: float) -> Edit:
-        """Return the edit at an index from `plan_index_at`, blending two if it is fractional."""
+    def edit(self, person_plan: PersonPlan, plan_index: float, keyed: Mapping[str, Value]) -> Edit:
+        """Return the edit to render, by a frame's `plan_index_at` and `keyed_at`.
+
+        Two are blended if the index is fractional.
+        """
+
+        def directed(entry: int) -> Edit:
+            plan = with_keyed(self._entries[entry][1], keyed)
+            return self._models.ageing_model.directed(self._edit(entry), plan)
+
         lower, share = self._starts[id(person_plan)] + int(plan_index), plan_index % 1
-        return (
-            self._edit(lower).toward(self._edit(lower + 1), share) if share else self._edit(lower)
-        )
+        return directed(lower).toward(directed(lower + 1), share) if share else directed(lower)
 
     def achieved(self, person_plan: PersonPlan) -> float:
         """Return the lowest `Edit.achieved` of a person who is edited."""

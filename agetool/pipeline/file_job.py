@@ -1,23 +1,32 @@
 """The steps from one file's analysis to its summary, shared by photos, clips and sequences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from agetool.ageing.layout import extended
 from agetool.cast.change import Change
+from agetool.cast.role import Role
 from agetool.media.auxiliary import comparison_half
 from agetool.media.footage import Footage, Frame
+from agetool.media.holdout import Holdout, hold_out
+from agetool.media.sequences.new_frames import Pixels
+from agetool.media.usd import AnimatedMesh, write_usd
 from agetool.pipeline.compositor import Compositor, edited_face_counts
 from agetool.pipeline.edit_cache import EditCache
 from agetool.pipeline.findings import people_summaries, ranges_to_check
 from agetool.pipeline.job_settings import JobSettings
+from agetool.pipeline.passes import blank_layers, pass_channels
 from agetool.pipeline.person_plan import PersonPlan
+from agetool.pipeline.retouches import with_retouches
 from agetool.pipeline.selection import chosen_roles, sheet_roles
 from agetool.pipeline.summary import FileSummary, Outcome
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.store import TrackStore
+from agetool.tracking.track import Track
 
 MIN_RECOGNISABLE_SIZE = 28  # face size in pixels under which "no match" is reported as "too small"
 
@@ -34,21 +43,38 @@ class FileJob:
         job_settings: JobSettings,
         change: Change,
         manual_store: TrackStore,
+        person_plans: Sequence[PersonPlan] | None = None,
     ) -> None:
-        """`manual_store` receives the tracks of any faces that a cast sheet places manually."""
+        """`manual_store` receives the tracks of any faces that a cast sheet places manually.
+
+        `person_plans` are given where people were chosen across several files.
+        """
         self.footage, self._analysis, self._job_settings = footage, analysis, job_settings
-        request, self.timeline = job_settings.request, analysis.timeline
-        self._auxiliaries = request.auxiliaries
+        request, self.timeline, models = (
+            job_settings.request,
+            analysis.timeline,
+            job_settings.models,
+        )
+        self._auxiliaries, self.given_plans = request.auxiliaries, person_plans
         self.part = self.timeline.span(request.start, request.end)  # the frames to write
-        if job_settings.sheet:
-            roles = sheet_roles(job_settings.sheet, footage, manual_store, job_settings.models)
-        else:
-            selection = job_settings.references, job_settings.excluded, request.only
-            roles = chosen_roles(analysis, change, *selection, job_settings.models)
-        self.person_plans = [PersonPlan.of(role, job_settings.models) for role in roles]
-        self._edit_cache = EditCache(self.person_plans, job_settings.models)
-        faces = edited_face_counts(self.person_plans, len(self.timeline))
-        self.frames_edited = int(np.count_nonzero(faces[self.part.start : self.part.stop]))
+        self.holdout = request.holdout and Holdout(request.holdout, footage)
+        if self.holdout:
+            self.holdout.check_covers(self.part, self.timeline.stamps)
+        if person_plans is None:
+            plans = [PersonPlan.of(role, models) for role in self._roles(change, manual_store)]
+            person_plans = with_retouches(plans, footage, analysis, models)
+        self.person_plans, self._edit_cache = person_plans, EditCache(person_plans, models)
+        self._faces = edited_face_counts(person_plans, len(self.timeline))
+        self.frames_edited = int(np.count_nonzero(self._faces[self.part.start : self.part.stop]))
+
+    def _roles(self, change: Change, manual_store: TrackStore) -> list[Role]:
+        settings, request = self._job_settings, self._job_settings.request
+        if settings.sheet:
+            return sheet_roles(settings.sheet, self.footage, manual_store, settings.models)
+        selection = settings.references, settings.excluded, request.only
+        retouched = [(self.timeline.last_frame_by(at), path) for at, path in request.retouch]
+        roles = chosen_roles(self._analysis.tracks, change, *selection, settings.models)
+        return [replace(role, retouched=retouched) for role in roles]
 
     def begin(self, edit_cache: EditCache | None = None) -> None:
         """Start a new compositor, which can render forward from any frame."""
@@ -61,19 +87,50 @@ class FileJob:
     def _frame_size(self) -> tuple[float, float]:
         return next(self.footage.frames()).picture().size
 
-    def render(self, number: int, frame: Frame) -> dict[str, np.ndarray]:
+    def render(self, number: int, frame: Frame) -> dict[str, Pixels]:
         """Edit the frame in place, and return the auxiliary pictures that were asked for.
 
         "matte" is (height, width) uint16. "compare" is uint8 RGB, with before and after side by
-        side.
+        side. "passes" holds EXR channels.
         """
-        before = comparison_half(frame.picture()) if "compare" in self._auxiliaries else None
-        matte = frame.picture().blank() if "matte" in self._auxiliaries else None
-        self.compositor.render(number, frame, matte)
-        pictures = {"matte": matte.planes[0].samples} if matte else {}
-        if before is not None:
-            pictures["compare"] = np.hstack([before, comparison_half(frame.picture())])
+        kinds, holdout = self._auxiliaries, self.holdout if self._faces[number] else None
+        half = comparison_half(frame.picture()) if "compare" in kinds else None
+        before = frame.picture().copy() if holdout or "passes" in kinds else None
+        passes = blank_layers(frame.picture()) if "passes" in kinds else {}
+        layers = passes | ({"matte": frame.picture().blank()} if "matte" in kinds else {})
+        self.compositor.render(number, frame, layers)
+        if holdout:
+            hold_out(protected := holdout.at(number, frame.stamp), frame.editable(), before)
+            for name in layers.keys() - {"u", "v"}:
+                hold_out(protected, layers[name])
+        pictures: dict[str, Pixels] = {}
+        if "matte" in kinds:
+            pictures["matte"] = layers["matte"].planes[0].samples
+        if half is not None:
+            pictures["compare"] = np.hstack([half, comparison_half(frame.picture())])
+        if passes and before:
+            pictures["passes"] = pass_channels(before, frame.picture(), passes)
         return pictures
+
+    def write_meshes(self, path: Path) -> None:
+        """Write the tracked mesh of each edited face, numbered as a sequence's frames are."""
+        timeline, layout = self.timeline, self._job_settings.models.ageing_model.editor.layout
+        numbers = timeline.stamps if timeline.clock.is_numbered else np.arange(len(timeline))
+
+        def frames_of(track: Track) -> Iterator[tuple[int, np.ndarray]]:
+            frames = track.part(self.part).frames
+            for frame, seen in zip(frames, track.observations(frames.start), strict=False):
+                yield int(numbers[frame]), extended(seen.mesh)
+
+        meshes = (
+            AnimatedMesh(f"{plan.role.name} {track.name}", frames_of(track))
+            for plan in self.person_plans
+            for track in plan.tracks
+            if track.overlaps(self.part)
+        )
+        frames = range(numbers[self.part[0]], numbers[self.part[-1]] + 1)
+        rate = float(self._job_settings.request.fps or timeline.clock.rate)
+        write_usd(path, meshes, layout.points, layout.triangles, self._frame_size, frames, rate)
 
     def summary(self, output: Path | None, notes: Sequence[str] = ()) -> FileSummary:
         arguments = self.person_plans, self._analysis, self.part

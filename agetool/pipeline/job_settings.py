@@ -33,10 +33,12 @@ class JobSettings:
         request = replace(self.request, work_dir=None)
         files = {"match": request.match, "exclude": request.exclude}
         files["cast"] = self.sheet.files if self.sheet else ()
+        retouched = [(at.text, file_digest(path)) for at, path in request.retouch]
         return {
             **non_default_fields(request),
             "encoding": non_default_fields(request.encoding),
             **{name: sorted(str(file_digest(p)) for p in paths) for name, paths in files.items()},
+            **({"retouch": retouched} if retouched else {}),
             "models": self.models.choices,
         }
 

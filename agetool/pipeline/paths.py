@@ -63,9 +63,7 @@ def check_suffix(output: Path, as_photo: bool) -> None:
     suffixes = photo.FORMATS if as_photo else mux.FORMATS
     if output.suffix.lower() not in suffixes:
         kind = "photo" if as_photo else "clip"
-        more = (
-            "" if as_photo else " A matte or a comparison may also be frames, such as m.####.png."
-        )
+        more = "" if as_photo else " Or name frames, such as aged.####.exr."
         raise AgetoolError(
             f"Cannot write a {kind} as {output}. End it in {', '.join(suffixes)}.{more}"
         )
@@ -75,34 +73,37 @@ def _check_pair(
     source: Path, target: Target, request: Request, overwrite: bool, ours: set[Path]
 ) -> None:
     output = target.output
-    outputs, is_sequence = [output, *request.auxiliaries.values()], bool(SequencePattern.of(source))
+    outputs = [output, *request.extra_outputs]
     named = (
         pattern.file(10**9) if (pattern := SequencePattern.of(path)) else path for path in outputs
     )
     if len({path.resolve() for path in named}) < len(outputs):
-        raise AgetoolError("-o, --matte and --compare name the same file. Give each its own.")
-    inputs = [*inputs_of(source), *request.match, *request.exclude, *filter(None, [request.cast])]
-    inputs += map(Path, target.change.like)
+        raise AgetoolError("-o and another output name the same file. Give each its own.")
+    given = (source, *request.files, *target.change.files)
     files = [file for path in outputs for file in ([path] if is_photo(source) else inputs_of(path))]
-    check_outputs(files, inputs, overwrite, ours)
-    if is_sequence and not (
-        SequencePattern.of(output) and _normal_suffix(output) == _normal_suffix(source)
-    ):
-        raise AgetoolError(
-            f"A sequence keeps its format, so it cannot be written as {output}. "
-            f"Give -o a folder, or a pattern such as aged.####{source.suffix}."
-        )
-    if is_sequence and request.encoding != Encoding():
-        raise AgetoolError(f"{source} keeps its own compression. Leave out the codec's options.")
-    if is_photo(source) and (request.start or request.end):
+    check_outputs(files, [file for path in given for file in inputs_of(path)], overwrite, ours)
+    _check_kinds(source, output, request)
+
+
+def _check_kinds(source: Path, output: Path, request: Request) -> None:
+    """Raise unless the outputs and options suit this kind of source."""
+    is_still = is_photo(source)
+    for path in filter(None, (output, request.matte, request.compare)):
+        if is_still or not SequencePattern.of(path):
+            check_suffix(path, is_still)
+    if not is_still and SequencePattern.of(output) and request.encoding != Encoding():
+        raise AgetoolError(f"{output} is a sequence, with no codec. Leave out the codec's options.")
+    if is_still and (request.start or request.end):
         raise AgetoolError(f"{source} is a photo. Leave out --start and --end.")
-    for path in outputs[is_sequence:]:
-        if is_photo(source) or path is output or not SequencePattern.of(path):
-            check_suffix(path, is_photo(source))
-
-
-def _normal_suffix(path: Path) -> str:
-    return path.suffix.lower().replace(".tiff", ".tif")
+    if request.fps and not SequencePattern.of(source):
+        raise AgetoolError(f"{source} is not a sequence, so it keeps its rate. Leave out --fps.")
+    if (passes := request.passes) and not (
+        passes.suffix.lower() == ".exr" and is_still != bool(SequencePattern.of(passes))
+    ):
+        example = "passes.exr" if is_still else "passes.####.exr"
+        raise AgetoolError(f"Cannot write the passes as {passes}. Give a name such as {example}.")
+    if request.mesh and request.mesh.suffix.lower() != ".usda":
+        raise AgetoolError(f"Cannot write the mesh as {request.mesh}. End it in .usda.")
 
 
 def output_name_for(source: Path, lossless: bool) -> str:
@@ -129,7 +130,7 @@ def targets_for(
     if os.path.isdir(output) or (SequencePattern.of(source) and not output.suffix):  # noqa: PTH112 - Path's own raises where it may not look
         output /= output_name_for(source, request.encoding.lossless)
     targets = [Target(output, change) for change in changes]
-    if len(changes) > 1 and SequencePattern.of(source):  # the number has to stay last in a name
+    if len(changes) > 1 and SequencePattern.of(output):  # the number has to stay last in a name
         targets = [Target(output.parent / label_of(c) / output.name, c) for c in changes]
     elif len(changes) > 1:
         targets = [Target(output.with_stem(f"{output.stem}-{label_of(c)}"), c) for c in changes]

@@ -1,12 +1,17 @@
-"""Reading the faces that a user gives as examples: to `--match`, `--except` and `--like`."""
+"""Reading the faces that a user gives as examples: to `--match`, `--like` and the like."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from agetool.ageing.pigment import PIGMENTS, Pigment
 from agetool.ageing.plan import ADULT
 from agetool.cast.change import Change
+from agetool.cast.painted_map import read_map
 from agetool.cast.saved_person import SUFFIX, SavedPerson
 from agetool.errors import AgetoolError
 from agetool.faces.attributes import estimate_person
@@ -22,6 +27,7 @@ from agetool.tracking.track import Track, views_of
 # A reference photo is refused unless its largest face has this many times the next one's area.
 REFERENCE_AREA_RATIO = 1.5
 MINOR_GUIDE = 0.5  # the chance of being under 18 at which a guide is refused
+MIN_SAMPLE_AREA = 0.03  # square face sizes of hair, from which its colour can be taken
 
 
 @dataclass(frozen=True)
@@ -37,11 +43,7 @@ class Reference:
     def read(cls, path: Path, models: Models) -> Reference:
         if path.suffix.lower() == SUFFIX:
             saved = SavedPerson.read(path)
-            embedded = (
-                models.face_models.recognise(Picture.of_rgb(v.head), v.mesh) for v in saved.views
-            )
-            identity = mean_embedding(MeanEmbedding.of(*each) for each in embedded)
-            return cls(path, identity, saved.views, saved)
+            return cls(path, identity_of(saved.views, models), saved.views, saved)
         if path.suffix:
             check_input(path)
         if not is_photo(path):
@@ -58,16 +60,44 @@ class Reference:
         return cls(path, largest.identity(), views_of([largest]))
 
 
-def guides_of(change: Change, models: Models) -> tuple[View, ...]:
-    """Return the best view of each face in `Change.like`."""
+def identity_of(views: Sequence[View], models: Models) -> MeanEmbedding:
+    embedded = (models.face_models.recognise(Picture.of_rgb(v.head), v.mesh) for v in views)
+    return mean_embedding(MeanEmbedding.of(*each) for each in embedded)
+
+
+def files_of(change: Change, models: Models) -> dict[str, Any]:
+    """Read the files that a change names, and return them as fields of a `Plan`."""
     if change.like and not models.ageing_model.follows_guides:
         raise AgetoolError(
             "These weights cannot follow --like. Use the built-in ones, or train them again."
         )
-    paths = list(map(Path, change.like))
-    for path in paths:
-        check_input(path)
-    return tuple(_guide(path, path.stat().st_mtime_ns, models) for path in paths)
+
+    def read[Result](reader: Callable[[Path, int, Models], Result], name: str | Path) -> Result:
+        if not (path := Path(name)).is_file() or reader is not _map:
+            check_input(path)
+        return reader(path, path.stat().st_mtime_ns, models)
+
+    colour = change.hair_colour
+    return {
+        "guides": tuple(read(_guide, name) for name in change.like),
+        "painted": read(_map, change.map) if change.map else None,
+        "pigment": colour and (PIGMENTS.get(str(colour)) or read(_pigment, colour)),
+    }
+
+
+@lru_cache(8)
+def _map(path: Path, modified: int, models: Models) -> np.ndarray:
+    return read_map(path)
+
+
+@lru_cache(64)
+def _pigment(path: Path, modified: int, models: Models) -> Pigment:
+    hair = models.ageing_model.hair_of(Reference.read(path, models).views)
+    if hair.area < MIN_SAMPLE_AREA or hair.colour < 0.5:
+        raise AgetoolError(
+            f"{path} shows too little hair, or no colour. Give a colour photo of the whole head."
+        )
+    return Pigment(hair.lightness, hair.blue, hair.red)
 
 
 @lru_cache(64)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,12 @@ def non_default_fields(options: Any) -> dict[str, object]:
 
 
 def settings_of(change: Change) -> dict[str, object]:
-    """Return what identifies a change in cached work. Its guides count by their content."""
-    digests = [file_digest(Path(path)) for path in change.like]
-    return non_default_fields(change) | ({"like": digests} if digests else {})
+    """Return what identifies a change in cached work. Its files count by their content."""
+    digests: dict[object, str | None] = {str(path): file_digest(path) for path in change.files}
+    return {
+        name: list(map(digests.get, change.like)) if name == "like" else digests.get(str(v), v)
+        for name, v in non_default_fields(change).items()
+    }
 
 
 @dataclass(frozen=True)
@@ -53,12 +57,19 @@ class Request:
     colorspace: str | None = None
     work_dir: Path | None = None
     unchanged: str = "copy"
+    passes: Path | None = None
+    mesh: Path | None = None
+    holdout: Path | None = None
+    retouch: Sequence[tuple[Moment, Path]] = ()
+    fps: Fraction | None = None
 
     def __post_init__(self) -> None:
         if sum(map(bool, (self.cast, self.match, self.only))) > 1:
             raise AgetoolError("--cast, --match and --only each say whom to edit. Give one.")
         if self.cast and self.exclude:
             raise AgetoolError("A cast sheet says whom to leave alone. Leave out --except.")
+        if self.cast and self.retouch:
+            raise AgetoolError(f"With --cast, `retouch` goes in {self.cast}. Leave out --retouch.")
         if self.unchanged not in UNCHANGED_MODES:
             raise AgetoolError(
                 f"--unchanged cannot be {self.unchanged}. Choose {', '.join(UNCHANGED_MODES)}."
@@ -68,6 +79,22 @@ class Request:
 
     @property
     def auxiliaries(self) -> dict[str, Path]:
-        """The paths of the extra outputs that were asked for, by kind: "matte" or "compare"."""
-        named = {"matte": self.matte, "compare": self.compare}
+        """The paths of the extra pictures that were asked for, by the option's name."""
+        named = {"matte": self.matte, "compare": self.compare, "passes": self.passes}
         return {kind: path for kind, path in named.items() if path}
+
+    @property
+    def extra_outputs(self) -> list[Path]:
+        return [*self.auxiliaries.values(), *filter(None, [self.mesh])]
+
+    @property
+    def options_for_one_file(self) -> set[str]:
+        """Those that were given, as the command line names them."""
+        names = "cast start end matte compare passes mesh holdout retouch fps"
+        return {f"--{name}" for name in names.split() if getattr(self, name)}
+
+    @property
+    def files(self) -> list[Path]:
+        """The inputs that it names. The holdout may be a sequence's pattern."""
+        named = self.cast, self.holdout, *(path for _, path in self.retouch)
+        return [*self.match, *self.exclude, *filter(None, named)]

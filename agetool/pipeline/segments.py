@@ -13,13 +13,15 @@ from agetool.errors import AgetoolError
 from agetool.files import new_folder
 from agetool.media.auxiliary import AuxiliaryFrame, comparison_half
 from agetool.media.footage import Footage, Frame
-from agetool.media.outputs import ClipOutput, SequenceOutput, auxiliary_output
+from agetool.media.outputs import ClipOutput, SequenceOutput, auxiliary_output, result_output
+from agetool.media.photos.photo import Photo
 from agetool.media.prefetch import prefetched
-from agetool.media.sequences.sequence import ImageSequence, SequencePattern
+from agetool.media.sequences.new_frames import Pixels
 from agetool.media.video.clip import Clip
 from agetool.pipeline.analyse import open_footage
 from agetool.pipeline.file_job import FileJob
 from agetool.pipeline.job_settings import JobSettings
+from agetool.pipeline.person_plan import PersonPlan
 from agetool.pipeline.pools import WorkerPool, heartbeat, run_groups
 from agetool.pipeline.request import Target
 from agetool.pipeline.work_folder import commit_to_cache
@@ -27,7 +29,7 @@ from agetool.progress import Progress
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.store import TrackStore
 
-Outputs = dict[str, ClipOutput | SequenceOutput]  # by kind: "output", "matte" or "compare"
+Outputs = dict[str, ClipOutput | SequenceOutput]  # by kind: "output", or an auxiliary's
 
 # Rendered frames that may wait for the writer. An encoder takes a burst of frames at the start of
 # a segment, and a sequence's frames are too large to queue as many.
@@ -43,24 +45,14 @@ def prepared_outputs(
     only_video: bool = False,
 ) -> Outputs:
     """Set up a writer for the result, and for each auxiliary output that was asked for."""
-    outputs: Outputs = {}
-    picture = next(footage.frames()).picture()
-    if isinstance(footage, Clip):
-        video, encoding = footage.video, job_settings.request.encoding
-        outputs["output"] = ClipOutput(
-            output, video, encoding, scratch / "output", footage, has_gpu, only_video
-        )
-    else:
-        video, pattern = None, SequencePattern.of(output)
-        assert pattern and isinstance(footage, ImageSequence)
-        size = np.mean([path.stat().st_size for path in footage.files.values()])
-        outputs["output"] = SequenceOutput(pattern, float(size), is_numbered=True)
-    samples = {"matte": lambda: picture.blank().planes[0].samples}
-    samples["compare"] = lambda: np.hstack([comparison_half(picture)] * 2)
-    for kind, path in job_settings.request.auxiliaries.items():
-        outputs[kind] = auxiliary_output(
-            path, samples[kind](), footage.clock, video, scratch / kind
-        )
+    request, picture = job_settings.request, next(footage.frames()).picture()
+    settings = request.encoding, request.fps, scratch / "output", has_gpu, only_video
+    outputs: Outputs = {"output": result_output(output, footage, *settings)}
+    for kind, path in request.auxiliaries.items():
+        sample = picture.blank().planes[0].samples if kind == "matte" else None
+        if kind == "compare":
+            sample = np.hstack([comparison_half(picture)] * 2)
+        outputs[kind] = auxiliary_output(path, sample, footage, request.fps, scratch / kind)
     return outputs
 
 
@@ -78,7 +70,11 @@ def render_here(
     progress: Progress,
 ) -> None:
     """Render segments in this process, decoding once from the first to the last."""
-    depth = CLIP_QUEUE if isinstance(file_job.footage, Clip) else SEQUENCE_QUEUE
+    depth = (
+        CLIP_QUEUE
+        if isinstance(file_job.footage, Clip) and "passes" not in outputs
+        else SEQUENCE_QUEUE
+    )
     with closing(prefetched(_rendered(file_job, segments, progress), depth)) as rendered:
         for segment in segments:
             draft = new_folder(scratch)
@@ -97,7 +93,7 @@ def render_here(
 
 def _rendered(
     file_job: FileJob, segments: Sequence[range], progress: Progress
-) -> Iterator[tuple[int, Frame, dict[str, np.ndarray]]]:
+) -> Iterator[tuple[int, Frame, dict[str, Pixels]]]:
     """Yield each frame's number, the edited frame and its auxiliary pictures."""
     footage, part, stamps = file_job.footage, file_job.part, file_job.timeline.stamps
     first, wanted = file_job.compositor.first_frame_needed(segments[0].start), iter(segments)
@@ -128,6 +124,8 @@ class RenderTask:
     scratch: Path
     encodings: dict[str, object]  # each output's encoder settings, which a worker must reproduce
     has_gpu: bool  # whether to try the GPU's encoder
+    span: range | None  # of the source's frames, if it is an excerpt
+    person_plans: Sequence[PersonPlan] | None  # as for `FileJob`
 
     def __hash__(self) -> int:
         return hash(self.cache_folder)
@@ -164,6 +162,8 @@ def _set_up(render_task: RenderTask) -> tuple[FileJob, Outputs]:
     render_task.job_settings.models.load()
     job_settings = render_task.job_settings
     footage = open_footage(render_task.source, job_settings.colorspace)
+    if render_task.span and not isinstance(footage, Photo):
+        footage = footage.excerpt(render_task.span)
     analysis = (
         job_settings.sheet.analysis if job_settings.sheet else Analysis.load(render_task.analysis)
     )
@@ -181,8 +181,8 @@ def _set_up(render_task: RenderTask) -> tuple[FileJob, Outputs]:
     ):
         raise AgetoolError("A worker has other encoders. Install the same PyAV everywhere.")
     outputs = {kind: outputs[kind] for kind in render_task.encodings}
-    file_job = FileJob(footage, analysis, job_settings, render_task.target.change, TrackStore())
-    return file_job, outputs
+    change, plans = render_task.target.change, render_task.person_plans
+    return FileJob(footage, analysis, job_settings, change, TrackStore(), plans), outputs
 
 
 def _render_segment(segments: Sequence[range], render_task: RenderTask) -> bool:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from agetool.cast.change import Change
 from agetool.cast.role import Role, default_name
+from agetool.cast.saved_person import SavedPerson
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError
 from agetool.faces.attributes import estimate_person
 from agetool.media.footage import Footage
 from agetool.pipeline.analyse import longest_gap
 from agetool.pipeline.models import Models
-from agetool.pipeline.references import Reference
-from agetool.tracking.analysis import Analysis
+from agetool.pipeline.references import Reference, identity_of
 from agetool.tracking.grouping import (
     RIVAL_MARGIN,
     TrackGroup,
@@ -80,15 +80,15 @@ def split_off_match(
 
 
 def chosen_roles(
-    analysis: Analysis,
+    tracks: Sequence[Track],
     change: Change,
     references: Sequence[Reference],
     excluded: Sequence[Reference],
     only: str | None,
     models: Models,
 ) -> list[Role]:
-    """Return a role for each person in the analysis. Only those who are chosen have `change`."""
-    groups = grouped(analysis.tracks, models.face_models.recognise.thresholds)
+    """Return a role for each person in the tracks. Only those who are chosen have `change`."""
+    groups = grouped(tracks, models.face_models.recognise.thresholds)
     roles = [Role(default_name(number), group.tracks) for number, group in enumerate(groups)]
     exclusions = _excluded_groups(groups, references, excluded, models)
     excluded_roles = [
@@ -136,6 +136,21 @@ def _excluded_groups(
                 "" if is_sure else f"like {excluded[int(exclude_scores.argmax())].path.name}"
             )
     return exclusions
+
+
+def recognised_roles(tracks: Sequence[Track], sheet: CastSheet, models: Models) -> list[Role]:
+    """Return roles for the people in other footage, with a sheet's settings for those it knows."""
+    groups = grouped(tracks, models.face_models.recognise.thresholds)
+    others = [Role(f"other-{number}", group.tracks) for number, group in enumerate(groups, 1)]
+    found = []
+    for role in (role for role in sheet.roles if role.change and role.tracks):
+        views = views_of(role.tracks)
+        reference = Reference(sheet.path, identity_of(views, models))
+        match, others = split_off_match(others, groups, [reference], models)
+        if match:
+            saved = role.saved or SavedPerson.of(views, Change(by=0))
+            found.append(replace(role, tracks=match.tracks, saved=saved))
+    return [*found, *others]
 
 
 def sheet_roles(

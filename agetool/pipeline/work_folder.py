@@ -16,7 +16,7 @@ import agetool
 from agetool.errors import AgetoolError
 from agetool.files import locked, unwritable
 
-CACHE_KINDS = ("analysis", "render*")  # the kinds of cache folder, as glob patterns
+CACHE_KINDS = ("analysis*", "render*")  # the kinds of cache folder, as glob patterns
 SPARE_BYTES = 2**24  # bytes, for the work's own small files
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -34,7 +35,8 @@ class TrackGroup:
 
     def meets(self, tracks: Sequence[Track]) -> bool:
         """Say whether any of `tracks` shares a frame with this group, and so is someone else."""
-        return any(own.overlaps(track.frames) for track in tracks for own in self.members)
+        pairs = product(self.members, tracks)
+        return any(own.store is other.store and own.overlaps(other.frames) for own, other in pairs)
 
 
 def scores(face: MeanEmbedding, others: Sequence[MeanEmbedding]) -> np.ndarray:

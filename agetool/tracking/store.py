@@ -73,11 +73,16 @@ class TrackStore:
         """Without a file, the store is in memory. Raises `sqlite3.Error`."""
         name = f"{read_only_uri(file)}&immutable=1" if file and read_only else file or ":memory:"
         self._database = sqlite3.connect(name, uri=read_only, check_same_thread=False)
+        self._file = file
         # A photo's store has no one owner: it lasts as long as any of its tracks does.
         weakref.finalize(self, self._database.close)
         self._database.execute("PRAGMA trusted_schema = OFF")
         if not read_only:
             self._database.executescript(SCHEMA)
+
+    def __reduce__(self) -> tuple:
+        """Pickle only the path, so that a worker reads what was committed."""
+        return TrackStore, (self._file, True)
 
     def close(self) -> None:
         """Whatever was not committed is dropped."""

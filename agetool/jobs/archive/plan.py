@@ -13,7 +13,7 @@ from pathlib import Path
 from agetool.cast.change import Change
 from agetool.errors import AgetoolError
 from agetool.files import DRAFT_PREFIX, file_digest
-from agetool.jobs.archive.age_table import AgeTable, with_row_ages
+from agetool.jobs.archive.age_table import AgeTable, with_row
 from agetool.jobs.archive.manifest import MANIFEST_FOLDER, Entry, Manifest, as_json, stat_signature
 from agetool.jobs.archive.walk import InputFile, root_of, walk
 from agetool.pipeline.job_settings import JobSettings
@@ -74,8 +74,9 @@ class Planner:
         self._kept_unknown = self._kept_other_weights = 0  # counts of kept results
         output = archive.output.resolve()
         roots = {root_of(path).resolve() for path in archive.inputs}
-        request, guides = job_settings.request, archive.changes[0].like
-        named = {Path(path).resolve() for path in (*request.match, *request.exclude, *guides)}
+        named = {
+            path.resolve() for path in (*job_settings.request.files, *archive.changes[0].files)
+        }
         # No output may go to a reference file or under an input. An input that contains the output
         # folder is exempt, since the walk skips that folder.
         self._forbidden = {root for root in roots if not output.is_relative_to(root)} | named
@@ -97,7 +98,7 @@ class Planner:
                 place = folder / found.place.with_name(
                     output_name_for(found.source, self._lossless)
                 )
-                self._add(found, place, with_row_ages(row.value, change) if row else change)
+                self._add(found, place, with_row(row.value, change) if row else change)
         if not self._manifest.count():
             raise AgetoolError(
                 f"{archive.inputs[0]} holds no clips or photos. Name a sequence as plate.####.exr."

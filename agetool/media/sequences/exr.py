@@ -3,7 +3,7 @@
 import io
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -145,19 +145,28 @@ class Exr:
         path.write_bytes(data)
 
 
-def write_new_exr(path: Path, pixels: np.ndarray) -> None:
-    """Write (height, width, 1 or 3) unsigned integers as half floats in 0..1, with the notice."""
+def write_new_exr(
+    path: Path, channels: Mapping[str, np.ndarray], stated: FrameHeader, aspect: float
+) -> None:
+    """Write (height, width) float16 or float32 channels, with the notice."""
     import OpenEXR
 
-    values = (pixels * np.float32(1 / np.iinfo(pixels.dtype).max)).astype(np.float16)
-    names = "RGB" if values.shape[2] == 3 else "Y"
-    channels = {name: np.ascontiguousarray(values[..., n]) for n, name in enumerate(names)}
     header = {
         "Software": NOTICE,
         "capDate": time.strftime("%Y:%m:%d %H:%M:%S"),
         "compression": OpenEXR.ZIP_COMPRESSION,
+        "pixelAspectRatio": float(aspect),
     }
-    path.write_bytes(_encoded(OpenEXR.File(header, channels)))
+    if stated.colorspace:
+        header["colorInteropID"] = stated.colorspace
+    if stated.rate:
+        header["framesPerSecond"] = stated.rate
+    if stated.timecode:
+        header["timeCode"] = code = OpenEXR.TimeCode()
+        fields = map(int, re.findall(r"\d+", stated.timecode))
+        code.hours, code.minutes, code.seconds, code.frame = fields
+        code.dropFrame = ";" in stated.timecode
+    path.write_bytes(_encoded(OpenEXR.File(header, dict(channels))))
 
 
 def _encoded(file: Any) -> bytearray:

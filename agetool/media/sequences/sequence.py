@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -15,6 +16,7 @@ import numpy as np
 from agetool.errors import AgetoolError
 from agetool.imaging.picture import Picture
 from agetool.media.colour import grade_for, is_known_space
+from agetool.media.photos.photo import Photo
 from agetool.media.sequences.dpx import Dpx
 from agetool.media.sequences.exr import Exr
 from agetool.media.sequences.frame_file import SUFFIXES, FrameFile, UnreadableError
@@ -57,6 +59,19 @@ class SequencePattern:
 def _open_frame_file(path: Path) -> FrameFile:
     readers: dict[str, Callable[[Path], FrameFile]] = {".dpx": Dpx, ".exr": Exr}
     return readers.get(path.suffix.lower(), PngOrTiff)(path)
+
+
+def read_frame(path: Path) -> Picture:
+    """Return the picture of one EXR or DPX file or of any photo, in the colour space it states."""
+    if not path.is_file():
+        raise AgetoolError(f"{path} is missing. Check the path.")
+    if path.suffix.lower() not in (".dpx", ".exr"):
+        return Photo(path).frame_at(0)
+    try:
+        file = _open_frame_file(path)
+    except UnreadableError as error:
+        raise AgetoolError(f"Cannot read {path}: {error}.") from error
+    return replace(file.picture, grade=grade_for(None, file.header.colorspace))
 
 
 class SequenceFrame:
@@ -104,7 +119,7 @@ class ImageSequence:
         except UnreadableError as error:
             raise AgetoolError(f"Cannot read {path}: {error}.") from error
         header = self.first.header
-        rate = header.rate or DEFAULT_RATE
+        rate, self.states_rate = header.rate or DEFAULT_RATE, bool(header.rate)
         self.clock = FrameClock(rate, 1 / rate, header.timecode, is_numbered=True)
         if header.colorspace and not colorspace and not is_known_space(header.colorspace):
             raise AgetoolError(
@@ -113,6 +128,7 @@ class ImageSequence:
             )
         self.grade = grade_for(colorspace, header.colorspace)
         self.expected_frames = len(self.files)
+        self.span: range | None = None  # if this is an `excerpt`
         gaps = [
             f"{last + 1}" if last + 2 == number else f"{last + 1}-{number - 1}"
             for last, number in pairwise(self.files)
@@ -121,6 +137,17 @@ class ImageSequence:
         listed = ", ".join(gaps[:MAX_GAPS_LISTED]) + " and more" * (len(gaps) > MAX_GAPS_LISTED)
         self.notes = [f"The sequence has a gap: frames {listed} are missing."] if gaps else []
         self.notes += header.notes
+
+    def excerpt(self, span: range) -> ImageSequence:
+        """Return the files whose numbers lie so far after the first, as a sequence of their own."""
+        excerpt, first = copy(self), next(iter(self.files))
+        vars(excerpt).pop("digest", None)
+        excerpt.files = {n: path for n, path in self.files.items() if n - first in span}
+        if not excerpt.files:
+            raise AgetoolError(f"{self.path} has no frame {first + span.start}. Export it again.")
+        excerpt.span, excerpt.expected_frames = span, len(excerpt.files)
+        excerpt.clock = self.clock.starting_at(next(iter(excerpt.files)) - first)
+        return excerpt
 
     @cached_property
     def digest(self) -> str:
@@ -135,6 +162,9 @@ class ImageSequence:
     def frames(self, start: int = 0, stamps: np.ndarray | None = None) -> Iterator[SequenceFrame]:
         for number, path in list(self.files.items())[start:]:
             yield SequenceFrame(self, number, path)
+
+    def unedited(self) -> ImageSequence:
+        return self  # it reads each frame anew
 
     def frame_at(self, seconds: float) -> Picture:
         number = next(iter(self.files)) + int(seconds * self.clock.rate + 1e-3)

@@ -3,10 +3,11 @@
 import hashlib
 import math
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from itertools import chain, dropwhile, islice
+from itertools import chain, dropwhile, islice, takewhile
 from pathlib import Path
 
 import av
@@ -133,6 +134,8 @@ class Clip:
 
     def __init__(self, path: Path, colorspace: str | None = None) -> None:
         self.path, self.notes = path, list[str]()
+        self.span: range | None = None  # the frames of the file, if this is an `excerpt`
+        self._stamps = range(0)  # and the timestamps that they may have
         container, stream = open_clip(path)
         with container:
             context = stream.codec_context
@@ -187,6 +190,16 @@ class Clip:
         first = planes.fit_to_size(first, width, height, self.is_anamorphic)
         return replace(initial_video, first=first, aspect=initial_video.aspect * stretch)
 
+    def excerpt(self, span: range) -> Clip:
+        """Return these frames as a clip of their own. The frame rate must be constant."""
+        video, origin, excerpt = self.video, next(self.frames()).stamp, copy(self)
+        step = 1 / (self.clock.rate * self.clock.time_base)
+        ends = (math.ceil(origin + (at - Fraction(1, 2)) * step) for at in (span.start, span.stop))
+        excerpt.span, excerpt._stamps = span, range(*ends)
+        excerpt.clock = self.clock.starting_at(span.start)
+        excerpt.video = replace(video, clock=excerpt.clock)
+        return excerpt
+
     @property
     def digest(self) -> str:
         video, tags = self.video, [getattr(self.video.first, name) for name in planes.TAGS]
@@ -197,11 +210,12 @@ class Clip:
             video.aspect,
             video.field_order,
         )
-        return hashlib.sha256(repr((*properties, self.clock.time_base)).encode()).hexdigest()
+        timing = self.clock.time_base, *filter(None, [self.span])
+        return hashlib.sha256(repr((*properties, *timing)).encode()).hexdigest()
 
     @property
     def expected_frames(self) -> int:
-        return self.probe.packets
+        return len(self.span) if self.span else self.probe.packets
 
     def picture(self, frame: VideoFrame, video: VideoSpec) -> Picture:
         """Return a view of a decoded frame, with the clip's rotation, fields and colour space."""
@@ -210,9 +224,13 @@ class Clip:
         return replace(picture, grade=self._grade, field_rows=rows)
 
     def frames(self, start: int = 0, stamps: np.ndarray | None = None) -> Iterator[ClipFrame]:
-        return (
-            ClipFrame(self, item) for item in self._decoded_from(start, stamps, self.probe.offsets)
-        )
+        items = self._decoded_from(start, stamps, self.probe.offsets)
+        if self.span:
+            items = takewhile(lambda item: item.stamp < self._stamps.stop, items)
+        return (ClipFrame(self, item) for item in items)
+
+    def unedited(self) -> Clip:
+        return self  # it keeps no frames
 
     def frame_at(self, seconds: float) -> Picture:
         """Return the frame that is displayed this many seconds after the first."""
@@ -244,7 +262,10 @@ class Clip:
             item = next(dropwhile(lambda item: item.stamp < wanted, frames), None)
             if item and item.stamp == wanted:
                 return chain([item], frames)
-        return islice(self._decoded(offsets), start, None)
+        if not self.span:
+            return islice(self._decoded(offsets), start, None)
+        frames = self._seek_before(first := self._stamps.start, offsets) or self._decoded(offsets)
+        return islice(dropwhile(lambda item: item.stamp < first, frames), start, None)
 
     def _seek_before(self, stamp: int, offsets: TimestampOffsets) -> Iterator[DecodedFrame] | None:
         """Decode from a keyframe at or before `stamp`. Return None if the file cannot seek."""

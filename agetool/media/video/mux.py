@@ -78,12 +78,12 @@ class Muxer:
         that the container cannot hold.
         """
         kind, unit = self._format, timeline.clock.time_base
-        stamps = timeline.stamps[part.start : part.stop + 1]
+        stamps, span = timeline.stamps[part.start : part.stop + 1], self.clip and self.clip.span
         time_range = TimeRange(
             start := int(stamps[0]) * unit,
             int(stamps[-1]) * unit,
-            part.start > 0,
-            part.stop < len(timeline),
+            part.start > 0 or bool(span and span.start),
+            part.stop < len(timeline) or bool(span),
             start if timeline.clock.is_numbered or kind in CONSTANT_RATE_FORMATS else self._origin,
         )
         stamps = stamps - round(time_range.shift / unit)

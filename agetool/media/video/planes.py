@@ -1,6 +1,7 @@
 """Viewing a decoded frame's planes as a `Picture`, and comparing pixel formats."""
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from av import VideoFormat, VideoFrame
 from av.codec.codec import find_best_pix_fmt_of_list
 
-from agetool.imaging.geometry import scaling
+from agetool.imaging.geometry import scaling, shift
 from agetool.imaging.picture import Picture, Plane, orient, rgb_to_ycc
 from agetool.media.video.colour_tags import ACCURATE_SCALING, FULL, ColourTags, convert_colours
 
@@ -20,6 +21,7 @@ EDITABLE_FORMATS = sorted(  # a plane for each component
     if re.fullmatch(r"(gray|gbra?p|yuv[ja]?4\d\dp)(1[0246]le)?", name)
 )
 MAX_STRETCH = 0.02  # share of a side; a picture that falls short by less is not letterboxed
+LEFT_SITED = 0, 1, 3  # FFmpeg's chroma locations: not stated, left, and top left
 TAGS = ("colorspace", "color_range", "color_trc", "color_primaries")
 
 
@@ -59,6 +61,26 @@ def _samples(frame: VideoFrame, plane: int) -> np.ndarray:
     data, kind = frame.planes[plane], "u1" if depth(frame.format) == 8 else "<u2"
     samples = np.frombuffer(data, kind)
     return samples.reshape(data.height, -1)[:, : data.width]
+
+
+def alpha_of(frame: VideoFrame) -> np.ndarray | None:
+    """Return an editable frame's alpha as float32 in 0..1, if it has any."""
+    alpha = next((component for component in frame.format.components if component.is_alpha), None)
+    return alpha and _samples(frame, alpha.plane) / np.float32((1 << alpha.bits) - 1)
+
+
+def with_chroma_sited(picture: Picture, frame: VideoFrame) -> Picture:
+    """Return a frame's picture with its chroma where the codec put it, for an exact conversion.
+
+    An edit takes each chroma sample to lie in the middle of its pixels, but most lie at the left.
+    """
+    luma, *chromas = picture.planes
+    if not chromas or frame.chroma_location not in LEFT_SITED or "yuvj" in frame.format.name:
+        return picture
+    down, across = (1 - np.divide(chromas[0].samples.shape, luma.samples.shape)) / 2
+    move = shift(across, down * (frame.chroma_location == LEFT_SITED[-1]))
+    moved = [replace(plane, frame_to_plane=move @ plane.frame_to_plane) for plane in chromas]
+    return replace(picture, planes=[luma, *moved])
 
 
 def in_editable_format(frame: VideoFrame) -> VideoFrame:

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from agetool.ageing.hair import PIXEL_BLUR, wanted_level
-from agetool.ageing.hair_scene import DARK_TINT, PLACES, HairScene
+from agetool.ageing.hair_scene import PLACES, HairScene
 from agetool.ageing.matte import HairMatte
+from agetool.ageing.pigment import DARK
 from agetool.ageing.skin import BLACK
 from agetool.ageing.strands import ZOOM, flow_of, strands
 from agetool.imaging.filters import positive, resize
@@ -80,7 +81,10 @@ class Cut(NamedTuple):
         luma = positive(self.ycc[..., 0])
         relative = luma / (np.average(luma, weights=matte + 1e-6) + 1e-3)
         dark = rng.uniform(0.02, 0.2) * relative ** rng.uniform(0.9, 1.9) + rng.uniform(-0.01, 0.06)
-        dark = np.minimum(positive(dark), luma)[..., None] * np.r_[1, DARK_TINT * rng.uniform(0, 2)]
+        dark = (
+            np.minimum(positive(dark), luma)[..., None]
+            * np.r_[1, np.array(DARK[1:]) * rng.uniform(0, 2)]
+        )
         return self._replace(ycc=(self.ycc + matte[..., None] * (dark - self.ycc)).astype("f4"))
 
     def matte(self, matte: HairMatte) -> np.ndarray:

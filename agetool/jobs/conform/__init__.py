@@ -1,0 +1,1 @@
+"""Ageing what an edit uses: reading its timeline, finding its media, and writing it anew."""
