@@ -6,8 +6,9 @@ import shlex
 import shutil
 from pathlib import Path
 
+import opentimelineio as otio
 import pytest
-from clips import ffmpeg, moved, write_clip
+from clips import ffmpeg, moved, read_clip, write_clip
 from PIL import Image
 
 ROOT = Path(__file__).parents[1]
@@ -39,6 +40,14 @@ def desk(tmp_path, monkeypatch, portrait, other, photo_dataset, packs, vgg, shar
     ffmpeg("-i", "edit.mov", "-q:v", 2, "tapes/1.mpg")
     for name in ("plate.%04d.exr", "plate.%04d.dpx"):
         ffmpeg("-i", "edit.mov", "-frames:v", 2, name)
+    mole = read_clip("edit.mov")[3].astype("u1")
+    mole[176:182, 128:134] = 60, 40, 30
+    Image.fromarray(mole).save("painted.png")
+    Image.new("L", (480, 360)).save("roto.png")
+    Path("media").mkdir()
+    shutil.copy("edit.mov", "media/take.mov")
+    Path("cut.edl").write_text("001 take V C 00:00:00:02 00:00:00:04 01:00:00:00 01:00:00:02\n")
+    otio.adapters.write_to_file(otio.adapters.read_from_file("cut.edl", rate=25), "cut.otio")
     Path("ages.csv").write_text(re.findall(r"(?s)```csv\n(.*?)```", read("docs/archives.md"))[0])
     for name in ("photos", "actor/anna"):
         shutil.copytree(photo_dataset, name)

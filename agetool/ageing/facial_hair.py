@@ -21,7 +21,7 @@ GREY_LUMA = 1.0, 1.25  # likewise in monochrome, by its luma over the skin's
 DARKENING = 0.6  # the most of its luma that a grey hair loses
 # Greying takes a pixel for wholly hair once it is this much darker than the skin, as a share.
 HAIR_DARKNESS = 0.4
-WHITENING = 0.4  # more greying, where the hair is to be white
+WHITENING = 0.2  # more greying, where the hair is to be white
 BEARD_WHITE = 0.75  # a beard greys toward this share of `Light.white`, if the skin is darker
 
 

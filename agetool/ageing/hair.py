@@ -26,12 +26,16 @@ from agetool.imaging.windows import Window
 from agetool.networks.runtime import Network
 from agetool.networks.specs import HAIR_STRIDE, WIDE, Part
 
-GREY_LEVEL, WHITE_LEVEL = 0.62, 1.05  # the new hair's mean luma, as a share of `Light.white`
-BRIGHTEST = 1.25  # the luma that highlights approach, likewise
+GREY_LEVEL, WHITE_LEVEL = 0.62, 1.25  # the new hair's mean luma, as a share of `Light.white`
+BRIGHTEST, WHITEST = 1.25, 1.6  # the luma that highlights approach, likewise
+MAX_WHITE = 0.88  # the most luma that white hair has on average
 # By which greying raises the log of the hair's luma. Black hair that is made white looks painted.
 LEAST_LIFT, MOST_LIFT = 0.25, 0.9
-WHITE_RELIEF = 0.75  # white hair keeps this share of the contrast, since it lights itself
+# White hair lights itself, so it loses these shares of its broad shadows and highlights. That leaves
+# room under the brightest luma for its strands.
+WHITE_EVENING = 0.3, 0.75
 HIGHLIGHT_PALENESS = 1.2  # the power of its brightness by which a lock has less pigment
+MAX_CEILING = 1.1  # luma, in a scene that is bright already
 STRAND_SIGMA = 0.25  # cells; what is finer is a strand, and not a lock
 MAX_RELIEF, MAX_STRAND = 0.6, 0.3  # of the picture's own locks and strands, in log luma
 MAX_FINE_GAIN = 2.1  # of detail finer than the network has seen; more would show the noise
@@ -97,13 +101,20 @@ def _grids(
     return scene, HairLook(scene.level + shade, gains, cover, tints, drawn, levels)
 
 
-def _departure(greying: Greying, look: HairLook, white: float) -> float:
-    """Return what to add to the network's level, for white hair or for a chosen pigment."""
+def _directed_level(
+    level: np.ndarray, greying: Greying, look: HairLook, white: float
+) -> np.ndarray:
+    """Move the network's level to that of white hair, or of a chosen pigment."""
     now, usual = look.means
     if greying.lost:
         limit = max if greying.lightens else min
-        return limit(math.log(greying.pigment.lightness * white + BLACK), now) - usual
-    return greying.white * max(math.log(WHITE_LEVEL * white + BLACK) - usual, 0)
+        return level + (limit(math.log(greying.pigment.lightness * white + BLACK), now) - usual)
+    if not greying.white:
+        return level
+    lift = max(math.log(min(WHITE_LEVEL * white, MAX_WHITE) + BLACK) - usual, 0)
+    shading = level - usual
+    evened = WHITE_EVENING[0] * np.minimum(shading, 0) + WHITE_EVENING[1] * positive(shading)
+    return level + greying.white * (lift - evened)
 
 
 def _tints(greying: Greying, look: HairLook, colour: float) -> list[np.ndarray]:
@@ -126,7 +137,7 @@ def recolour_scalp(
     reach, own, behind, level, cover, light_gain, dark_gain, strand_gain = luma.resample(
         head.to_frame, scene.reach, scene.own, scene.behind[0], look.level, look.cover, *look.gains
     )
-    level = level + _departure(greying, look, head.light.white)
+    level = _directed_level(level, greying, look, head.light.white)
     matte = scene.matte.over([luma, *windows[1:]], head.to_frame)
     alpha = (matte + cover).clip(0, 1) * reach
     # The hair's own luma, with the background's part of each pixel taken out.
@@ -138,11 +149,9 @@ def recolour_scalp(
     (drawn,) = luma.resample(head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM), look.drawn)
     relief += greying.strands * drawn
     relief *= matte
-    relief *= 1 - (1 - WHITE_RELIEF) * greying.white
     target = positive(cv2.exp(level + relief) - BLACK)
-    ceiling = BRIGHTEST * min(
-        head.light.white, float(head.luma.max()) + 1e-4
-    )  # so a fade ends black
+    white = min(head.light.white, float(head.luma.max()) + 1e-4)  # so that a fade ends black
+    ceiling = min((BRIGHTEST + greying.white * (WHITEST - BRIGHTEST)) * white, MAX_CEILING)
     target /= np.sqrt(np.sqrt(1 + np.square(np.square(target / ceiling))))
     # Strands turn one at a time, and those that catch the light are seen to turn first.
     shares = (share + relief * (3 * share * (1 - share))).clip(0, 1)

@@ -12,11 +12,12 @@ from agetool.ageing.light import Light
 from agetool.faces.landmarks import filled
 from agetool.faces.magnify import WIDE_TO_HEAD
 from agetool.faces.parse import Parts
-from agetool.imaging.geometry import blur, corners, ramp, scale_of, shift, transform
+from agetool.imaging.geometry import blur, ramp, scale_of, shift, transform
 from agetool.imaging.windows import Region, Window
 from agetool.networks.specs import HEAD, WIDE, Framing, Part
 
 Box = tuple[slice, slice] | None  # rows and columns of a grid, or None if empty
+HEAD_TO_WIDE = np.linalg.inv(WIDE_TO_HEAD)
 OCCLUDER_RAMP = 0.04, 0.25  # the parser's probabilities at which an edit starts to go, and is gone
 
 
@@ -24,13 +25,13 @@ OCCLUDER_RAMP = 0.04, 0.25  # the parser's probabilities at which an edit starts
 class HeadCrop:
     """One head's crop, parts and light, or a box cut from them.
 
-    Indexing by a `Part` gives its grid of probabilities. `ycc` and `parts` are from the last frame
-    that was parsed, while `to_frame` and `mesh` are this frame's.
+    Indexing by a `Part` gives its grid of probabilities. `ycc`, `outline` and `parts` are from the
+    last frame that was parsed, while `to_frame` and `mesh` are this frame's.
     """
 
     ycc: np.ndarray  # (height, width, 3) float32 YCbCr, of the box
     wide_ycc: np.ndarray  # likewise, of the whole wide crop
-    frame_size: tuple[float, float]
+    outline: np.ndarray  # (4, 2): the frame's corners, in the box's cells
     parts: Parts
     light: Light
     to_frame: np.ndarray  # 3x3, from the box's cells to frame coordinates
@@ -44,12 +45,14 @@ class HeadCrop:
     def wide(self) -> HeadCrop:
         """The same head as grids over the wide crop. Ask this of the whole head crop."""
         to_frame = self.to_frame @ WIDE_TO_HEAD
-        return replace(self, ycc=self.wide_ycc, to_frame=to_frame, framing=WIDE)
+        outline = transform(HEAD_TO_WIDE, self.outline)
+        return replace(self, ycc=self.wide_ycc, outline=outline, to_frame=to_frame, framing=WIDE)
 
     def within(self, box: tuple[slice, slice]) -> HeadCrop:
         """Cut a box from the whole crop."""
         to_frame = self.to_frame @ shift(box[1].start, box[0].start)
-        return replace(self, ycc=self.ycc[box], to_frame=to_frame, box=box)
+        outline = self.outline - (box[1].start, box[0].start)
+        return replace(self, ycc=self.ycc[box], outline=outline, to_frame=to_frame, box=box)
 
     def __getitem__(self, parts: Part | tuple[Part, ...]) -> np.ndarray:
         return self.parts.over(self.framing, parts)[self.box]
@@ -57,8 +60,7 @@ class HeadCrop:
     @property
     def in_frame(self) -> np.ndarray:
         """A grid that is 1 inside the picture, and 0 beyond its edges."""
-        outline = transform(np.linalg.inv(self.to_frame), corners(self.frame_size))
-        return filled(self.ycc.shape[1::-1], outline)
+        return filled(self.ycc.shape[1::-1], self.outline)
 
     def cell(self, window: Window) -> float:
         """Return the width of a grid's cell in the window's pixels."""

@@ -16,7 +16,7 @@ from agetool.faces.landmarks import Placement
 from agetool.faces.magnify import HeadCrops, Magnification
 from agetool.faces.observation import Observation
 from agetool.faces.parse import Parts, magnification_of, parse_heads
-from agetool.imaging.geometry import blur, ramp, scale_of, transform
+from agetool.imaging.geometry import blur, corners, ramp, scale_of, transform
 from agetool.imaging.picture import Picture
 from agetool.networks.runtime import Network
 from agetool.networks.specs import HEAD, Part
@@ -116,7 +116,8 @@ class HeadState:
             measured = measure_light(picture, observation.mesh, ycc, parts[Part.SKIN])
             light = last.light.toward(measured, LIGHT_RATE) if last else measured
             self._is_light_settled = light.gap_to(measured) < LIGHT_TOLERANCE
-        self._head = HeadCrop(ycc, wide, picture.size, parts, light, self._to_frame, mesh, pose)
+        outline = transform(np.linalg.inv(self._to_frame), corners(picture.size))
+        self._head = HeadCrop(ycc, wide, outline, parts, light, self._to_frame, mesh, pose)
         self._parses += 1
         return self._head
 

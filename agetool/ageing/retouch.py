@@ -17,6 +17,7 @@ from agetool.networks.specs import DETAIL_SIZE
 NOISE_QUANTILE = 0.75  # of the differences around a face, most of which nobody has painted
 PAINT_RAMP = 2.5, 4.5  # multiples of that noise from which a difference is paint, and wholly so
 LEAST_NOISE = 1.2  # levels of 255
+MAX_GAP = 16  # levels of 255
 SOFT_EDGE = 2.5  # pixels by which paint reaches beyond what is surely paint
 MIN_PAINT = 0.02  # in tone; with no more than this anywhere, a face was not retouched
 
@@ -58,8 +59,8 @@ class Comparison:
 
     @property
     def mismatch(self) -> float:
-        """A mean of the gaps, in which a little paint counts for little."""
-        return float(np.log1p(self.gaps).mean())
+        """The mean square of the gaps, in which strong paint counts no more than a shifted edge."""
+        return float(np.square(np.minimum(self.gaps, MAX_GAP)).mean())
 
     @property
     def noise(self) -> float:

@@ -21,6 +21,12 @@ MASTERING_SUFFIXES = (".mov", ".mxf")  # which get ProRes
 PIXELS_FOR = {"libx264": "yuv420p", "libx265": "yuv420p10le", "libvpx-vp9": "yuv420p"}
 
 
+def exact_picture(frame: Frame) -> Picture:
+    """Return a view of a frame whose `values` are those that other programs decode."""
+    picture = frame.picture()
+    return with_chroma_sited(picture, frame.frame) if isinstance(frame, ClipFrame) else picture
+
+
 @dataclass(frozen=True)
 class Conversion:
     """How the frames of some footage become those of a file with this suffix."""
@@ -51,9 +57,7 @@ class Conversion:
 
     def pixels(self, frame: Frame) -> np.ndarray:
         """Return upright (height, width, 3) RGB: float32 for EXR, or else uint8 or uint16."""
-        picture = frame.picture()
-        if isinstance(frame, ClipFrame):
-            picture = with_chroma_sited(picture, frame.frame)
+        picture = exact_picture(frame)
         rgb = picture.values(*self.first.upright_grid)
         if picture.grade and (self.suffix == ".exr" or self._is_from_linear):
             rgb = picture.grade.forward(rgb)

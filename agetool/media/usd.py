@@ -8,7 +8,10 @@ from pathlib import Path
 import numpy as np
 
 METRES_PER_PIXEL = 0.001
-CAMERA_DISTANCE = 10  # metres; the camera is orthographic, so it need only be in front
+# The camera's distance in widths of the frame. An orthographic one would be simpler, but Blender
+# reads its size ten times too large.
+DISTANCE = 3
+APERTURE = 0.36  # in USD's tenths of a metre
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ def write_usd(
     rate: float,
 ) -> None:
     """All meshes share the (points, 2) `uvs`, which run down, and the clockwise `triangles`."""
-    width, height = (side * METRES_PER_PIXEL for side in size)
+    distance = DISTANCE * size[0] * METRES_PER_PIXEL
     texture = ", ".join(f"({u:.5f}, {1 - v:.5f})" for u, v in uvs.tolist())
     with path.open("w", encoding="ascii") as file:
         file.write(f"""#usda 1.0
@@ -42,11 +45,11 @@ def write_usd(
 )
 
 def Camera "camera" {{
-    token projection = "orthographic"
-    float horizontalAperture = {10 * width:.4f}
-    float verticalAperture = {10 * height:.4f}
-    float2 clippingRange = (0.1, {2 * CAMERA_DISTANCE})
-    double3 xformOp:translate = (0, 0, {CAMERA_DISTANCE})
+    float focalLength = {DISTANCE * APERTURE:.6f}
+    float horizontalAperture = {APERTURE}
+    float verticalAperture = {APERTURE * size[1] / size[0]:.6f}
+    float2 clippingRange = (0.01, {2 * distance:.3f})
+    double3 xformOp:translate = (0, 0, {distance:.6f})
     uniform token[] xformOpOrder = ["xformOp:translate"]
 }}
 """)
@@ -70,6 +73,7 @@ def _samples(mesh: AnimatedMesh, count: int, size: tuple[float, float]) -> Itera
     for number, points in mesh.frames:
         numbers.append(number)
         places = (points - centre) * (1, -1, -1) * METRES_PER_PIXEL
+        places[:, :2] *= 1 + points[:, 2:] / (DISTANCE * size[0])  # which the perspective undoes
         yield f"        {number}: [{form % tuple(places.ravel().tolist())}],\n"
     yield "    }\n    token visibility.timeSamples = {\n"
     first, last = numbers[0], numbers[-1]

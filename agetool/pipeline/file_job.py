@@ -11,6 +11,7 @@ from agetool.ageing.layout import extended
 from agetool.cast.change import Change
 from agetool.cast.role import Role
 from agetool.media.auxiliary import comparison_half
+from agetool.media.conversion import exact_picture
 from agetool.media.footage import Footage, Frame
 from agetool.media.holdout import Holdout, hold_out
 from agetool.media.sequences.new_frames import Pixels
@@ -95,7 +96,7 @@ class FileJob:
         """
         kinds, holdout = self._auxiliaries, self.holdout if self._faces[number] else None
         half = comparison_half(frame.picture()) if "compare" in kinds else None
-        before = frame.picture().copy() if holdout or "passes" in kinds else None
+        before = exact_picture(frame).copy() if holdout or "passes" in kinds else None
         passes = blank_layers(frame.picture()) if "passes" in kinds else {}
         layers = passes | ({"matte": frame.picture().blank()} if "matte" in kinds else {})
         self.compositor.render(number, frame, layers)
@@ -109,7 +110,7 @@ class FileJob:
         if half is not None:
             pictures["compare"] = np.hstack([half, comparison_half(frame.picture())])
         if passes and before:
-            pictures["passes"] = pass_channels(before, frame.picture(), passes)
+            pictures["passes"] = pass_channels(before, exact_picture(frame), passes)
         return pictures
 
     def write_meshes(self, path: Path) -> None:

@@ -10,6 +10,9 @@ from agetool.imaging.picture import Picture, Plane
 
 SUBPIXELS = 32  # a movement is rounded to this part of a pixel, so that all programs agree on it
 MARGIN = 32  # pixels around an edit, from which its warp may read
+# The change in colour depends on the warp's filter, and no smooth one is in every program. This says
+# of each layer whether it is for OpenCV's cubic, which Nuke calls Simon, or else for bilinear.
+CHANGES = {"change": False, "change_simon": True}
 
 
 def blank_layers(picture: Picture) -> dict[str, Picture]:
@@ -33,7 +36,7 @@ def pass_channels(before: Picture, after: Picture, layers: Layers) -> dict[str, 
     s, t = np.meshgrid(*(np.arange(n, dtype=np.float32) + 0.5 for n in (width, height)))
     halves = {
         name: np.zeros((height, width), np.float16)
-        for name in ("R", "G", "B", "uv.B", "change.R", "change.G", "change.B")
+        for name in ("R", "G", "B", "uv.B", *(f"{layer}.{c}" for layer in CHANGES for c in "RGB"))
     }
     touched = (drawn["edit"] > 0) | (drawn["skin"] > 0) | (drawn["hair"] > 0)
     left, top, across, down = cv2.boundingRect(touched.view(np.uint8))
@@ -48,9 +51,11 @@ def pass_channels(before: Picture, after: Picture, layers: Layers) -> dict[str, 
         s[box] += x
         t[box] += y
         plate, result = (each.values(to_frame @ shift(left, top), size) for each in (before, after))
-        warped = np.where(((x != 0) | (y != 0))[..., None], displaced(plate, x, y, True), plate)
-        for name, change in zip("RGB", cv2.split(np.nan_to_num(result - warped)), strict=True):
-            halves[f"change.{name}"][box] = change
+        is_moved = ((x != 0) | (y != 0))[..., None]
+        for layer, is_cubic in CHANGES.items():
+            warped = np.where(is_moved, displaced(plate, x, y, is_cubic), plate)
+            for name, change in zip("RGB", cv2.split(np.nan_to_num(result - warped)), strict=True):
+                halves[f"{layer}.{name}"][box] = change
         skin, hair = (displaced(drawn[name][box], x, y, False) for name in ("skin", "hair"))
         halves["R"][box], halves["G"][box] = np.minimum(skin, 1 - hair), hair
         halves["B"][box], halves["uv.B"][box] = drawn["edit"][box], drawn["face"][box]

@@ -60,8 +60,9 @@ class Excerpt:
                     new.metadata.update(old.metadata)
             if result and self.span:
                 new.available_range = time_range(clip, use.origin + start, frames, use.rate)
-            if clip.name in (self.source.name, self.source.stem):  # editors relink by this name
-                clip.name = path.name if clip.name == self.source.name else path.stem
+            # Editing programs relink by the clip's name, where that is its file's.
+            names = {self.source.stem.lower(): path.stem, self.source.name.lower(): path.name}
+            clip.name = names.get(clip.name.lower(), clip.name) if result else clip.name
             new.name, clip.media_reference = path.name, new
 
 

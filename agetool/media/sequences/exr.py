@@ -153,6 +153,8 @@ def write_new_exr(
 
     header = {
         "Software": NOTICE,
+        "agetool": NOTICE,
+        "DigitalSourceType": SOURCE_TYPE,
         "capDate": time.strftime("%Y:%m:%d %H:%M:%S"),
         "compression": OpenEXR.ZIP_COMPRESSION,
         "pixelAspectRatio": float(aspect),
