@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from agetool.jobs.unwrap import unwrap
     from agetool.media.video.codecs import Encoding
     from agetool.pipeline.models import Models
+    from agetool.review.server import serve_review
     from agetool.training.evaluation import evaluate
     from agetool.training.run import train
 
@@ -26,6 +27,7 @@ __all__ = [
     "preview",
     "save_person",
     "scan",
+    "serve_review",
     "train",
     "unwrap",
 ]
@@ -39,6 +41,7 @@ _MODULES = {
     "preview": "jobs.preview",
     "save_person": "jobs.scan",
     "scan": "jobs.scan",
+    "serve_review": "review.server",
     "unwrap": "jobs.unwrap",
     "evaluate": "training.evaluation",
     "train": "training.run",

@@ -99,6 +99,15 @@ def check_outputs(
             raise AgetoolError(f"Cannot write {output}: {error.strerror}. Change -o.") from error
 
 
+def relative_path(path: Path, folder: Path) -> str:
+    """Return a path as a file in `folder` should give it. A link keeps its own name."""
+    path = path.parent.resolve() / path.name if path.name not in ("", "..") else path.resolve()
+    try:
+        return Path(os.path.relpath(path, folder.resolve())).as_posix()
+    except ValueError:  # on another drive
+        return path.as_posix()
+
+
 def file_id(path: Path) -> tuple[int, int]:
     """Return the device and inode, which are the same under every name of one file."""
     return (status := path.stat()).st_dev, status.st_ino

@@ -1,3 +1,4 @@
+import shutil
 import sys
 from dataclasses import dataclass
 
@@ -99,3 +100,66 @@ def cli(monkeypatch, capfd):
         return Result(stop.value.code, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture
+def page():
+    """A page in Chromium, which may ask only this computer for anything."""
+    from playwright.sync_api import sync_playwright
+
+    if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium")
+    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser, args=offline).new_page()
+        page.asked, errors = [], []
+        page.on("request", lambda request: page.asked.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        local = "file:", "http://127.0.0.1:", "blob:http://127.0.0.1:"
+        assert not errors and all(url.startswith(local) for url in page.asked)
+
+
+@pytest.fixture(scope="session")
+def scanned_family(tmp_path_factory, portrait, other, wall, models):
+    folder = tmp_path_factory.mktemp("family")
+    (scans := folder / "scans/1952").mkdir(parents=True)
+    for number in range(3):
+        Image.fromarray(moved(portrait, 40 * number)).save(scans / f"anna{number}.png")
+    Image.fromarray(other).save(scans.parent / "grace.png")
+    Image.fromarray(np.hstack([portrait[:, :300], other[:, :300]])).save(scans.parent / "both.png")
+    Image.fromarray(wall).save(scans.parent / "wall.png")
+    write_clip(scans.parent / "grace.mp4", [moved(other, n) for n in range(4)])
+    agetool.scan(scans.parent, folder / "cast.toml", models=models)
+    return folder
+
+
+class Family:
+    """A scanned folder, in which person-1 is Anna and person-2 is Grace."""
+
+    def __init__(self, folder, models):
+        self.scans, self.sheet, self.out = folder / "scans", folder / "cast.toml", folder / "out"
+        self.models = models
+
+    def write(self, old, new):
+        assert old in (text := self.sheet.read_text("utf-8"))
+        self.sheet.write_text(text.replace(old, new), "utf-8")
+
+    def scan(self, **options):
+        return agetool.scan(self.scans, self.sheet, models=self.models, **options)
+
+    def run(self, **options):
+        """Return each file's summary by its name."""
+        summary = agetool.age(self.scans, self.out, cast=self.sheet, models=self.models, **options)
+        return {file.input.name: file for file in summary.files}
+
+    def edits(self, **options):
+        """Return the name and target age of the edited faces in each file that has any."""
+        files = self.run(**options).items()
+        found = {n: [(p.name, p.target_age) for p in f.people if p.edited] for n, f in files}
+        return {name: faces for name, faces in found.items() if faces}
+
+
+@pytest.fixture
+def family(scanned_family, tmp_path, models):
+    return Family(shutil.copytree(scanned_family, tmp_path / "family"), models)

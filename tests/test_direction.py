@@ -164,6 +164,9 @@ def test_an_unpainted_map_changes_nothing_and_black_paint_protects_the_skin(
         for point in (230, 105):  # an eye bag, and a brow
             assert np.abs(result - portrait)[around(mesh[point])].mean() < 0.5
         assert np.abs(result - usual)[around(mesh[450])].mean() < 1
+    Image.open(path).convert("L").save(grey := photo.with_name("grey.png"))
+    with pytest.raises(AgetoolError, match="converted to grey"):
+        aged(portrait, to=80, map=grey)
     with pytest.raises(AgetoolError, match="not the shape of a map"):
         aged(portrait, to=80, map=photo)
 
@@ -188,7 +191,7 @@ def test_a_map_from_a_cast_sheet_follows_the_face(film, mesh):
 def test_a_painted_mole_is_carried_into_another_shot_under_its_light(film, mesh, base):
     frame = getattr(film, base)[3].astype("u1")
     cheek = mesh[50, :2]
-    cv2.circle(frame, np.round(cheek + (6, 0)).astype(int).tolist(), 3, (70, 45, 35), -1)
+    cv2.circle(frame, np.round(np.add(cheek, (6, 0))).astype(int).tolist(), 3, (70, 45, 35), -1)
     # As another program might save it: at other levels, and compressed.
     Image.fromarray((frame * 0.92 + 9).astype("u1")).save(film.folder / "f3.jpg", quality=95)
     result = film.render('retouch = { "3f" = "f3.jpg" }')
@@ -196,7 +199,7 @@ def test_a_painted_mole_is_carried_into_another_shot_under_its_light(film, mesh,
     for number, shift in ((7, 14), (11, 147)):
         gaps = cv2.blur(np.abs(result[number] - film.usual[number]).mean(2), (3, 3))
         y, x = np.unravel_index(gaps.argmax(), gaps.shape)
-        assert np.hypot(*(cheek + (shift, 0) - (x, y))) < 4
+        assert np.hypot(*(np.add(cheek, (shift, 0)) - (x, y))) < 4
         ratios.append(result[number, y, x].sum() / film.usual[number, y, x].sum())
         gaps[around((x, y), 9)] = 0
         assert gaps.max() < 8

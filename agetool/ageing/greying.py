@@ -84,11 +84,10 @@ def hair_note(plan: Plan, hair: HairColour) -> str:
     greying = Greying.of(plan, hair)
     if hair.area < MIN_AREA:
         return "not found: the head may be bald or covered" * (greying.gained > NOTED_SHORTFALL)
-    if plan.pigment:
-        if greying.lost or plan.hair == "keep":
-            return ""
-        if not greying.gained:
-            return "not given its colour, which is for de-ageing: to recolour it, set hair to 0"
+    if plan.pigment and plan.hair != "keep":
+        return "not given its colour, which is for de-ageing" * (not greying.lost)
+    if greying.white * (1 - hair.most_greying) > NOTED_SHORTFALL:
+        return "may look painted: it is dark, and the picture shows too few strands"
     if plan.hair == "auto" and not hair.is_certain:
         is_asked = greying.gained + greying.lost * hair.grey > NOTED_SHORTFALL
         return "left alone: it may be cloth, or is lost against its background" * is_asked

@@ -31,9 +31,10 @@ BRIGHTEST, WHITEST = 1.25, 1.6  # the luma that highlights approach, likewise
 MAX_WHITE = 0.88  # the most luma that white hair has on average
 # By which greying raises the log of the hair's luma. Black hair that is made white looks painted.
 LEAST_LIFT, MOST_LIFT = 0.25, 0.9
-# White hair lights itself, so it loses these shares of its broad shadows and highlights. That leaves
-# room under the brightest luma for its strands.
+# White hair lights itself, so it loses these shares of its broad shadows and highlights. That
+# leaves room under the brightest luma for its strands.
 WHITE_EVENING = 0.3, 0.75
+DYE_EVENING = 0.6  # likewise of a chosen pigment's highlights, which would look like bare skin
 HIGHLIGHT_PALENESS = 1.2  # the power of its brightness by which a lock has less pigment
 MAX_CEILING = 1.1  # luma, in a scene that is bright already
 STRAND_SIGMA = 0.25  # cells; what is finer is a strand, and not a lock
@@ -108,7 +109,8 @@ def _directed_level(
     now, usual = look.means
     if greying.lost:
         limit = max if greying.lightens else min
-        return level + (limit(math.log(greying.pigment.lightness * white + BLACK), now) - usual)
+        lift = limit(math.log(greying.pigment.lightness * white + BLACK), now) - usual
+        return level + lift - (greying.pigment != DARK) * DYE_EVENING * positive(level - usual)
     if not greying.white:
         return level
     lift = max(math.log(min(WHITE_LEVEL * white, MAX_WHITE) + BLACK) - usual, 0)
@@ -149,6 +151,8 @@ def recolour_scalp(
     (drawn,) = luma.resample(head.to_frame @ scaling(1 / ZOOM, 1 / ZOOM), look.drawn)
     relief += greying.strands * drawn
     relief *= matte
+    if greying.pigment != DARK:
+        relief -= DYE_EVENING * positive(relief)
     target = positive(cv2.exp(level + relief) - BLACK)
     white = min(head.light.white, float(head.luma.max()) + 1e-4)  # so that a fade ends black
     ceiling = min((BRIGHTEST + greying.white * (WHITEST - BRIGHTEST)) * white, MAX_CEILING)

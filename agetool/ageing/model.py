@@ -57,10 +57,13 @@ class AgeingModel:
         """`edit` is from `directed`."""
         return Renderer(edit, self.editor.layout, self.hair_network, retouch)
 
-    def edits(self, requests: Sequence[tuple[Sequence[View], Plan]]) -> list[Edit]:
+    def edits(
+        self, requests: Sequence[tuple[Sequence[View], Plan]], measures: bool = True
+    ) -> list[Edit]:
         """Return an edit for each pair of a person's views, the best first, and a plan.
 
-        The CAAE runs on them as one batch. They are still to be `directed`.
+        The CAAE runs on them as one batch. They are still to be `directed`. Without `measures`,
+        `Edit.achieved` is left at 1.
         """
         view_sets, plans = zip(*requests, strict=True)
         people = {views[0]: views for views in view_sets}  # one person may come at several ages
@@ -85,10 +88,12 @@ class AgeingModel:
         ):
             best = subject.view
             edit = replace(edit, hair=hair[best])
-            normal = replace(plan, strength=1, regions={}, painted=None, limit=1)
-            renderer = self.renderer(self.directed(edit, normal))
-            share = achieved_share(renderer, plan, best, heads[best][0], self.estimator)
-            edits.append(replace(edit, achieved=share))
+            if measures:
+                normal = replace(plan, strength=1, regions={}, painted=None, limit=1)
+                renderer = self.renderer(self.directed(edit, normal))
+                share = achieved_share(renderer, plan, best, heads[best][0], self.estimator)
+                edit = replace(edit, achieved=share)
+            edits.append(edit)
         return edits
 
     def _guide(self, view: View) -> tuple[Subject, float]:

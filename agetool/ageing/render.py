@@ -169,7 +169,7 @@ class Renderer:
         """Add the artist's paint, blurred by as much as this shot is softer than theirs."""
         light, luma = head.light, windows[0]
         blurs = np.square([light.blur_across, light.blur_down]) - retouch.blur**2
-        least = MIN_BLUR / (head.cell(luma) * HEAD.face_pixels)
+        least = MIN_BLUR / (face_size := head.cell(luma) * HEAD.face_pixels)
         sigmas = (np.sqrt(np.maximum(blurs, least**2 / 4)) * self._face_pixels).round(1).tolist()
         tone = self._cached(
             "retouch",
@@ -180,7 +180,8 @@ class Renderer:
         weight, places = self._paintable(uv_map, head), uv_map.stretched(uv_map.places, head.mesh)
         pixels = (share * n - 0.5 for share, n in zip(places, DETAIL_SIZE, strict=True))
         x, y, weights = luma.resample(head.to_frame, *pixels, weight * amount)
-        apply_retouch(windows, cv2.remap(tone, x, y, cv2.INTER_LINEAR) * weights[..., None])
+        paint = cv2.remap(tone, x, y, cv2.INTER_LINEAR) * weights[..., None]
+        apply_retouch(windows, paint, face_size)
         return weight
 
     def _lit_texture(self, light: Light, face_size: float) -> np.ndarray:

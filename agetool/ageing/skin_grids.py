@@ -13,6 +13,7 @@ from agetool.networks.specs import Part
 MIN_HEADROOM_LUMA = 0.45  # darker skin gets as much headroom, in luma, as skin of this luma
 MAX_CEILING = 0.92  # luma, however much headroom there is
 SKIN_RAMP = 0.5, 0.93  # the probability of being face at which an edit starts, and is full
+SEEN_RAMP = 0.45, 0.85  # likewise for paint, which would blink if it were as cautious
 BLOWN_OUT = 0.98, 0.87  # likewise the luma. A highlight shows no relief, and would only turn grey
 LENS_LUMA = 0.55, 0.8  # luma over the nearby skin's at which glasses are frame, and are lens
 LENS_SHARE = 0.8  # of an edit that shows through a lens
@@ -29,7 +30,7 @@ def ceiling_of(head: HeadCrop, headroom: float) -> np.ndarray:
 @cached_per_parse
 def visible_skin(head: HeadCrop) -> np.ndarray:
     """Return a grid of how much of the skin's edit shows, 0..1."""
-    visible = _skin_or_beard(head) * ramp(head.luma, *BLOWN_OUT)
+    visible = ramp(_face(head), *SKIN_RAMP) * unoccluded(head, 5) * ramp(head.luma, *BLOWN_OUT)
     visible *= 1 - BEARD_COVER * head[Part.BEARD]
     return visible * (1 - head[Part.GLASSES] * (1 - LENS_SHARE * _lenses(head)))
 
@@ -37,14 +38,11 @@ def visible_skin(head: HeadCrop) -> np.ndarray:
 @cached_per_parse
 def seen_skin(head: HeadCrop) -> np.ndarray:
     """Return a grid of where the face itself is seen, bearded, burnt out or through a lens."""
-    return _skin_or_beard(head) * (1 - head[Part.GLASSES] * (1 - _lenses(head)))
+    return ramp(_face(head), *SEEN_RAMP) * (1 - head[Part.GLASSES] * (1 - _lenses(head)))
 
 
-@cached_per_parse
-def _skin_or_beard(head: HeadCrop) -> np.ndarray:
-    """Return a grid of the face that nothing hides, but for glasses."""
-    face = head[BARE_PARTS] + head[Part.BROWS] + head[Part.BEARD] + head[Part.GLASSES]
-    return ramp(face, *SKIN_RAMP) * unoccluded(head, 5)
+def _face(head: HeadCrop) -> np.ndarray:
+    return head[BARE_PARTS] + head[Part.BROWS] + head[Part.BEARD] + head[Part.GLASSES]
 
 
 @cached_per_parse

@@ -111,5 +111,6 @@ def _colour_or_photo(given: str | Path) -> str:
     if (name := usual_spelling(str(given))) not in PIGMENTS:
         raise AgetoolError(
             f"The hair's colour cannot be {given}. Choose {', '.join(PIGMENTS)}, or give a photo."
+            " For grey or white, set the hair itself."
         )
     return name

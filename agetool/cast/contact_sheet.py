@@ -1,11 +1,13 @@
 """The contact sheet: pictures of each person, with one thumbnail for each of their tracks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
+import cv2
 import numpy as np
 
 from agetool.cast.role import Role
 from agetool.cast.sheet_writer import screen_time
+from agetool.faces.views import View
 from agetool.imaging.montage import BACKDROP, labelled, strip
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.track import Track, views_of
@@ -37,3 +39,24 @@ def contact_pages(people: Sequence[tuple[Role, float]], analysis: Analysis) -> I
             heading = [] if start and rows else [strip(title, COLUMNS * TILE, 22, centred=False)]
             rows.append(np.vstack([*heading, np.hstack(tiles)]))
     yield np.vstack(rows)
+
+
+def face_jpeg(view: View) -> bytes:
+    """Return a face's thumbnail, by which it can be told who it is."""
+    return cv2.imencode(".jpg", view.head[FACE][..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, 82))[
+        1
+    ].tobytes()
+
+
+def archive_page(
+    people: Sequence[tuple[str, Sequence[str]]], jpeg_of: Callable[[str], bytes | None]
+) -> np.ndarray:
+    """Return a row for each of the first people: their faces, from the surest to the least."""
+    rows = [] if people else [strip("No face was found.", COLUMNS * TILE)]
+    for name, faces in people[:ROWS_PER_PAGE]:
+        picks = np.unique(np.linspace(0, len(faces) - 1, COLUMNS).round().astype(int))
+        jpegs = (np.frombuffer(jpeg_of(faces[n]) or b"", np.uint8) for n in picks)
+        tiles = [np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)) for jpeg in jpegs]
+        tiles += [np.full_like(tiles[0], BACKDROP)] * (COLUMNS - len(tiles))
+        rows += [strip(f"{name}: {len(faces)}", COLUMNS * TILE, 22, False), np.hstack(tiles)]
+    return np.vstack(rows)

@@ -16,12 +16,17 @@ from agetool.networks.specs import DETAIL_SIZE
 
 NORMAL = 128  # the grey, of 255, that leaves the edit as it is
 LEGEND = "Paint black for none of the edit, mid-grey for all, white for double"
+MAX_LEGEND = 0.9  # the amount by which its letters may show in blue, as they do in a JPEG
 MAX_STRETCH = 0.02  # the share by which a map's proportions may be off
+
+
+def _legend() -> np.ndarray:
+    return strip(LEGEND, DETAIL_SIZE[0], 16)
 
 
 def canvas_of(face: np.ndarray) -> np.ndarray:
     """Take an unwrapped face to the picture to paint on. Both are uint8 RGB at DETAIL_SIZE."""
-    legend = strip(LEGEND, DETAIL_SIZE[0], 16)
+    legend = _legend()
     canvas = np.vstack([face[: -len(legend)], legend])
     canvas[..., 2] = NORMAL
     return canvas
@@ -37,4 +42,12 @@ def read_map(path: Path) -> np.ndarray:
             "from `agetool unwrap`, and do not crop it."
         )
     amounts = colour[..., 2] * np.float32(255 / NORMAL)
-    return resize(amounts if alpha is None else 1 + alpha * (amounts - 1), DETAIL_SIZE, True)
+    amounts = resize(amounts if alpha is None else 1 + alpha * (amounts - 1), DETAIL_SIZE, True)
+    letters = _legend()[..., 0] > NORMAL
+    foot = amounts[-len(letters) :]
+    if foot[letters].mean() - foot[~letters].mean() > MAX_LEGEND:
+        raise AgetoolError(
+            f"{path} was converted to grey or recoloured, so the face would be read as paint. "
+            "Paint on the yellow and blue picture as it is."
+        )
+    return amounts

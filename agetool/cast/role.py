@@ -23,6 +23,8 @@ class Role:
     retouched: Sequence[tuple[int, Path]] = ()  # frames, each with an artist's copy of it
     saved: SavedPerson | None = None  # supplies the views and settings that fix the look
     doubts: dict[Track, str] = field(default_factory=dict)  # why a track may be someone else's
+    note: str = ""  # why it has no change, if that is not just that none was given
+    faces: Mapping[str, str] = field(default_factory=dict)  # by track: its id in an archive
 
 
 def default_name(number: int) -> str:

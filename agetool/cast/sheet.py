@@ -1,9 +1,9 @@
-"""Reading a cast sheet. docs/film.md describes its keys."""
+"""Reading the cast sheet of a film. docs/film.md describes its keys."""
 
 import re
-import tomllib
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -13,16 +13,15 @@ import numpy as np
 
 from agetool.cast.change import Change
 from agetool.cast.role import Role
-from agetool.cast.sheet_settings import SETTING_KEYS, PersonSettings
+from agetool.cast.saved_person import SavedPerson
+from agetool.cast.sheet_file import UNDECIDED, SheetFile, is_archive_sheet
+from agetool.cast.sheet_settings import SETTING_KEYS
 from agetool.cast.toml_table import TomlTable
 from agetool.errors import AgetoolError, nearest
 from agetool.faces.landmarks import Placement
 from agetool.tracking.analysis import Analysis
-from agetool.tracking.track import Track
+from agetool.tracking.track import Track, views_of
 
-SHEET_VERSION = 1
-MAX_BYTES = 2**24  # a feature film's sheet is under a hundredth of this
-SHEET_KEYS = ("version", "source", "fingerprint", "analysis", "colorspace", "people")
 INFO_KEYS = ("screen_time", "shots", "estimated_age")  # written by a scan, and never read
 PERSON_KEYS = (*SETTING_KEYS, "tracks", "same_as", "faces", *INFO_KEYS)
 FACE_KEYS = ("at", "until", "x", "y", "size", "roll")
@@ -38,67 +37,96 @@ class PlacedFace:
     where: str  # its file and key, for errors
 
 
-class CastSheet:
-    """A validated cast sheet: a `Role` for each person, and the analysis that it refers to.
+class CastSheet(SheetFile):
+    """A film's validated cast sheet: its roles, and the analysis that it refers to.
 
-    The caller closes `analysis.store`.
+    `roles` has one for each person, and then one for each track with a decision of its own. The
+    caller closes `analysis.store`.
     """
 
-    def __init__(self, path: Path) -> None:
-        """Raises `AgetoolError` for any mistake that can be found without the footage."""
-        self.path, top = path, _read(path)
-        self.analysis = Analysis.load(path.parent / top.text("analysis"))
-        if top.text("fingerprint").lower() != self.analysis.fingerprint:
+    def __init__(
+        self, path: Path, text: str | None = None, analysis: Analysis | None = None
+    ) -> None:
+        """Raises `AgetoolError` for any mistake that can be found without the footage.
+
+        `text` and `analysis` stand in for what the files hold.
+        """
+        if text is None and is_archive_sheet(path):
+            raise AgetoolError(f"{path} is the cast sheet of a folder. Give it to `age` with one.")
+        super().__init__(path, text, PERSON_KEYS)
+        self.analysis = analysis or Analysis.load(self.analysis_path)
+        self.timeline, self.files = self.analysis.timeline, [path]
+        if self._top.text("fingerprint").lower() != self.analysis.fingerprint:
             raise AgetoolError(
-                f"{path} does not belong with {top.text('analysis')}, which is from another scan. "
-                "Put the sheet's own analysis back, or run `agetool scan` again."
+                f"{path} does not belong with {self._top.text('analysis')}, which is from another "
+                "scan. Put the sheet's own analysis back, or run `agetool scan` again."
             )
-        self.source = top.text("source") if "source" in top else "another file"
-        self.colorspace = top.text("colorspace") if "colorspace" in top else None
-        people = top.table("people")
-        self._people = {name: people.table(name, PERSON_KEYS) for name in people.content}
         self.placed: list[PlacedFace] = []
-        tracks: dict[str, list[Track]] = {}
-        for name, person in self._people.items():
-            owner = self._resolve_same_as(name)
-            tracks.setdefault(owner, []).extend(self._tracks(person))
+        listed: dict[str, list[Track]] = {}
+        for name, person in self.people.items():
+            owner = self.owner_of(name)
+            listed.setdefault(owner, []).extend(self._tracks(person))
             self.placed += [
                 self._placed_face(owner, person, face) for face in person.entries("faces")
             ]
-        self._check_no_overlap(tracks)
-        self._settings = {
-            name: PersonSettings(self._people[name], path.parent, self.analysis.timeline)
-            for name in tracks
-        }
-        self.roles = [
-            self._settings[name].applied_to(Role(name, sorted(own, key=lambda track: track.first)))
-            for name, own in tracks.items()
+        self._check_no_overlap(listed)
+        self.tracks_by_person = self._decided(listed)
+        own = {face for face, each in self.decisions.items() if each.leave or each.settings}
+        self.people_roles = [
+            self._role(name, [track for track in tracks if track.name not in own])
+            for name, tracks in self.tracks_by_person.items()
         ]
-        self.files = [path, *(file for each in self._settings.values() for file in each.files)]
+        self.roles = self.people_roles + [
+            self.role_for(name, track)
+            for name, tracks in self.tracks_by_person.items()
+            for track in tracks
+            if track.name in own
+        ]
 
     def __reduce__(self) -> tuple:
-        """Pickle only the path, so that a worker opens the sheet and its database itself."""
-        return CastSheet, (self.path.absolute(),)
+        """Pickle the path and text, so that a worker opens the database itself."""
+        return CastSheet, (self.path.absolute(), self.text)
 
-    def resolve_name(self, typed: str, where: str) -> str:
-        """Return the sheet's spelling of a person's name."""
-        names = [n for n in self._people if n == typed] or [
-            n for n in self._people if n.lower() == typed.lower()
-        ]
-        if len(names) != 1:
-            hint = (
-                f"Did you mean {nearest(typed, self._people)}?" if self._people else "It has none."
-            )
-            raise AgetoolError(f"{where} cannot be {typed!r}, who is not in {self.path}. {hint}")
-        return names[0]
+    def _decided(self, listed: dict[str, list[Track]]) -> dict[str, list[Track]]:
+        """Return each person's tracks in order, once the decisions have moved or removed some."""
+        tracks = {name: list[Track]() for name in listed}
+        pairs = [(name, track) for name, own in listed.items() for track in own]
+        names = {track.name for _, track in pairs}
+        for face in self.decisions.keys() - names:
+            track = self._track(face, f"{self.path}: faces")
+            pairs += [(name, track)] if (name := self.decided_person(face)) else []
+        for name, track in sorted(pairs, key=lambda pair: (pair[1].first, pair[1].name)):
+            if not self.decisions.get(track.name, UNDECIDED).not_a_face:
+                tracks[self.decided_person(track.name) or name].append(track)
+        return tracks
+
+    def _role(self, name: str, tracks: list[Track], *overrides: Any) -> Role:
+        settings = self.settings_for(name, *overrides)
+        role = settings.applied_to(Role(name, tracks))
+        self.files += [file for file in settings.files if file not in self.files]
+        return role
+
+    def role_for(self, name: str, track: Track, trial: Mapping[str, Any] = {}) -> Role:
+        """Return the role that one of a person's tracks is in. `trial` overrides its settings."""
+        decision, person = self.decisions.get(track.name, UNDECIDED), self.role_of(name)
+        if decision.leave:
+            return Role(name, [track], note="the cast sheet says so")
+        if not decision.settings:
+            return self._role(name, list(person.tracks), "", trial)
+        role = self._role(name, [track], track.name, trial)
+        if role.saved or not person.tracks:
+            return role
+        # It has the wrinkles of the person's other shots.
+        saved = SavedPerson.of(views_of(person.tracks), Change(by=0))
+        return replace(role, saved=saved)
 
     def role_of(self, typed: str) -> Role:
-        owner = self._resolve_same_as(self.resolve_name(typed, "The name"))
-        return next(role for role in self.roles if role.name == owner)
+        owner = self.owner_of(self.resolve_name(typed, "The name"))
+        return next(role for role in self.people_roles if role.name == owner)
 
     def look_of(self, role: Role) -> Change:
         """Return a person's settings, whether or not they have a target."""
-        return self._settings[role.name].look
+        return self.settings_for(role.name).look
 
     def check_untimed(self) -> None:
         """Raise if any setting names a time, which means nothing in other footage."""
@@ -109,21 +137,6 @@ class CastSheet:
                     "sources do not share. Take them out, or age that shot by itself."
                 )
 
-    def _resolve_same_as(self, name: str) -> str:
-        """Follow `same_as` to the person whose settings apply."""
-        seen = {name}
-        while "same_as" in (person := self._people[name]):
-            name = self.resolve_name(person.text("same_as"), person.where("same_as"))
-            if name in seen:
-                raise person.mistake("same_as", "It leads back to the same person. Take one out.")
-            if own := [key for key in SETTING_KEYS if key in person]:
-                raise AgetoolError(
-                    f"{person.where(own[0])} cannot stand beside same_as, since a person has one "
-                    f"look. Move it to {name}."
-                )
-            seen.add(name)
-        return name
-
     @cached_property
     def _tracks_by_name(self) -> dict[str, Track]:
         return {track.name: track for track in self.analysis.tracks}
@@ -133,7 +146,7 @@ class CastSheet:
         for entry in person.entries("tracks"):
             if isinstance(entry, dict):
                 cut = person.inner("tracks", entry, ("track", "start", "end"))
-                track = self._track(cut.text("track"), person)
+                track = self._track(cut.text("track"), person.where("tracks"))
                 frames = self.analysis.timeline.span(cut.moment("start"), cut.moment("end"))
                 if not track.overlaps(frames):
                     times = map(self.analysis.timeline.timecode, (track.first, track.end))
@@ -143,17 +156,20 @@ class CastSheet:
                     )
                 found.append(track.part(frames))
             else:
-                found += [self._track(name, person) for name in re.findall(r"[^\s,;]+", str(entry))]
+                found += [
+                    self._track(name, person.where("tracks"))
+                    for name in re.findall(r"[^\s,;]+", str(entry))
+                ]
         return found
 
-    def _track(self, name: str, person: TomlTable) -> Track:
+    def _track(self, name: str, where: str) -> Track:
         if name.lower() not in self._tracks_by_name:
             hint = (
                 f"Did you mean {nearest(name, self._tracks_by_name)}?"
                 if self._tracks_by_name
                 else "Take it out."
             )
-            raise AgetoolError(f"{person.where('tracks')} has {name!r}, which is no track. {hint}")
+            raise AgetoolError(f"{where} has {name!r}, which is no track. {hint}")
         return self._tracks_by_name[name.lower()]
 
     def _check_no_overlap(self, tracks: dict[str, list[Track]]) -> None:
@@ -180,26 +196,3 @@ class CastSheet:
         roll = np.radians(face.number("roll", -360, 360)) if "roll" in face else 0
         place = Placement(x, y, face.number("size", 16, 10**5), float(roll))
         return PlacedFace(owner, frames, place, f"{person.where('faces')} at {at.text}")
-
-
-def _read(path: Path) -> TomlTable:
-    try:
-        with path.open("rb") as file:
-            if len(data := file.read(MAX_BYTES + 1)) > MAX_BYTES:
-                raise AgetoolError(f"{path} is too large to be a cast sheet. Check the path.")
-        content = tomllib.loads(data.decode("utf-8-sig"))
-    except OSError as error:
-        raise AgetoolError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except UnicodeDecodeError as error:
-        raise AgetoolError(f"{path} is not UTF-8 text. Save the sheet as plain UTF-8.") from error
-    except (ValueError, RecursionError) as error:
-        raise AgetoolError(
-            f"{path} is not valid TOML: {error}. Words, times and names with spaces need "
-            "straight quotes, and a key may be given once."
-        ) from error
-    if isinstance(version := content.get("version"), int) and version > SHEET_VERSION:
-        raise AgetoolError(f"{path} is from a newer agetool. Upgrade to use it.")
-    top = TomlTable(content, str(path), keys=SHEET_KEYS)
-    if str(top.content.get("version")) != str(SHEET_VERSION):
-        raise top.mistake("version", "Start from a sheet that `agetool scan` wrote.")
-    return top

@@ -32,6 +32,7 @@ SETTING_KEYS = (
     *("from", "sex", "race", "strength", "regions", "map", "hair", "hair_colour", "seed"),
     *("during", "look", "like", "retouch"),
 )
+TIMED_KEYS = ("ages", "during", "retouch")  # which only a film has
 RANGE_SIGN = re.compile(r"\s*(?:[-\N{EN DASH}]|\.\.|\bto\b)\s*")  # as in "40f-60f"
 Reader = Callable[[TomlTable, str], Value]  # of the value under a key
 
@@ -51,11 +52,20 @@ def _hair(table: TomlTable, key: str) -> Value:
 class PersonSettings:
     """The settings in one person's table. `folder` is the sheet's, from which paths start."""
 
-    def __init__(self, person: TomlTable, folder: Path, timeline: Timeline) -> None:
-        self._person, self._folder, self._timeline = person, folder, timeline
+    def __init__(self, person: TomlTable, folder: Path, timeline: Timeline | None) -> None:
+        self._person, self._folder, self._film = person, folder, timeline
         self.files: list[Path] = []  # that the table names
         self._keyframes: dict[str, Keyframes] = {}
         self.look = self._look()  # all but the target
+
+    @property
+    def _timeline(self) -> Timeline:
+        if not self._film:
+            raise AgetoolError(
+                f"{self._person.file}: {self._person.path} has a setting with times, which the "
+                "files of a folder do not share. Give it one value."
+            )
+        return self._film
 
     def applied_to(self, role: Role) -> Role:
         person = self._person

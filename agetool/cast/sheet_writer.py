@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 import tomlkit
 
 from agetool.cast.role import Role
-from agetool.cast.sheet import SHEET_VERSION
+from agetool.cast.sheet_file import SHEET_VERSION
 from agetool.tracking.analysis import Analysis
 
 GUIDE = """\
 # A cast sheet. Give each person to be aged one of `to`, `by` and `ages`. The rest are left alone.
 # Then: agetool age INPUT --cast THIS_FILE -o OUTPUT
+# Or do it by eye: agetool review THIS_FILE
 #
 #   to = 70
 #   by = -15
@@ -40,6 +41,15 @@ GUIDE = """\
 #
 # Times are seconds, H:MM:SS.s, timecodes, or frames such as "86f". People may be renamed.
 """
+ARCHIVE_GUIDE = """\
+# The cast sheet of a folder. The easy way to fill it in is: agetool review THIS_FILE
+# Give each person to be aged `to = 70` or `by = -15`. The rest are left alone.
+# Then: agetool age FOLDER --cast THIS_FILE -o OUTPUT
+#
+# A person may also have `born = 1931`, `strength`, `regions`, `hair` and a film's other settings.
+# `groups` are the sets of similar faces that the scan found. `same_as = "mother"` joins two people.
+# People may be renamed. Scanning again takes in new files, and keeps all that is written here.
+"""
 
 
 def _quoted(text: str) -> str:
@@ -67,12 +77,22 @@ def sheet_text(
     path of their `.person` file if they have one.
     """
     # tomlkit only quotes, since its document builder was 17 to 48 times slower on 5,000 tracks.
-    lines = [GUIDE, f"version = {SHEET_VERSION}"]
-    lines += [f"{key} = {_quoted(value)}" for key, value in header.items() if value]
+    lines = [GUIDE, *_header_lines(header)]
     for person in people:
         lines += _person_lines(*person, analysis)
     # A file name that is not UTF-8 holds lone surrogates, which are written as "?".
     return "\n".join([*lines, ""]).encode(errors="replace").decode()
+
+
+def archive_text(header: dict[str, str | None]) -> str:
+    """Return a folder's sheet, with no people yet."""
+    lines = [ARCHIVE_GUIDE, *_header_lines(header), "archive = true", ""]
+    return "\n".join(lines).encode(errors="replace").decode()
+
+
+def _header_lines(header: dict[str, str | None]) -> Iterator[str]:
+    yield f"version = {SHEET_VERSION}"
+    yield from (f"{key} = {_quoted(value)}" for key, value in header.items() if value)
 
 
 def _person_lines(role: Role, age: float, look: str | None, analysis: Analysis) -> Iterator[str]:

@@ -8,6 +8,10 @@ from agetool.errors import AgetoolError, nearest
 from agetool.media.timeline import Moment
 
 
+def usual_key(typed: str) -> str:
+    return typed.strip().lower().replace("-", "_").replace(" ", "_").replace("_color", "_colour")
+
+
 # pydantic is not used: for the same leniency and messages it needed more code, and 0.4 s to load.
 class TomlTable:
     """A table at the dotted `path` in `file`, with a checked accessor for each type of value."""
@@ -19,8 +23,7 @@ class TomlTable:
             raise AgetoolError(f"{file}: {path} must be a table, with `key = value` entries.")
         self.content: dict[str, Any] = {} if keys else content
         for typed, value in content.items() if keys else ():
-            key = typed.strip().lower().replace("-", "_").replace(" ", "_")
-            key = key.replace("_color", "_colour")
+            key = usual_key(typed)
             if key not in keys:
                 meant = "to" if key == "age" and "to" in keys else nearest(key, keys)
                 raise AgetoolError(
@@ -70,6 +73,9 @@ class TomlTable:
         except ValueError:
             pass
         raise self.mistake(key, f"Give a number from {lowest:g} to {highest:g}.")
+
+    def flag(self, key: str) -> bool:
+        return key in self and self.word(key, ("true", "false", "yes", "no")) in ("true", "yes")
 
     def word(self, key: str, words: Collection[str]) -> str:
         word = str(self.content.get(key)).strip().lower()

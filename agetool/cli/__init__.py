@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from agetool.cli import age, doctor, evaluate, models, preview, scan, train, unwrap
+from agetool.cli import age, doctor, evaluate, models, preview, review, scan, train, unwrap
 from agetool.errors import AgetoolError
 from agetool.pipeline import process_settings
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.command("age")(age.run)
 app.command("scan")(scan.run)
+app.command("review")(review.run)
 app.command("save")(scan.save)
 app.command("preview")(preview.run)
 app.command("unwrap")(unwrap.run)

@@ -61,7 +61,8 @@ def run(
     only: Annotated[
         str | None,
         Option(
-            metavar="largest", help="Edit only the person whose face fills the most of the footage."
+            metavar="largest|adults",
+            help="Edit only the person whose face fills the most of the footage, or no children.",
         ),
     ] = None,
     source_age: options.SourceAge = None,
@@ -143,12 +144,7 @@ def run(
         Path | None,
         Option(metavar="HTML", help="Write a web page that shows each file before and after."),
     ] = None,
-    jobs: Annotated[
-        str,
-        Option(
-            metavar="N|auto", help="Worker processes. auto uses as many as cores and memory allow."
-        ),
-    ] = "auto",
+    jobs: options.Jobs = "auto",
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Do the work on this Ray cluster.")
     ] = None,
@@ -191,7 +187,7 @@ def run(
             exclude=exclude or (),
             unchanged=unchanged,
             report=report,
-            jobs=int(jobs) if jobs.isdecimal() else jobs.lower(),
+            jobs=options.workers(jobs),
             ray=ray,
             dry_run=dry_run,
             match=match or (),

@@ -104,6 +104,10 @@ WorkDir = Annotated[
     Path | None,
     Option(metavar="FOLDER", help="Where work files go. By default, beside the output."),
 ]
+Jobs = Annotated[
+    str,
+    Option(metavar="N|auto", help="Worker processes. auto uses as many as cores and memory allow."),
+]
 Faces = Annotated[
     Path,
     Argument(
@@ -155,6 +159,10 @@ def retouched_frames(given: list[str] | None) -> dict[str, str]:
         if "=" not in text:
             raise AgetoolError(f"--retouch needs the frame's time too, as in 10f={text}.")
     return dict(text.split("=", 1) for text in given or ())
+
+
+def workers(jobs: str) -> int | str:
+    return int(jobs) if jobs.isdecimal() else jobs.lower()
 
 
 def numbers_in(text: str | None, option: str) -> list[float | None]:

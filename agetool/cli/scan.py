@@ -16,7 +16,8 @@ from agetool.cli.summary_text import MAX_LISTED, counted
 
 def run(
     source: Annotated[
-        Path, Argument(metavar="INPUT", readable=False, help="A clip, a sequence or a photo.")
+        Path,
+        Argument(metavar="INPUT", readable=False, help="A clip, a sequence, a photo or a folder."),
     ],
     output: Annotated[
         Path, Option("--output", "-o", readable=False, help="The cast sheet to write, a .toml.")
@@ -29,6 +30,7 @@ def run(
     ] = None,
     colorspace: options.Colorspace = None,
     work_dir: options.WorkDir = None,
+    jobs: options.Jobs = "auto",
     weights: options.Weights = None,
     detector: options.Detector = None,
     estimator: options.Estimator = None,
@@ -40,7 +42,8 @@ def run(
 ) -> None:
     """Find the people, and write a cast sheet in which to give them ages.
 
-    Beside it go a contact sheet of their faces, and the analysis that `age` reuses.
+    Beside it go a contact sheet of their faces, and the analysis that `age` reuses. Scan a folder
+    again to take in its new files.
 
     Example: agetool scan edit.mov -o cast.toml
     """
@@ -54,20 +57,24 @@ def run(
             match=match or (),
             colorspace=colorspace,
             work_dir=work_dir,
+            jobs=options.workers(jobs),
             models=models,
             overwrite=overwrite,
             progress=progress,
         )
     if as_json:
         print(json.dumps(asdict(found), default=str))
-    lines = [f"{output}: {counted(len(found.people), 'person')} in {counted(found.shots, 'shot')}."]
+    extent = counted(found.shots, "shot") if found.shots else counted(found.files, "file")
+    lines = [f"{output}: {counted(len(found.people), 'person')} in {extent}."]
     for person in sorted(found.people, key=lambda person: -person.screen_time)[:MAX_LISTED]:
         check = f"; check {', '.join(person.doubts)}" if person.doubts else ""
-        lines.append(
-            f"  {person.name}: about {person.estimated_age:.0f}, {person.screen_time:g} s in "
-            f"{counted(len(person.shots), 'shot')}{check}."
-        )
-    lines.append(f"Their faces are in {found.contact_sheets[0]}. Give them ages in the sheet.")
+        seen = f"{person.screen_time:g} s in {counted(len(person.shots), 'shot')}"
+        seen = seen if found.shots else counted(len(person.tracks), "face")
+        lines.append(f"  {person.name}: about {person.estimated_age:.0f}, {seen}{check}.")
+    lines.append(
+        f"Their faces are in {found.contact_sheets[0]}. Give them ages in the sheet, or run "
+        f"`agetool review {output}`."
+    )
     notes = [*(f"{source}: {note}" for note in found.notes), *models.notes]
     for line in ([] if quiet else lines) + notes:
         print(line, file=sys.stderr)

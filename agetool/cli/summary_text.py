@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
 
-from agetool.pipeline.summary import FileSummary, Person
+from agetool.pipeline.summary import USERS_NOTE, FileSummary, Person
 
 MAX_LISTED = 12  # people or files that are described one by one
 MAX_RANGES = 30  # frame ranges listed, of each kind
@@ -50,6 +50,8 @@ def summary_lines(file: FileSummary, quiet: bool, is_one_of_many: bool) -> Itera
         yield f"Would write {file.output} from {file.input}: {file.asked}."
     elif file.error:
         yield f"Error: {file.error}"
+    elif file.is_users:
+        yield f"{file.output}: {USERS_NOTE}"
     elif not file.done_before:
         if not is_one_of_many:
             yield from _people(file, quiet)
@@ -107,7 +109,7 @@ def _ranges(file: FileSummary, kinds: tuple[str, ...] | None) -> Iterator[str]:
         ranges = list(group)
         yield f"{HEADINGS.get(kind, kind.capitalize())} in {file.input}:"
         for each in ranges[:MAX_RANGES]:
-            times = f"{each.start} to {each.end}" if file.frames > 1 else ""
+            times = f"{each.start} to {each.end}" if file.frames > 1 and each.start else ""
             yield "  " + "  ".join(filter(None, (times, each.name, each.reason)))
         if len(ranges) > MAX_RANGES:
             yield f"  and {len(ranges) - MAX_RANGES} more, which --json lists."

@@ -61,6 +61,10 @@ class MeanEmbedding:
             embeddings, self.weight + other.weight, max(self.clarity, other.clarity)
         )
 
+    def __sub__(self, other: MeanEmbedding) -> MeanEmbedding:
+        """Take out a part that was added."""
+        return self + MeanEmbedding(other.embeddings, -other.weight, self.clarity)
+
     def capped(self, weight: float) -> MeanEmbedding:
         """Limit the weight, so that whatever is added later counts for more."""
         return MeanEmbedding(self.embeddings, min(self.weight, weight), self.clarity)

@@ -7,11 +7,17 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from agetool.cast.archive_sheet import ArchiveSheet
+from agetool.cast.catalogue import open_catalogue
 from agetool.cast.change import Change
+from agetool.cast.flags import write_flags
+from agetool.cast.role import Role
 from agetool.cast.sheet import CastSheet
+from agetool.cast.sheet_file import is_archive_sheet
 from agetool.errors import AgetoolError, explaining_limits
 from agetool.files import check_outputs
 from agetool.jobs.archive.age_table import AgeTable
+from agetool.jobs.archive.casting import Casting
 from agetool.jobs.archive.plan import ArchiveRequest
 from agetool.jobs.archive.report import check_report
 from agetool.jobs.archive.run import age_archive
@@ -26,10 +32,11 @@ from agetool.media.timeline import Moment
 from agetool.media.video.codecs import Encoding
 from agetool.pipeline.analyse import open_footage
 from agetool.pipeline.edit_cache import EditCache
+from agetool.pipeline.findings import flags_in
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import Paths, as_paths, inputs_of, targets_for
-from agetool.pipeline.pools import pool_for
+from agetool.pipeline.pools import check_jobs, pool_for
 from agetool.pipeline.references import Reference, files_of
 from agetool.pipeline.request import MAX_AGES, Request, Target
 from agetool.pipeline.summary import FileSummary, Summary
@@ -96,8 +103,7 @@ def age(
     )
     sources, output, report_path = as_paths(source), Path(output), _path(report)
     changes = _changes(change, request, bool(table))
-    if not (jobs in (None, "auto") or (isinstance(jobs, int) and jobs > 0)):
-        raise AgetoolError(f"--jobs cannot be {jobs}. Choose auto, or 1 or more.")
+    check_jobs(jobs)
     if not timeline and (handles or not sources):
         raise AgetoolError(
             "--handles is for --timeline. Give both." if handles else "Name an input."
@@ -115,12 +121,15 @@ def age(
             files: Sequence[FileSummary]
             files, notes = age_timeline(conform, job_settings, pool, jobs, progress)
         elif _is_many(sources) or table or report:
-            _check_archive(request, report_path, overwrite)
+            _check_archive(request, report_path, overwrite, bool(table))
             age_table = AgeTable(Path(table)) if table else None
+            job_settings = _job_settings(request, changes, models, stack, is_archive=True)
+            casting = _casting(request.cast, job_settings, stack) if request.cast else None
+            if casting:
+                job_settings = job_settings.with_colorspace(casting.sheet.colorspace)
             archive = ArchiveRequest(
-                sources, output, changes, age_table, overwrite, dry_run, report_path
+                sources, output, changes, age_table, overwrite, dry_run, report_path, casting
             )
-            job_settings = _job_settings(request, changes, models, stack)
             files, notes = age_archive(archive, job_settings, jobs, ray, progress)
         else:
             targets = targets_for(sources[0], output, changes, request, overwrite)
@@ -130,6 +139,8 @@ def age(
                 check_outputs([file for p in paths for file in inputs_of(p)], sheet.files, True)
             files = _age_one(sources[0], targets, job_settings, jobs, ray, dry_run, progress)
             notes = []
+    if request.cast and not (timeline or dry_run):
+        write_flags(request.cast, output, flags_in(files))
     models = job_settings.models
     if models.has_own_estimator and any(_used_age_floor(file) for file in files):
         notes.append("The floor of 18 went by the built-in estimator, which is non-commercial.")
@@ -178,11 +189,17 @@ def _check_timeline(request: Request, handles: int, is_many: bool) -> None:
         raise AgetoolError(f"--handles cannot be {handles}. Choose from 0 to {MAX_HANDLES}.")
     if is_many:
         raise AgetoolError("--timeline takes one age, and no --table or --report. Leave them out.")
-    if given := request.options_for_one_file - {"--cast", "--fps"}:
+    if given := request.options_for_one_file - {"--fps"}:
         raise AgetoolError(f"{min(given)} is for one file, not for a timeline. Leave it out.")
 
 
-def _check_archive(request: Request, report: Path | None, overwrite: bool) -> None:
+def _check_archive(request: Request, report: Path | None, overwrite: bool, has_table: bool) -> None:
+    if request.cast and (has_table or not is_archive_sheet(request.cast)):
+        raise AgetoolError(
+            "--cast and --table each give ages. Give one."
+            if has_table
+            else f"{request.cast} is the cast sheet of one file, without --report. Scan the folder."
+        )
     if given := request.options_for_one_file:
         raise AgetoolError(
             f"{min(given)} is for one file, without --table or --report. For a sequence, give a "
@@ -192,17 +209,36 @@ def _check_archive(request: Request, report: Path | None, overwrite: bool) -> No
         check_report(report, overwrite)
 
 
+def _casting(path: Path, job_settings: JobSettings, stack: ExitStack) -> Casting:
+    sheet, models = ArchiveSheet(path), job_settings.models
+    _check_roles(sheet.roles, path, models)
+    catalogue = stack.enter_context(open_catalogue(sheet.analysis_path))
+    return Casting(sheet, catalogue, models.face_models.recognise.thresholds.same)
+
+
+def _check_roles(roles: Sequence[Role], path: Path, models: Models) -> None:
+    if not (changes := {role.change for role in roles if role.change}):
+        raise AgetoolError(f"{path} gives nobody an age. Give someone `to = 70`, say.")
+    for change in changes:
+        files_of(change, models)  # a bad one is refused before the long work
+
+
 def _job_settings(
-    request: Request, changes: Sequence[Change], models: Models | None, stack: ExitStack
+    request: Request,
+    changes: Sequence[Change],
+    models: Models | None,
+    stack: ExitStack,
+    is_archive: bool = False,
 ) -> JobSettings:
-    sheet = CastSheet(request.cast) if request.cast else None
+    sheet, models = (
+        CastSheet(request.cast) if request.cast and not is_archive else None,
+        models or Models(),
+    )
     if sheet:
         stack.enter_context(closing(sheet.analysis.store))
-        if not any(role.change for role in sheet.roles):
-            raise AgetoolError(f"{sheet.path} gives nobody an age. Give someone `to = 70`, say.")
-    models = models or Models()
-    for change in filter(None, [role.change for role in sheet.roles] if sheet else changes):
-        files_of(change, models)  # a bad one is refused before the long work
+        _check_roles(sheet.roles, sheet.path, models)
+    for change in changes:
+        files_of(change, models)
     references, excluded = (
         [Reference.read(p, models) for p in ps] for ps in (request.match, request.exclude)
     )

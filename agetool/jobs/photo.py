@@ -53,7 +53,7 @@ class PhotoJob:
         self._file_jobs = [
             (
                 target,
-                FileJob(photo, analysis, job_settings, target.change, TrackStore(), person_plans),
+                FileJob(photo, analysis, job_settings, target, TrackStore(), person_plans),
             )
             for target in targets
         ]

@@ -13,11 +13,13 @@ from agetool.cast.role import Role
 from agetool.cast.saved_person import SUFFIX, SavedPerson
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError, with_limits_explained
-from agetool.files import check_outputs
+from agetool.files import check_outputs, relative_path
+from agetool.jobs.archive.scan import FolderScan
 from agetool.media.photos.photo import save_picture
 from agetool.pipeline.analyse import cached_analysis, open_footage
 from agetool.pipeline.models import Models
 from agetool.pipeline.paths import Paths, as_paths, check_input, inputs_of
+from agetool.pipeline.pools import check_jobs
 from agetool.pipeline.references import Reference
 from agetool.pipeline.selection import age_of, roles_for_groups, split_off_match
 from agetool.pipeline.summary import Scan, ScannedPerson
@@ -36,18 +38,28 @@ def scan(
     match: Paths = (),
     colorspace: str | None = None,
     work_dir: str | Path | None = None,
+    jobs: int | str | None = None,
     models: Models | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Scan:
     """Write a cast sheet, and beside it the contact sheet and the analysis.
 
-    Each file in `match` is one person, who takes that file's name.
+    Each file in `match` is one person, who takes that file's name. A folder's sheet that is
+    there already is brought up to date.
     """
     source, sheet, work_folder = Path(source), Path(sheet), Path(work_dir) if work_dir else None
-    check_input(source)
+    if not (is_folder := os.path.isdir(source)):  # noqa: PTH112
+        check_input(source)
     if sheet.suffix.lower() != ".toml":
         raise AgetoolError(f"Cannot write a cast sheet as {sheet}. End it in .toml.")
+    if is_folder:
+        check_jobs(jobs)
+        models = models or Models()
+        examples = [Reference.read(path, models) for path in as_paths(match)]
+        return FolderScan(
+            source, sheet, examples, colorspace, models, jobs, overwrite, progress
+        ).run()
     analysis_path, first_page = sheet.with_suffix(".analysis"), sheet.with_suffix(".contacts.png")
     inputs, ours = [*inputs_of(source), *as_paths(match)], delivered_outputs(sheet, work_folder)
     check_outputs([sheet, analysis_path, first_page], inputs, overwrite, ours)
@@ -65,7 +77,7 @@ def scan(
                 save_picture(page, drafts[path], altered=False)
             check_outputs(list(drafts), inputs, overwrite, ours)
             header = {
-                "source": source.name,
+                "source": relative_path(source, sheet.parent),
                 "analysis": analysis_path.name,
                 "colorspace": colorspace,
             }
@@ -110,9 +122,7 @@ def _named_roles(
             names = (f"{matched.name}-{n}" if n > 1 else matched.name for n in count(1))
             named.append(replace(matched, name=next(name for name in names if name not in taken)))
             if matched.saved:
-                looks[named[-1].name] = Path(
-                    os.path.relpath(reference.path, sheet.parent)
-                ).as_posix()
+                looks[named[-1].name] = relative_path(reference.path, sheet.parent)
     return [*named, *roles], looks
 
 

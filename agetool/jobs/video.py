@@ -116,9 +116,7 @@ class TargetWriter:
         scratch, has_gpu = work.scratch / str(number), _has_gpu(settings, self.pool)
         outputs = outputs or prepared_outputs(footage, target.output, settings, scratch, has_gpu)
         with closing(TrackStore(work.scratch / f"placed-{number}.db")) as placed:
-            file_job = FileJob(
-                footage, self.analysis, settings, target.change, placed, person_plans
-            )
+            file_job = FileJob(footage, self.analysis, settings, target, placed, person_plans)
             segment_cache = work.cache_folder(
                 f"render{number}",
                 footage_key(footage),
@@ -127,7 +125,7 @@ class TargetWriter:
                 settings.cache_key,
                 file_job.holdout and file_job.holdout.digest,
                 [o.encoder_settings for o in outputs.values()],
-                key,
+                key or target.faces,
             )
             if mesh := settings.request.mesh:
                 self.drafts[mesh] = work.drafts(mesh) / mesh.name

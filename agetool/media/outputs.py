@@ -217,7 +217,7 @@ def _lost_in_frames(footage: Footage) -> Iterator[str]:
         yield "Only the picture was converted: not its alpha, other layers or metadata."
         return
     alpha = "its alpha, " * has_alpha(footage.video.first.format)
-    yield f"Only the picture was converted: not {alpha}its sound or its tags."
+    yield f"Only the picture was converted: not {alpha}its tags, or any sound."
     if not footage.probe.has_constant_rate:
         yield "Its frame rate varies, which a sequence cannot hold. Each frame is one file."
 

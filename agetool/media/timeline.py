@@ -191,8 +191,9 @@ class Timeline:
 
     def _outside_error(self, moment: Moment) -> AgetoolError:
         first, last = self.stamps[[0, -2]] if self.clock.is_numbered else (0, len(self) - 1)
+        unit = f" seconds (a frame is {moment.text}f)" * moment.text.isdigit()
         return AgetoolError(
-            f"{moment.where} is {moment.text}, which is not in the footage. Choose from "
+            f"{moment.where} is {moment.text}{unit}, which is not in the footage. Choose from "
             f"{self.timecode(0)} to {self.timecode(len(self) - 1)}, from {first}f to {last}f, "
             f"or under {self.seconds[-1]:.2f} seconds."
         )

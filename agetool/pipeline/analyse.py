@@ -78,7 +78,7 @@ def analyse_photo(photo: Photo, models: Models) -> Analysis:
     """Analyse a photo in memory. An animation's faces are tracked as a clip's are."""
     if photo.clock == STILL:
         return analyse_pictures((page.picture() for page in photo.pages), models)
-    _analyse_into(photo, store := TrackStore(), models, silent)
+    analyse_into(photo, store := TrackStore(), models, silent)
     return Analysis(store)
 
 
@@ -97,11 +97,11 @@ def cached_analysis(
             work.check_space(
                 footage.expected_frames * ANALYSIS_BYTES_PER_FRAME - path.stat().st_size
             )
-            _analyse_into(footage, store, models, progress)
+            analyse_into(footage, store, models, progress)
         yield Analysis(store), path
 
 
-def _analyse_into(footage: Footage, store: TrackStore, models: Models, progress: Progress) -> None:
+def analyse_into(footage: Footage, store: TrackStore, models: Models, progress: Progress) -> None:
     tracks = _run_tracker(footage, store, models, progress).finish()
     thresholds = models.face_models.recognise.thresholds
     pieces = [piece for track in tracks for piece in split_by_identity(track, thresholds)]

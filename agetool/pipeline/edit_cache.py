@@ -7,7 +7,7 @@ from agetool.ageing.edit import Edit
 from agetool.ageing.plan import Plan
 from agetool.cast.keyframes import Value
 from agetool.pipeline.models import Models
-from agetool.pipeline.person_plan import PersonPlan, with_keyed
+from agetool.pipeline.person_plan import PersonPlan
 
 BATCHES_HELD = 6  # more uses more memory; fewer recomputes edits more often
 
@@ -46,17 +46,11 @@ class EditCache:
         return edit
 
     def edit(self, person_plan: PersonPlan, plan_index: float, keyed: Mapping[str, Value]) -> Edit:
-        """Return the edit to render, by a frame's `plan_index_at` and `keyed_at`.
-
-        Two are blended if the index is fractional.
-        """
-
-        def directed(entry: int) -> Edit:
-            plan = with_keyed(self._entries[entry][1], keyed)
-            return self._models.ageing_model.directed(self._edit(entry), plan)
-
-        lower, share = self._starts[id(person_plan)] + int(plan_index), plan_index % 1
-        return directed(lower).toward(directed(lower + 1), share) if share else directed(lower)
+        """As `PersonPlan.edit_at`."""
+        start = self._starts[id(person_plan)]
+        return person_plan.edit_at(
+            plan_index, keyed, lambda n, _: self._edit(start + n), self._models
+        )
 
     def achieved(self, person_plan: PersonPlan) -> float:
         """Return the lowest `Edit.achieved` of a person who is edited."""

@@ -20,6 +20,13 @@ def picture_at(footage: Footage, at: str | float | None) -> Picture:
     return footage.frame_at(seconds_in(at) if isinstance(at, str) else at or 0).fields()[0]
 
 
+def picture_numbered(footage: Footage, number: int) -> Picture:
+    """Return the first field of a frame, counted from 0, in footage that was not analysed."""
+    stamps = next(footage.frames()).stamp + np.arange(number + 1) * footage.clock.step
+    frame = next(footage.frames(number, stamps), None)  # a wrong guess at a stamp is only slower
+    return (frame.picture() if frame else footage.frame_at(0)).fields()[0]
+
+
 def example_of(
     tracks: Sequence[Track], footage: Footage, analysis: Analysis, at: str | float | None
 ) -> tuple[int, Picture, np.ndarray] | None:
@@ -28,9 +35,8 @@ def example_of(
     Without a time, it is the frame of their best view.
     """
     if at is None:
-        views = ((*track.best_views(1)[0], track) for track in tracks)
-        _, number, track = max(views, key=lambda view: view[0])
-        number = min(max(number, track.first), track.end - 1)
+        track = max(tracks, key=lambda track: track.best_views(1)[0][0])
+        number = track.best_frame
     else:
         number = analysis.timeline.frame_at(Moment.of(at, "--at"))
         if not (shown := [track for track in tracks if number in track.frames]):

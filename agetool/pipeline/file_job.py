@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from agetool.ageing.layout import extended
-from agetool.cast.change import Change
 from agetool.cast.role import Role
 from agetool.media.auxiliary import comparison_half
 from agetool.media.conversion import exact_picture
@@ -22,8 +21,9 @@ from agetool.pipeline.findings import people_summaries, ranges_to_check
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.passes import blank_layers, pass_channels
 from agetool.pipeline.person_plan import PersonPlan
+from agetool.pipeline.request import Target
 from agetool.pipeline.retouches import with_retouches
-from agetool.pipeline.selection import chosen_roles, sheet_roles
+from agetool.pipeline.selection import cast_roles, chosen_roles, sheet_roles, without_children
 from agetool.pipeline.summary import FileSummary, Outcome
 from agetool.tracking.analysis import Analysis
 from agetool.tracking.store import TrackStore
@@ -42,7 +42,7 @@ class FileJob:
         footage: Footage,
         analysis: Analysis,
         job_settings: JobSettings,
-        change: Change,
+        target: Target,
         manual_store: TrackStore,
         person_plans: Sequence[PersonPlan] | None = None,
     ) -> None:
@@ -51,30 +51,31 @@ class FileJob:
         `person_plans` are given where people were chosen across several files.
         """
         self.footage, self._analysis, self._job_settings = footage, analysis, job_settings
-        request, self.timeline, models = (
-            job_settings.request,
-            analysis.timeline,
-            job_settings.models,
-        )
+        request, models = job_settings.request, job_settings.models
+        self.timeline = analysis.timeline
         self._auxiliaries, self.given_plans = request.auxiliaries, person_plans
         self.part = self.timeline.span(request.start, request.end)  # the frames to write
         self.holdout = request.holdout and Holdout(request.holdout, footage)
         if self.holdout:
             self.holdout.check_covers(self.part, self.timeline.stamps)
         if person_plans is None:
-            plans = [PersonPlan.of(role, models) for role in self._roles(change, manual_store)]
+            roles = self._roles(target, manual_store)
+            roles = without_children(roles, models) if request.only == "adults" else roles
+            plans = [PersonPlan.of(role, models) for role in roles]
             person_plans = with_retouches(plans, footage, analysis, models)
         self.person_plans, self._edit_cache = person_plans, EditCache(person_plans, models)
         self._faces = edited_face_counts(person_plans, len(self.timeline))
         self.frames_edited = int(np.count_nonzero(self._faces[self.part.start : self.part.stop]))
 
-    def _roles(self, change: Change, manual_store: TrackStore) -> list[Role]:
+    def _roles(self, target: Target, manual_store: TrackStore) -> list[Role]:
         settings, request = self._job_settings, self._job_settings.request
+        if target.faces is not None:
+            return cast_roles(self._analysis.tracks, target.faces)
         if settings.sheet:
             return sheet_roles(settings.sheet, self.footage, manual_store, settings.models)
         selection = settings.references, settings.excluded, request.only
         retouched = [(self.timeline.last_frame_by(at), path) for at, path in request.retouch]
-        roles = chosen_roles(self._analysis.tracks, change, *selection, settings.models)
+        roles = chosen_roles(self._analysis.tracks, target.change, *selection, settings.models)
         return [replace(role, retouched=retouched) for role in roles]
 
     def begin(self, edit_cache: EditCache | None = None) -> None:

@@ -24,6 +24,12 @@ class JobSettings:
     def colorspace(self) -> str | None:
         return self.request.colorspace or (self.sheet.colorspace if self.sheet else None)
 
+    def with_colorspace(self, colorspace: str | None) -> JobSettings:
+        """Return them with a sheet's colour space, unless the user has named one."""
+        return replace(
+            self, request=replace(self.request, colorspace=self.colorspace or colorspace)
+        )
+
     @property
     def choices(self) -> dict[str, object]:
         """The user's choices that affect the result, except the `Change`. Files count by digest.

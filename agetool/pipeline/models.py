@@ -105,6 +105,12 @@ class Models:
             file_digest(self._files[m]) or "" for m in ("detector", "mesh", "orientation")
         )
 
+    @cached_property
+    def recognition_digest(self) -> str:
+        """A digest of the models that a folder's scan uses."""
+        others = (file_digest(self._files[m]) or "" for m in ("embedding", "matcher", "estimator"))
+        return " ".join([self.detection_digest, *others])
+
     @property
     def digest(self) -> str:
         """Changes with anything here that could change a result, if only by rounding."""

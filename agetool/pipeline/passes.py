@@ -10,8 +10,8 @@ from agetool.imaging.picture import Picture, Plane
 
 SUBPIXELS = 32  # a movement is rounded to this part of a pixel, so that all programs agree on it
 MARGIN = 32  # pixels around an edit, from which its warp may read
-# The change in colour depends on the warp's filter, and no smooth one is in every program. This says
-# of each layer whether it is for OpenCV's cubic, which Nuke calls Simon, or else for bilinear.
+# The change in colour depends on the warp's filter, and no smooth one is in every program. This
+# says of each layer whether it is for OpenCV's cubic, which Nuke calls Simon, or else for bilinear.
 CHANGES = {"change": False, "change_simon": True}
 
 

@@ -45,6 +45,8 @@ def check_input(path: Path) -> None:
                 raise AgetoolError(f"{path} is empty. Check that it was copied whole.")
     except OSError as error:
         raise AgetoolError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    if path.suffix.lower() in (".edl", ".otio", ".xml"):
+        raise AgetoolError(f"{path} is a timeline. Give it with --timeline.")
     if path.suffix.lower() in photo.RAW:
         raise UnsupportedFileError(
             f"{path} is camera RAW, which agetool does not develop. Export it as TIFF."

@@ -1,11 +1,13 @@
 """Resolving what was asked for a person into ages, edit plans and the tracks to edit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from agetool.ageing.edit import Edit
 from agetool.ageing.greying import hair_note, recolours_scalp
 from agetool.ageing.plan import ADULT, REGIONS, Plan
 from agetool.ageing.retouch import Retouch
@@ -18,7 +20,8 @@ from agetool.faces.similarity import mean_embedding
 from agetool.faces.views import View
 from agetool.pipeline.models import Models
 from agetool.pipeline.references import files_of, identity_of
-from agetool.tracking.grouping import grouped, scores
+from agetool.tracking.clustering import scores
+from agetool.tracking.grouping import grouped
 from agetool.tracking.store import TrackStore
 from agetool.tracking.track import VIEWS, Track, joined_tracks, views_of
 
@@ -84,7 +87,7 @@ class PersonPlan:
             return cls(role, plan.source_age, plans)
         minors = []
         if len(role.tracks) > 1 and any(p.target_age < p.source_age for p in plans.values()):
-            minors = _minors_among(role.tracks, models)
+            minors = _minors_among(tuple(role.tracks), models)
         note, changes_scalp = "", False
         if set(hairs) != {"keep"}:
             hair = models.ageing_model.hair_of(views)
@@ -131,6 +134,29 @@ class PersonPlan:
         age = np.interp(seconds[frame], seconds[list(frames)], ages)
         return float(np.interp(age, list(self.plans), range(len(self.plans))))
 
+    def edit_at(
+        self,
+        plan_index: float,
+        keyed: Mapping[str, Value],
+        edit_of: Callable[[int, Plan], Edit],
+        models: Models,
+    ) -> Edit:
+        """Return the edit to render, by a frame's `plan_index_at` and `keyed_at`.
+
+        `edit_of` gives the network's edit for an index and its plan. Two are blended if the index
+        is fractional.
+        """
+
+        def directed(index: int) -> Edit:
+            plan = list(self.plans.values())[index]
+            return models.ageing_model.directed(edit_of(index, plan), with_keyed(plan, keyed))
+
+        lower, share = int(plan_index), plan_index % 1
+        return directed(lower).toward(directed(lower + 1), share) if share else directed(lower)
+
+    def retouched(self, retouch: Retouch | None) -> PersonPlan:
+        return replace(self, retouch=retouch)
+
     def age_at(self, frame: int, seconds: np.ndarray) -> float:
         """Return the target age at a frame."""
         targets = [plan.target_age for plan in self.plans.values()] or [self.source_age]
@@ -170,6 +196,7 @@ def _estimate_for_floor(tracks: Sequence[Track], models: Models, views: int = VI
     return estimate_person(models.floor_estimator, views_of(tracks, views))
 
 
+@lru_cache(1)  # the review page plans one person again and again
 def _minors_among(tracks: Sequence[Track], models: Models) -> list[Track]:
     """Return tracks that may show a child whom recognition or a cast sheet joined to an adult."""
     minors = {

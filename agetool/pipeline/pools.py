@@ -186,6 +186,11 @@ def heartbeat(more_seconds: float = 0) -> None:
         )
 
 
+def check_jobs(jobs: int | str | None) -> None:
+    if not (jobs in (None, "auto") or (isinstance(jobs, int) and jobs > 0)):
+        raise AgetoolError(f"--jobs cannot be {jobs}. Choose auto, or 1 or more.")
+
+
 @contextmanager
 def pool_for(
     jobs: int | str | None, ray: str | None, has_gpu: bool = False

@@ -6,6 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from agetool.cast.archive_sheet import CastFace
 from agetool.cast.change import Change
 from agetool.errors import AgetoolError
 from agetool.files import file_digest
@@ -39,6 +40,7 @@ class Target:
     change: Change
     # Where to copy a clip that needs no edit, since `output` may name another container.
     unedited_output: Path | None = None
+    faces: Sequence[CastFace] | None = None  # from an archive's sheet, in place of the change
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,10 @@ class Request:
     fps: Fraction | None = None
 
     def __post_init__(self) -> None:
-        if sum(map(bool, (self.cast, self.match, self.only))) > 1:
-            raise AgetoolError("--cast, --match and --only each say whom to edit. Give one.")
+        if sum(map(bool, (self.cast, self.match, self.only == "largest"))) > 1:
+            raise AgetoolError(
+                "--cast, --match and --only largest each say whom to edit. Give one."
+            )
         if self.cast and self.exclude:
             raise AgetoolError("A cast sheet says whom to leave alone. Leave out --except.")
         if self.cast and self.retouch:
@@ -74,8 +78,10 @@ class Request:
             raise AgetoolError(
                 f"--unchanged cannot be {self.unchanged}. Choose {', '.join(UNCHANGED_MODES)}."
             )
-        if self.only not in (None, "largest"):
-            raise AgetoolError(f"--only cannot be {self.only}. Choose largest, or use --match.")
+        if self.only not in (None, "largest", "adults"):
+            raise AgetoolError(
+                f"--only cannot be {self.only}. Choose largest or adults, or use --match."
+            )
 
     @property
     def auxiliaries(self) -> dict[str, Path]:
@@ -90,7 +96,7 @@ class Request:
     @property
     def options_for_one_file(self) -> set[str]:
         """Those that were given, as the command line names them."""
-        names = "cast start end matte compare passes mesh holdout retouch fps"
+        names = "start end matte compare passes mesh holdout retouch fps"
         return {f"--{name}" for name in names.split() if getattr(self, name)}
 
     @property

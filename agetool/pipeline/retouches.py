@@ -65,7 +65,7 @@ def with_retouches(
             if retouch:
                 key = id(face.person_plan)
                 found[key] = found[key] | retouch if key in found else retouch
-    return [replace(plan, retouch=found.get(id(plan))) for plan in person_plans]
+    return [plan.retouched(found.get(id(plan))) for plan in person_plans]
 
 
 def _frames_around(

@@ -181,8 +181,8 @@ def _set_up(render_task: RenderTask) -> tuple[FileJob, Outputs]:
     ):
         raise AgetoolError("A worker has other encoders. Install the same PyAV everywhere.")
     outputs = {kind: outputs[kind] for kind in render_task.encodings}
-    change, plans = render_task.target.change, render_task.person_plans
-    return FileJob(footage, analysis, job_settings, change, TrackStore(), plans), outputs
+    target, plans = render_task.target, render_task.person_plans
+    return FileJob(footage, analysis, job_settings, target, TrackStore(), plans), outputs
 
 
 def _render_segment(segments: Sequence[range], render_task: RenderTask) -> bool:

@@ -5,30 +5,34 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from agetool.ageing.plan import ADULT
+from agetool.cast.archive_sheet import CastFace
 from agetool.cast.change import Change
 from agetool.cast.role import Role, default_name
 from agetool.cast.saved_person import SavedPerson
 from agetool.cast.sheet import CastSheet
 from agetool.errors import AgetoolError
 from agetool.faces.attributes import estimate_person
+from agetool.faces.landmarks import Placement
 from agetool.media.footage import Footage
 from agetool.pipeline.analyse import longest_gap
 from agetool.pipeline.models import Models
 from agetool.pipeline.references import Reference, identity_of
+from agetool.tracking.clustering import scores
 from agetool.tracking.grouping import (
     RIVAL_MARGIN,
     TrackGroup,
     grouped,
     matched,
-    scores,
     second_matches,
 )
 from agetool.tracking.placed_faces import track_from_placement
 from agetool.tracking.store import TrackStore
-from agetool.tracking.track import Track, views_of
+from agetool.tracking.track import SAME_PLACE, Track, views_of
 
 # With `--only largest`, anyone with over this share of the main person's area is flagged.
 RUNNER_UP_AREA_RATIO = 0.85
+CHILD_CHANCE = 0.25  # of being under 18, from which `--only adults` leaves a face alone
 
 
 def age_of(tracks: Sequence[Track], models: Models) -> float:
@@ -97,7 +101,9 @@ def chosen_roles(
     ]
     roles = [role for number, role in enumerate(roles) if number not in exclusions]
     groups = [group for number, group in enumerate(groups) if number not in exclusions]
-    if only and roles:  # treat the main person as a reference, to flag doubtful tracks alike
+    if (
+        only == "largest" and roles
+    ):  # treat the main person as a reference, to flag doubtful tracks alike
         areas = [sum(track.area() for track in role.tracks) for role in roles]
         main = areas.index(max(areas))
         references = [Reference(Path(roles[main].name), groups[main].identity)]
@@ -143,7 +149,7 @@ def recognised_roles(tracks: Sequence[Track], sheet: CastSheet, models: Models) 
     groups = grouped(tracks, models.face_models.recognise.thresholds)
     others = [Role(f"other-{number}", group.tracks) for number, group in enumerate(groups, 1)]
     found = []
-    for role in (role for role in sheet.roles if role.change and role.tracks):
+    for role in (role for role in sheet.people_roles if role.change and role.tracks):
         views = views_of(role.tracks)
         reference = Reference(sheet.path, identity_of(views, models))
         match, others = split_off_match(others, groups, [reference], models)
@@ -153,17 +159,63 @@ def recognised_roles(tracks: Sequence[Track], sheet: CastSheet, models: Models) 
     return [*found, *others]
 
 
+def track_of(tracks: Sequence[Track], frame: int, place: Placement) -> Track | None:
+    """Return the track that is at this place in this frame."""
+    gaps = {t: t.place_at(frame).distance(place) for t in tracks if frame in t.frames}
+    return min((t for t in gaps if gaps[t] < SAME_PLACE), key=gaps.__getitem__, default=None)
+
+
+def cast_roles(tracks: Sequence[Track], faces: Sequence[CastFace]) -> list[Role]:
+    """Return roles for the tracks that are these faces of an archive's sheet, found by place."""
+    roles: dict[tuple, Role] = {}
+    for face in faces:
+        if track := track_of(tracks, face.frame, face.place):
+            saved = SavedPerson.read(Path(face.look)) if face.look else None
+            new = Role(face.name, (), face.change, saved=saved, note=face.note)
+            role = roles.get(key := (face.name, face.change, face.note), new)
+            ids = {**role.faces, track.name: face.id}
+            roles[key] = replace(role, tracks=[*role.tracks, track], faces=ids)
+            tracks = [other for other in tracks if other is not track]
+        elif face.change:
+            raise AgetoolError(
+                f"The face {face.id} of {face.name} is not found by these models. Run `agetool "
+                "scan` again with them."
+            )
+    return list(roles.values())
+
+
+def without_children(roles: Sequence[Role], models: Models) -> list[Role]:
+    """Take the change from anyone who looks, or is said to be, under 18."""
+
+    def is_child(role: Role, change: Change) -> bool:
+        if change.source_age is not None and change.source_age < ADULT:
+            return True
+        estimate = estimate_person(models.floor_estimator, views_of(role.tracks))
+        return estimate.chance_under(ADULT) >= CHILD_CHANCE
+
+    return [
+        replace(role, change=None, note="may be a child")
+        if role.change and is_child(role, role.change)
+        else role
+        for role in roles
+    ]
+
+
+def check_footage(sheet: CastSheet, footage: Footage) -> None:
+    if footage.digest != sheet.analysis.digest:
+        raise AgetoolError(
+            f"{sheet.path} was made for {sheet.source}, whose pictures differ from those in "
+            f"{footage.path}. Scan this file, and bring people over with `agetool save`."
+        )
+
+
 def sheet_roles(
     sheet: CastSheet, footage: Footage, store: TrackStore, models: Models
 ) -> list[Role]:
     """Return a sheet's roles, after tracking its manually placed faces into `store`."""
     analysis = sheet.analysis
-    if footage.digest != analysis.digest:
-        raise AgetoolError(
-            f"{sheet.path} was made for {sheet.source}, whose pictures differ from those in "
-            f"{footage.path}. Scan this file, and bring people over with `agetool save`."
-        )
-    roles = {role.name: role for role in sheet.roles}
+    check_footage(sheet, footage)
+    roles = {role.name: role for role in sheet.people_roles}
     for number, face in enumerate(sheet.placed, 1):
         frames = islice(
             footage.frames(face.frames.start, analysis.timeline.stamps), len(face.frames)
@@ -186,4 +238,4 @@ def sheet_roles(
         )
         tracks = sorted([*roles[face.person].tracks, track], key=lambda track: track.first)
         roles[face.person] = replace(roles[face.person], tracks=tracks)
-    return [role for role in roles.values() if role.tracks]
+    return [role for role in (*roles.values(), *sheet.roles[len(roles) :]) if role.tracks]

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 MAX_DAMAGED_RANGES = 30  # ranges of damaged frames that a listing names
+REMARKS = ("date", "paint", "unsure", "weak")  # kinds of range that a listing words alike
+USERS_NOTE = "Its result is out of date, but was kept since you changed it. Delete it to redo it."
 Outcome = Literal[
     "edited", "no face", "no match", "too small", "left alone", "unsupported", "failed", "to do"
 ]
@@ -28,19 +30,24 @@ class Person:
     name: str  # the same for each of one person's faces
     track: str
     note: str = ""  # why a chosen face was left alone, or changed less than was asked
+    face: str = ""  # its id in a cast sheet, which in a film's is its track
+    x: float = 0  # its centre and size in its middle frame, in pixels
+    y: float = 0
+    size: float = 0
 
 
 @dataclass(frozen=True)
 class Range:
     """Frames that an editor should check, and why. Frames count from 0."""
 
-    kind: str  # damaged, doubtful, faded, hair, jump, profile, skipped or weak
+    kind: str  # damaged, date, doubtful, faded, hair, jump, paint, profile, skipped, unsure or weak
     name: str
     first_frame: int
     last_frame: int
     start: str  # timecodes; the end is the frame after the last, as an out point is
     end: str
     reason: str
+    face: str = ""  # as for a `Person`
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,7 @@ class FileSummary:
     ranges: list[Range] = field(default_factory=list)
     outcome: Outcome = "failed"
     done_before: bool = False  # by an earlier run, whose result was kept
+    is_users: bool = False  # kept though out of date, since the user has changed it
     asked: str = ""  # in a dry run: the ages that it would be given
 
     @classmethod
@@ -111,9 +119,10 @@ class FileSummary:
         return [
             *filter(None, [self.error]),
             *self.notes,
+            *[USERS_NOTE] * self.is_users,
             *self.held_back,
             *dict.fromkeys(f"{r.name}: hair {r.reason}." for r in self.ranges if r.kind == "hair"),
-            *dict.fromkeys(f"{r.name}: {r.reason}." for r in self.ranges if r.kind == "weak"),
+            *dict.fromkeys(f"{r.name}: {r.reason}." for r in self.ranges if r.kind in REMARKS),
             *[damaged] * bool(damage),
         ]
 
@@ -172,3 +181,4 @@ class Scan:
     shots: int
     people: list[ScannedPerson]
     notes: list[str]
+    files: int = 1

@@ -4,19 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
 
-import numpy as np
-
 from agetool.faces.recognise import Thresholds
-from agetool.faces.similarity import Embeddings, MeanEmbedding, mean_embedding, similarity
+from agetool.faces.similarity import MeanEmbedding, mean_embedding
+from agetool.tracking.clustering import clustered, scores
 from agetool.tracking.track import Track
 
 RIVAL_MARGIN = 0.08  # of similarity; a second match that comes this close makes the first uncertain
 # Unrelated children score higher than adults, so under this age a match needs this much more.
 CHILD_AGE, CHILD_MARGIN = 14, 0.1
-UNCLEAR_PENALTY = 0.15  # taken off the similarity of a face whose clarity is 0
-# Added to `Thresholds.same` in each pass of merging. The strongest links come first, so that a
-# weak one is judged against whole people.
-PASS_MARGINS = (0.2, 0.1, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -33,34 +28,19 @@ class TrackGroup:
     def __add__(self, other: TrackGroup) -> TrackGroup:
         return TrackGroup(self.members | other.members, self.identity + other.identity)
 
+    def excludes(self, other: TrackGroup) -> bool:
+        return self.meets(other.tracks)
+
     def meets(self, tracks: Sequence[Track]) -> bool:
         """Say whether any of `tracks` shares a frame with this group, and so is someone else."""
         pairs = product(self.members, tracks)
         return any(own.store is other.store and own.overlaps(other.frames) for own, other in pairs)
 
 
-def scores(face: MeanEmbedding, others: Sequence[MeanEmbedding]) -> np.ndarray:
-    """Return the similarity to each of `others`, less a penalty, as unclear faces look alike."""
-    if not others:
-        return np.zeros(0)
-    clarity = np.minimum([other.clarity for other in others], face.clarity)
-    embeddings = Embeddings.of_table(np.vstack([other.embeddings.table for other in others]))
-    return similarity(face.embeddings, embeddings)[0] - UNCLEAR_PENALTY * (1 - clarity)
-
-
 def grouped(tracks: Sequence[Track], thresholds: Thresholds) -> list[TrackGroup]:
     """Cluster tracks into people, who are returned in the order of their first in `tracks`."""
     groups = [TrackGroup({track: (identity := track.identity())}, identity) for track in tracks]
-    for threshold in (thresholds.same + margin for margin in PASS_MARGINS):
-        waiting, groups = sorted(groups, key=lambda group: -group.identity.weight), []
-        for group in waiting:
-            similarities = scores(group.identity, [other.identity for other in groups])
-            close = (n for n in np.argsort(-similarities)[: (similarities >= threshold).sum()])
-            best = next((n for n in close if not groups[n].meets(group.tracks)), None)
-            if best is None:
-                groups.append(group)
-            else:
-                groups[best] += group
+    groups = clustered(groups, thresholds.same)
     order = {track: n for n, track in enumerate(tracks)}
     return sorted(groups, key=lambda group: min(order[track] for track in group.members))
 

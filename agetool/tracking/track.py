@@ -24,7 +24,7 @@ MIN_VIEW_QUALITY = 0.25  # as a share of the best view's
 MAX_IDENTITY_WEIGHT = 10  # clear frames; a longer track says no more of who someone is
 TRIMMED = -9  # a `Track.piece` that is next to no other, so that joining does not undo a trim
 JOIN_CANDIDATES = 4  # the latest tracks that the next one may continue
-JOIN_DISTANCE = 0.5  # face sizes between one track's end and the next one's start
+SAME_PLACE = 0.5  # face sizes, within which two placements are of one face
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,10 @@ class Track:
         stretches = np.array_split(np.arange(len(views)), min(count, len(views)))
         return [max(views[n] for n in stretch) for stretch in stretches]
 
+    @property
+    def best_frame(self) -> int:
+        return min(max(self.best_views(1)[0][1], self.first), self.end - 1)
+
     def confidence_and_presence(self, frames: range) -> tuple[np.ndarray, np.ndarray]:
         """Return `Observation.confidence` and `.presence` for each of these frames."""
         confidence = grey_closing(
@@ -149,8 +153,7 @@ def joined_tracks(tracks: Sequence[Track]) -> list[Track]:
                 break
             if (
                 last.end == track.first
-                and last.place_at(last.end - 1).distance(track.place_at(track.first))
-                < JOIN_DISTANCE
+                and last.place_at(last.end - 1).distance(track.place_at(track.first)) < SAME_PLACE
             ):
                 joined[n], track = replace(last, closes_shot=True), replace(track, opens_shot=True)
         else:

@@ -10,18 +10,22 @@ from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from agetool.cast.archive_sheet import CastFace
 from agetool.cast.change import Change
-from agetool.errors import AgetoolError
+from agetool.errors import AgetoolError, UnsupportedFileError
 from agetool.files import DRAFT_PREFIX, file_digest
 from agetool.jobs.archive.age_table import AgeTable, with_row
+from agetool.jobs.archive.casting import Casting, with_cast
 from agetool.jobs.archive.manifest import MANIFEST_FOLDER, Entry, Manifest, as_json, stat_signature
 from agetool.jobs.archive.walk import InputFile, root_of, walk
+from agetool.pipeline.analyse import open_footage
 from agetool.pipeline.job_settings import JobSettings
-from agetool.pipeline.paths import label_of, output_name_for
+from agetool.pipeline.paths import check_input, label_of, output_name_for
 from agetool.pipeline.request import settings_of
 from agetool.pipeline.summary import FileSummary
 
 MAX_SUFFIXES = 12  # suffixes that the note on ignored files lists
+CAST_MARK = "+"  # in an entry's settings, before the digest of what a cast sheet asks
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class ArchiveRequest:
     overwrite: bool
     dry_run: bool
     report: Path | None
+    casting: Casting | None = None
 
     def check(self) -> None:
         """Raise if the output folder could overwrite an input, or the table conflicts with --to."""
@@ -88,9 +93,16 @@ class Planner:
     def plan(self) -> list[str]:
         """Fill the manifest's plan, and return what the user should know of the whole run."""
         archive, ignored = self._archive, Counter[str]()
+        sheet = archive.casting and archive.casting.sheet.path
+        contact_sheet = sheet and sheet.with_suffix(".contacts.png").resolve()
         for found in walk(archive.inputs, [archive.output], ignored):
             if found.problem:
                 self._refuse(found.source, found.problem)
+                continue
+            if sheet and found.source.suffix == ".png" and found.source.resolve() == contact_sheet:
+                continue
+            if archive.casting:
+                self._add_cast(found, archive.casting)
                 continue
             row = archive.table and archive.table.row_for(found.source)
             for change in archive.changes:
@@ -145,7 +157,26 @@ class Planner:
             )
         return self._last_folder[2] or self._last_folder[1] / output.name in self._forbidden
 
-    def _add(self, found: InputFile, place: Path, change: Change) -> None:
+    def _add_cast(self, found: InputFile, casting: Casting) -> None:
+        source = found.source
+        if (faces := casting.faces_in(source, found.place)) is not None:
+            place = found.place.with_name(output_name_for(source, self._lossless))
+            self._add(found, place, self._archive.changes[0], faces)
+            return
+        try:
+            check_input(source)
+            open_footage(source, None).frame_at(0)
+            problem = f"{source} is new or has changed since the scan. Run `agetool scan` again."
+            summary = FileSummary.failure(source, problem)
+        except AgetoolError as error:  # which is why the scan passed over it
+            summary = FileSummary.failure(
+                source, str(error), isinstance(error, UnsupportedFileError)
+            )
+        self._manifest.plan(None, source, summary=as_json(summary))
+
+    def _add(
+        self, found: InputFile, place: Path, change: Change, faces: Sequence[CastFace] | None = None
+    ) -> None:
         """Plan one output: keep an earlier result, refuse it, or add a task."""
         source, output = found.source, self._archive.output / place
         key = os.fsencode(place.as_posix())
@@ -166,6 +197,8 @@ class Planner:
         ]
         source_state = os.fsencode(source.absolute()), stat_signature(source) or ""
         settings = _digest(self._settings | self._settings_of(change))
+        if faces is not None and self._archive.casting:
+            settings += f"{CAST_MARK}{_digest(self._archive.casting.edits_in(faces))}"
         current = Entry(
             *source_state, None, settings, weights=self._weights, sidecars=_digest(sidecars)
         )
@@ -177,10 +210,13 @@ class Planner:
                 self._manifest.store(
                     key, replace(previous, source=source_state[0], source_mark=source_state[1])
                 )
-            self._manifest.plan(claim, source, 0, previous.summary)
+            self._keep(claim, source, previous, faces)
             return
         previous = previous if previous and (is_same or previous.source == current.source) else None
         ours = [name for name in names if previous and _is_ours(name, source, previous)]
+        if previous and self._is_users(previous, current, ours, names):
+            self._keep(claim, source, previous, faces, is_users=True)
+            return
         for name in (name for name in names if os.path.lexists(name)):
             if problem := self._why_not_replaceable(
                 source, name, previous if name in ours else None, current
@@ -189,9 +225,38 @@ class Planner:
                 return
         if previous and not previous.summary:
             self._delete_drafts(output.parent)
-        task = {"place": place.as_posix(), "change": asdict(change), "sidecars": found.sidecars}
+        task: dict[str, object] = {
+            "place": place.as_posix(),
+            "change": asdict(change),
+            "sidecars": found.sidecars,
+        }
+        task["faces"] = None if faces is None else list(map(asdict, faces))
         entry = [source_state[1], current.settings, current.weights, current.sidecars]
         self._manifest.plan(claim, source, task | {"entry": entry, "old": [n.name for n in ours]})
+
+    def _keep(
+        self,
+        claim: bytes,
+        source: Path,
+        entry: Entry,
+        faces: Sequence[CastFace] | None,
+        is_users: bool = False,
+    ) -> None:
+        text = entry.summary
+        if faces is not None and text:
+            summary = with_cast(FileSummary.parsed(text), faces)
+            text = as_json(replace(summary, input=source, is_users=is_users))
+        self._manifest.plan(claim, source, 0, text)
+
+    def _is_users(
+        self, previous: Entry, current: Entry, ours: list[Path], names: set[Path]
+    ) -> bool:
+        """Say whether a cast sheet asks to redo a result that the user has changed since."""
+        is_done = (
+            previous.is_complete(any(name.is_file() for name in names)) and previous.output_mark
+        )
+        is_recast = self._archive.casting and _is_same_run(previous, current)
+        return bool(is_recast and is_done and not ours and not self._archive.overwrite)
 
     def _keeps(self, previous: Entry, current: Entry, is_there: bool) -> bool:
         """Say whether an earlier result of the same source is to be kept, and count it."""
@@ -231,7 +296,7 @@ class Planner:
             return f"{output} is a folder, where a file has to go. Move it."
         if source.resolve() == output.parent.resolve() / output.name:
             return f"{output} is the input, which is never overwritten. Change -o."
-        if self._archive.overwrite or (written_by and written_by.settings == current.settings):
+        if self._archive.overwrite or (written_by and _is_same_run(written_by, current)):
             return None
         if (
             written_by and written_by.settings is None and not written_by.summary
@@ -253,6 +318,12 @@ class Planner:
 def _digest(value: object) -> str:
     text = json.dumps(value, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _is_same_run(previous: Entry, current: Entry) -> bool:
+    """Say whether their settings differ at most in what a cast sheet asks."""
+    first, second = ((each.settings or "").partition(CAST_MARK)[:2] for each in (previous, current))
+    return bool(previous.settings) and first == second
 
 
 def _is_ours(output: Path, source: Path, previous: Entry) -> bool:

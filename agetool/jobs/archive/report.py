@@ -7,24 +7,31 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import quote
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from agetool.errors import AgetoolError
+from agetool.faces.landmarks import Placement
 from agetool.files import atomic_write
+from agetool.imaging.geometry import scaling
+from agetool.imaging.montage import BACKDROP
 from agetool.jobs.archive.manifest import stat_signature
+from agetool.networks.specs import Framing
 from agetool.pipeline.analyse import open_footage
+from agetool.pipeline.examples import picture_numbered
 from agetool.pipeline.pools import WorkerPool, heartbeat, run_groups
-from agetool.pipeline.summary import FileSummary
+from agetool.pipeline.summary import FileSummary, Person
 from agetool.progress import Progress
 
 PAGE_SIZE = 100  # files
-THUMBNAIL_SIDE = 320  # a thumbnail's longer side, in pixels
+TILE = 240  # pixels: the side of a face's crop, and the height of the whole picture beside it
+FACE_SPAN = 1.9  # face sizes
+MAX_FACES = 250  # of one file; more would not fit in a JPEG
 THUMBNAILS_PER_TASK = 16
 MAX_LINES = 12  # of edits, and of doubts, under one file
 SLOWEST_READ = 1e5  # bytes a second, below which a worker counts as hung
@@ -41,7 +48,11 @@ def check_report(report: Path, overwrite: bool) -> None:
 
 
 def write_report(
-    files: Sequence[FileSummary], report: Path, pool: WorkerPool, progress: Progress
+    files: Sequence[FileSummary],
+    report: Path,
+    pool: WorkerPool,
+    progress: Progress,
+    command: str = "",
 ) -> None:
     """Write the page, and a folder beside it of thumbnails and rows. Thumbnails are reused."""
     folder, done = report.with_name(f"{report.stem}-files"), 0
@@ -70,9 +81,12 @@ def write_report(
     for name, rest in rows.items():
         _write_page(folder, name, counts[name], rest)
     facts = {"folder": quote(os.fsencode(folder.name)), "counts": counts, "size": PAGE_SIZE}
+    facts |= {"tile": TILE, "command": command}
     template = Path(__file__).with_name("report.html").read_text("utf-8")
     with atomic_write(report) as draft:
-        draft.write_text(template.replace("FACTS", json.dumps(facts)), "utf-8")
+        draft.write_text(
+            template.replace("FACTS", json.dumps(facts).replace("<", r"\u003c")), "utf-8"
+        )
 
 
 def _filters(file: FileSummary) -> Iterator[str]:
@@ -93,7 +107,9 @@ def _write_page(folder: Path, name: str, count: int, rows: list[dict]) -> None:
 def _thumbnail_name(file: FileSummary) -> str:
     """Return the thumbnail's relative path, which changes when either file does."""
     marks = [(path.absolute(), stat_signature(path)) for path in (file.input, file.output) if path]
-    name = hashlib.sha256(repr(marks).encode()).hexdigest()
+    name = hashlib.sha256(
+        repr((marks, [(f.first_frame, f.x, f.y) for f in _faces(file)])).encode()
+    ).hexdigest()
     return f".pictures/{name[:2]}/{name[2:20]}.jpg"  # hidden, or a run could take them for inputs
 
 
@@ -105,12 +121,31 @@ def _link(path: Path, report: Path) -> str:
     return quote(os.fsencode(relative.as_posix()))
 
 
+def _faces(file: FileSummary) -> list[Person]:
+    """Return every face of a photo, or each person's longest track, with the edited ones first.
+
+    A summary from an older manifest has no places, and so no faces to show.
+    """
+    faces = sorted(file.people, key=lambda face: face.last_frame - face.first_frame)
+    if file.frames > 1:
+        faces = list({(face.name, face.edited): face for face in faces}.values())
+    return sorted((face for face in faces if face.size), key=lambda f: not f.edited)[:MAX_FACES]
+
+
+def _caption(face: Person) -> str:
+    if face.edited:
+        return f"{face.source_age:.0f} to {face.target_age:.0f}"
+    return face.note or f"about {face.source_age:.0f}, unedited"
+
+
 def _row(file: FileSummary, report: Path) -> dict:
     doubts = {f"{each.name}, {each.reason}": 0 for each in file.doubts}
+    faces = _faces(file)
     return {
         "name": re.sub("[\ud800-\udfff]", "?", str(file.input)),
         "outcome": file.outcome,
-        "lines": [*file.age_changes[:MAX_LINES], *list(doubts)[:MAX_LINES], *file.remarks],
+        "faces": [[face.name, _caption(face), face.edited] for face in faces],
+        "lines": [*([] if faces else file.age_changes), *list(doubts)[:MAX_LINES], *file.remarks],
         "before": _link(file.input, report),
         "after": file.output and _link(file.output, report),
         "picture": None if file.error else _thumbnail_name(file),
@@ -122,24 +157,25 @@ def draw_thumbnails(files: Sequence[FileSummary], folder: Path) -> bool:
     for file in files:
         with suppress(AgetoolError, OSError):
             heartbeat(file.input.stat().st_size / SLOWEST_READ)
-            paths = (
-                [file.input, file.output] if file.frames_edited and file.output else [file.input]
-            )
-            halves = [_thumbnail_pixels(path, file) for path in paths]
-            halves[-1] = cv2.resize(halves[-1], halves[0].shape[1::-1])  # a clip may change size
             with atomic_write(folder / _thumbnail_name(file)) as draft:
-                Image.fromarray(np.hstack(halves)).save(draft, quality=85)
+                Image.fromarray(np.vstack(list(_tile_rows(file)))).save(draft, quality=88)
     return True
 
 
-def _thumbnail_pixels(path: Path, file: FileSummary) -> np.ndarray:
-    """Return a thumbnail as uint8 RGB. A clip's is from the middle of its first edited track."""
-    footage, face = open_footage(path, None), next((p for p in file.people if p.edited), None)
-    frame = (face.first_frame + face.last_frame) // 2 if face else 0
-    try:
-        picture = footage.frame_at(float(frame / footage.clock.rate)).fields()[0]
-    except AgetoolError:  # a variable frame rate
-        picture = footage.frame_at(0).fields()[0]
-    zoom = max(picture.size) / THUMBNAIL_SIDE
-    width, height = (max(round(side / zoom), 1) for side in picture.size)
-    return picture.rgb(np.diag([zoom, zoom, 1]), (width, height))
+def _tile_rows(file: FileSummary) -> Iterator[np.ndarray]:
+    """Yield rows of two tiles: the whole result across both, then each face before and after."""
+    paths = file.input, file.output if file.frames_edited and file.output else file.input
+    footages, faces = {path: open_footage(path, None) for path in paths}, _faces(file)
+
+    picture_of = lru_cache(2)(lambda path, frame: picture_numbered(footages[path], frame))
+    frames = [(face.first_frame + face.last_frame) // 2 for face in faces]
+    whole = picture_of(paths[1], frames[0] if faces else 0)
+    zoom = max(whole.size[0] / (2 * TILE), whole.size[1] / TILE)
+    width, height = (max(int(side / zoom), 1) for side in whole.size)
+    margins = (0, TILE - height), ((2 * TILE - width) // 2, (2 * TILE - width + 1) // 2), (0, 0)
+    yield np.pad(
+        whole.rgb(scaling(zoom, zoom), (width, height)), margins, constant_values=BACKDROP[0]
+    )
+    for face, frame in zip(faces, frames, strict=True):
+        to_frame = Placement(face.x, face.y, face.size, 0).crop_to_frame(Framing(TILE, FACE_SPAN))
+        yield np.hstack([picture_of(path, frame).rgb(to_frame, (TILE, TILE)) for path in paths])

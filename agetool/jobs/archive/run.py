@@ -8,9 +8,11 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
+from agetool.cast.archive_sheet import CastFace
 from agetool.cast.change import Change
 from agetool.errors import AgetoolError, UnsupportedFileError
 from agetool.files import locked, unwritable
+from agetool.jobs.archive.casting import with_cast
 from agetool.jobs.archive.manifest import (
     MANIFEST_FOLDER,
     Entry,
@@ -23,6 +25,7 @@ from agetool.jobs.archive.plan import ArchiveRequest, Planner
 from agetool.jobs.archive.report import write_report
 from agetool.jobs.archive.results_csv import write_results_csv
 from agetool.jobs.archive.tasks import ArchiveItem, ItemResult, age_group
+from agetool.jobs.command_line import archive_command
 from agetool.media.photos import photo
 from agetool.pipeline.job_settings import JobSettings
 from agetool.pipeline.paths import check_input, is_photo
@@ -62,8 +65,8 @@ def age_archive(
             notes = Planner(archive, job_settings, manifest).plan()
             if archive.dry_run:
                 for number, source, task in manifest.waiting():
-                    output, change = archive.output / task["place"], Change(**task["change"])
-                    manifest.set_summary(number, as_json(_dry_run_summary(source, output, change)))
+                    summary = _dry_run_summary(source, archive.output / task["place"], task)
+                    manifest.set_summary(number, as_json(summary))
                 return FileSummaries(manifest.summaries()), notes
             pool = stack.enter_context(pool_for(jobs, ray, bool(job_settings.models.gpu)))
             _Run(archive, job_settings, manifest, pool, progress).finish()
@@ -71,7 +74,15 @@ def age_archive(
             write_results_csv(iter(files), archive.output)
             if archive.report:
                 try:
-                    write_report(files, archive.report, pool, progress)
+                    table = archive.table.path if archive.table else None
+                    job = (
+                        archive.inputs,
+                        archive.output,
+                        archive.changes,
+                        job_settings.request,
+                        table,
+                    )
+                    write_report(files, archive.report, pool, progress, archive_command(*job))
                 except OSError as error:
                     raise unwritable(archive.report, error) from error
             return files, notes
@@ -81,12 +92,15 @@ def age_archive(
         raise damaged_manifest(archive.output) from error
 
 
-def _dry_run_summary(source: Path, output: Path, change: Change) -> FileSummary:
+def _dry_run_summary(source: Path, output: Path, task: dict) -> FileSummary:
     try:
         check_input(source)
     except AgetoolError as error:
         return FileSummary.failure(source, str(error), isinstance(error, UnsupportedFileError))
-    return FileSummary(source, output, outcome="to do", asked=change.in_words)
+    asked = Change(**task["change"]).in_words
+    if (faces := _faces(task)) is not None:
+        asked = ", ".join(f"{f.name} {f.change.in_words}" for f in faces if f.change) or "no edit"
+    return FileSummary(source, output, outcome="to do", asked=asked)
 
 
 class _Run:
@@ -140,7 +154,9 @@ class _Run:
             tasks = [(number, task) for number, _, task in rows]
             outputs = [self._output / task["place"] for _, task in tasks]
             targets = [
-                Target(output, Change(**task["change"]), output.with_name(source.name))
+                Target(
+                    output, Change(**task["change"]), output.with_name(source.name), _faces(task)
+                )
                 for output, (_, task) in zip(outputs, tasks, strict=True)
             ]
             item = ArchiveItem(source, targets, tasks[0][1]["sidecars"], tasks)
@@ -165,6 +181,8 @@ class _Run:
         for (number, task), target, summary in zip(
             item.rows, item.targets, result.summaries, strict=True
         ):
+            if target.faces is not None:
+                summary = with_cast(summary, target.faces)
             text = as_json(summary)
             self._manifest.set_summary(number, text)
             old = [target.output.with_name(name) for name in task["old"]]
@@ -178,6 +196,10 @@ class _Run:
             self._manifest.store(os.fsencode(task["place"]), entry)
             self._done += 1
         self._progress("Files", self._done, self._total)
+
+
+def _faces(task: dict) -> list[CastFace] | None:
+    return None if task["faces"] is None else list(map(CastFace.parsed, task["faces"]))
 
 
 def _entry(item: ArchiveItem, task: dict) -> Entry:

@@ -104,6 +104,13 @@ def age_group(
     return done
 
 
+def problem_with(source: Path, error: Exception) -> str:
+    if isinstance(error, AgetoolError):
+        return str(error)
+    cause = " ".join(f"{type(error).__name__}: {error}".split())
+    return f"{source} could not be done ({cause}). Save it again in a usual form."
+
+
 @contextmanager
 def _catching_failure(item: ArchiveItem, result: ItemResult) -> Iterator[None]:
     """Store any exception as the item's failure, and do not raise it."""
@@ -111,9 +118,6 @@ def _catching_failure(item: ArchiveItem, result: ItemResult) -> Iterator[None]:
         with explaining_limits(item.source):
             yield
     except Exception as error:  # whatever it is, the other files carry on
-        problem = str(error)
-        if not isinstance(error, AgetoolError):
-            cause = " ".join(f"{type(error).__name__}: {error}".split())
-            problem = f"{item.source} could not be done ({cause}). Save it again in a usual form."
+        problem = problem_with(item.source, error)
         failure = FileSummary.failure(item.source, problem, isinstance(error, UnsupportedFileError))
         result.summaries = [failure] * len(item.targets)

@@ -62,6 +62,7 @@ class Excerpt:
                 new.available_range = time_range(clip, use.origin + start, frames, use.rate)
             # Editing programs relink by the clip's name, where that is its file's.
             names = {self.source.stem.lower(): path.stem, self.source.name.lower(): path.name}
+            names |= {clip.name: path.name} if clip.name.isdigit() else {}  # an EDL's event
             clip.name = names.get(clip.name.lower(), clip.name) if result else clip.name
             new.name, clip.media_reference = path.name, new
 

@@ -15,6 +15,7 @@ from agetool.jobs.conform.media_finder import MediaFinder, url_of
 from agetool.jobs.photo import PhotoJob
 from agetool.jobs.video import TargetWriter
 from agetool.media.photos.photo import Photo
+from agetool.media.video.clip import Clip
 from agetool.pipeline.analyse import analyse_photo, cached_analysis, footage_key, open_footage
 from agetool.pipeline.edit_cache import EditCache
 from agetool.pipeline.job_settings import JobSettings
@@ -22,7 +23,7 @@ from agetool.pipeline.paths import check_input, inputs_of
 from agetool.pipeline.person_plan import PersonPlan
 from agetool.pipeline.pools import WorkerPool
 from agetool.pipeline.request import Target
-from agetool.pipeline.selection import chosen_roles, recognised_roles
+from agetool.pipeline.selection import chosen_roles, recognised_roles, without_children
 from agetool.pipeline.summary import FileSummary
 from agetool.pipeline.work_folder import WorkFolder, delivered_outputs, open_work_folder
 from agetool.progress import Progress
@@ -130,6 +131,12 @@ def _read(
     cut, finder = Cut(conform.timeline, request.fps), MediaFinder(conform.timeline, conform.folders)
     if not (sources := finder.find_all(list(cut.video_clips))):
         raise AgetoolError(f"{cut.path} has no video clips. Export the timeline with its picture.")
+    rates = (each.clock.rate for each in map(opened, sources) if isinstance(each, Clip))
+    if request.fps and (others := set(rates)) and round(request.fps) not in map(round, others):
+        raise AgetoolError(
+            f"--fps is {float(request.fps):g}, but the clips of {cut.path} are at "
+            f"{float(min(others)):g}. Leave it out."
+        )
     if cut.lacks_rate:
         moving = (each for each in map(opened, sources) if not isinstance(each, Photo))
         cut = Cut(cut.path, next((each.clock.rate for each in moving), None))
@@ -166,6 +173,8 @@ def _people(
     else:
         selection = job_settings.references, job_settings.excluded, job_settings.request.only
         roles = chosen_roles(tracks, change, *selection, models)
+    if job_settings.request.only == "adults":
+        roles = without_children(roles, models)
     return [PersonPlan.of(role, models) for role in roles]
 
 

@@ -22,7 +22,14 @@ from agetool.media import xmp
 from agetool.media.alteration_notice import NOTICE
 from agetool.media.colour import HLG, P3_PQ, PQ, grade_for
 from agetool.media.photos.metadata import metadata_options
-from agetool.media.photos.page import MAX_PIXELS, AnimatedError, Page, PhotoFile, UnsupportedError
+from agetool.media.photos.page import (
+    MAX_PIXELS,
+    AnimatedError,
+    Page,
+    PhotoFile,
+    PortableMetadata,
+    UnsupportedError,
+)
 from agetool.media.photos.writer import write_image
 from agetool.media.timeline import STILL, FrameClock
 
@@ -143,6 +150,10 @@ class Photo:
             return STILL
         duration = int(np.median([page.duration for page in self.pages]))
         return FrameClock(Fraction(1000, duration), Fraction(1, 1000))
+
+    @property
+    def metadata(self) -> PortableMetadata:
+        return self._file.portable_metadata()
 
     @property
     def pixel_aspect(self) -> float:

@@ -1,0 +1,65 @@
+"""Writing out the `age` command for a job, to show on a page."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from agetool.cast.change import Change
+from agetool.media.sequences.sequence import SequencePattern
+from agetool.pipeline.paths import output_name_for
+from agetool.pipeline.request import Request, non_default_fields
+
+OPTIONS = {"source_age": "from", "exclude": "except", "regions": "region"}  # where names differ
+
+
+def _word(value: object) -> str:
+    """A path inside the working folder is given from there."""
+    if isinstance(value, float):
+        return f"{value:g}"
+    if isinstance(value, tuple):
+        return "=".join(map(_word, value))
+    path = Path(os.path.normpath(value)) if isinstance(value, str | Path) else None
+    if path and path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    text = str(path or value)
+    return f"./{text}" if isinstance(value, Path) and text.startswith("-") else text
+
+
+def _joined(words: Iterable[object]) -> str:
+    every = ["agetool", "age", *map(_word, words)]
+    return subprocess.list2cmdline(every) if os.name == "nt" else shlex.join(every)
+
+
+def _options(settings: dict[str, object]) -> Iterator[object]:
+    for name, value in settings.items():
+        for each in value if isinstance(value, tuple) else [value]:
+            yield f"--{OPTIONS.get(name, name).replace('_', '-')}"
+            yield from [] if each is True else [each]
+
+
+def cast_command(source: Path, sheet: Path, output: Path | None) -> str:
+    """Return the command that renders a cast sheet. By default, the output is beside the sheet."""
+    name = Path(output_name_for(source, False))
+    is_folder = source.is_dir() or SequencePattern.of(source)
+    default = f"{source.resolve().name}-aged" if source.is_dir() else "aged"
+    output = output or sheet.with_name(default if is_folder else f"{name.stem}-aged{name.suffix}")
+    redo = ["--overwrite"] * (not source.is_dir() and output.exists())
+    return _joined([source, "--cast", sheet, "-o", output, *redo])
+
+
+def archive_command(
+    inputs: Sequence[Path],
+    output: Path,
+    changes: Sequence[Change],
+    request: Request,
+    table: Path | None,
+) -> str:
+    """Return a command that asks for the same faces and ages as an archive's run did."""
+    settings = {} if changes == [Change(by=0)] else non_default_fields(changes[0])
+    for name in settings.keys() & {"to", "by"}:
+        settings[name] = ",".join(_word(getattr(change, name)) for change in changes)
+    settings |= non_default_fields(request) | ({"table": table} if table else {})
+    settings |= non_default_fields(settings.pop("encoding"))
+    return _joined([*inputs, "-o", output, *_options(settings)])
