@@ -183,7 +183,7 @@ def test_a_damaged_file_does_not_stop_a_scan_and_a_stopped_one_resumes(family, t
         ("to = 70\nborn = 31", "1700"),
         ("to = 70\n[people.twin]\ngroups = [2]\n[people.x]", "listed twice"),
         (
-            'to = 70\n[faces]\n"abc-1a" = { person = "persn-2" }\n[people.x]',
+            'to = 70\n[faces]\n"abc-1a" = { person = "persn-2" }\n[people.x]\nsame_as = "person-1"',
             "Did you mean person-2",
         ),
     ],

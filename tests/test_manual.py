@@ -14,7 +14,7 @@ from PIL import Image
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = re.compile(r"(?m)^    (?:torchrun .* -m )?agetool (?!.*INPUT)(.*)")
-ELSEWHERE = "--ray", "caae-gpu"  # these are only parsed, and have tests of their own
+ELSEWHERE = "--ray", "caae-gpu", "review"  # these are only parsed, and have tests of their own
 BRIEFLY = {  # added to a training command that has the word
     "train": "--steps 1 --set batch_size=2",
     "photos/ caae": "--steps 0 --set options.donors=2",
@@ -79,7 +79,8 @@ def test_the_commands_on_a_page_run(page, desk, cli):
         assert result.code == 0, (command, result.err)
         if words[0] == "scan":  # as the reader is told to
             sheet = Path(words[words.index("-o") + 1])
-            text = sheet.read_text("utf-8").replace("\n# to = ", "\nto = ")
+            text = sheet.read_text("utf-8")
+            text = re.sub(r"(?m)^# (to = 70).*", r"\1", text)
             sheet.write_text(text.replace("person-1", "mother"), "utf-8")
 
 

@@ -48,7 +48,7 @@ def address(family):
 def saving(page):
     with page.expect_response("**/api/edit"):
         yield
-    expect(page.get_by_role("status")).to_have_text(re.compile("Saved|Undone"))
+    expect(page.locator("#status")).to_have_text(re.compile("Saved|Undone"))
 
 
 def press(page, *keys, name=None):
@@ -195,7 +195,7 @@ def test_a_change_made_in_an_editor_is_never_overwritten(page, family, address):
     page.goto(address)
     expect(page.locator("#people-list")).to_contain_text("to 61")
     family.write("to = 61", "to = ")
-    expect(page.get_by_role("status")).to_contain_text("not valid TOML")
+    expect(page.locator("#status")).to_contain_text("not valid TOML")
     family.write("to = \n", "to = 62\n")
     expect(page.locator("#people-list")).to_contain_text("to 62")
 

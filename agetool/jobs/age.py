@@ -22,6 +22,7 @@ from agetool.jobs.archive.plan import ArchiveRequest
 from agetool.jobs.archive.report import check_report
 from agetool.jobs.archive.run import age_archive
 from agetool.jobs.archive.walk import is_pattern
+from agetool.jobs.command_line import options_in
 from agetool.jobs.conform.run import ConformRequest, age_timeline
 from agetool.jobs.photo import PhotoJob
 from agetool.jobs.video import age_video
@@ -140,7 +141,8 @@ def age(
             files = _age_one(sources[0], targets, job_settings, jobs, ray, dry_run, progress)
             notes = []
     if request.cast and not (timeline or dry_run):
-        write_flags(request.cast, output, flags_in(files))
+        options = [] if job_settings.sheet else options_in(request)
+        write_flags(request.cast, output, options, flags_in(files))
     models = job_settings.models
     if models.has_own_estimator and any(_used_age_floor(file) for file in files):
         notes.append("The floor of 18 went by the built-in estimator, which is non-commercial.")

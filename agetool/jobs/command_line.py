@@ -4,9 +4,11 @@ import os
 import shlex
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from agetool.cast.change import Change
+from agetool.cast.flags import LastRun
 from agetool.media.sequences.sequence import SequencePattern
 from agetool.pipeline.paths import output_name_for
 from agetool.pipeline.request import Request, non_default_fields
@@ -39,14 +41,23 @@ def _options(settings: dict[str, object]) -> Iterator[object]:
             yield from [] if each is True else [each]
 
 
-def cast_command(source: Path, sheet: Path, output: Path | None) -> str:
+def options_in(request: Request) -> list[str]:
+    """Return the options that decide an archive's results, but for its cast sheet."""
+    settings = non_default_fields(replace(request, cast=None))
+    settings |= non_default_fields(settings.pop("encoding"))
+    return list(map(_word, _options(settings)))
+
+
+def cast_command(source: Path, sheet: Path, last: LastRun) -> str:
     """Return the command that renders a cast sheet. By default, the output is beside the sheet."""
     name = Path(output_name_for(source, False))
     is_folder = source.is_dir() or SequencePattern.of(source)
     default = f"{source.resolve().name}-aged" if source.is_dir() else "aged"
-    output = output or sheet.with_name(default if is_folder else f"{name.stem}-aged{name.suffix}")
-    redo = ["--overwrite"] * (not source.is_dir() and output.exists())
-    return _joined([source, "--cast", sheet, "-o", output, *redo])
+    output = last.output or sheet.with_name(
+        default if is_folder else f"{name.stem}-aged{name.suffix}"
+    )
+    options = last.options if source.is_dir() else ["--overwrite"] * bool(last.output)
+    return _joined([source, "--cast", sheet, "-o", output, *options])
 
 
 def archive_command(
@@ -60,6 +71,5 @@ def archive_command(
     settings = {} if changes == [Change(by=0)] else non_default_fields(changes[0])
     for name in settings.keys() & {"to", "by"}:
         settings[name] = ",".join(_word(getattr(change, name)) for change in changes)
-    settings |= non_default_fields(request) | ({"table": table} if table else {})
-    settings |= non_default_fields(settings.pop("encoding"))
-    return _joined([*inputs, "-o", output, *_options(settings)])
+    settings |= {name: path for name, path in (("table", table), ("cast", request.cast)) if path}
+    return _joined([*inputs, "-o", output, *_options(settings), *options_in(request)])

@@ -25,7 +25,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from agetool.cast.archive_sheet import ArchiveSheet
 from agetool.cast.catalogue import open_catalogue, signature_of
-from agetool.cast.flags import flags_path, read_flags
+from agetool.cast.flags import LastRun, flags_path, last_run
 from agetool.cast.sheet import CastSheet
 from agetool.cast.sheet_editor import SheetChangedError
 from agetool.cast.sheet_file import is_archive_sheet
@@ -35,7 +35,7 @@ from agetool.pipeline.models import Models
 from agetool.pipeline.paths import inputs_of
 from agetool.review.libraries import ArchiveLibrary, FilmLibrary, Library
 from agetool.review.looks import Looks
-from agetool.review.people import PAGE
+from agetool.review.people import PAGE, People
 from agetool.review.session import SETTINGS, Session, checked_settings, revision_of
 from agetool.tracking.clustering import directions
 
@@ -84,17 +84,17 @@ class Api:
         self._looks = Looks(library, models)
         self._editing, self._rendering = threading.Lock(), threading.Lock()
         self._units = lru_cache(1)(lambda _: self._read_units())
-        self._last_run = lru_cache(1)(lambda _: read_flags(path))
+        self._last_run = lru_cache(1)(lambda _: last_run(path))
 
     def _read_units(self) -> tuple:
         faces, embeddings = self._library.embeddings()
         return faces, directions(embeddings)
 
-    def _people(self) -> Any:
+    def _people(self) -> People:
         with self._editing:
             return self._session.people()
 
-    def _run(self) -> tuple:
+    def _run(self) -> LastRun:
         return self._last_run(signature_of(flags_path(self._session.path)))
 
     def version(self, asked: Asked) -> Any:
@@ -103,7 +103,7 @@ class Api:
         return [*map(signature_of, paths), self._library.state()]
 
     def state(self, asked: Asked) -> Any:
-        version, people, (output, flags) = self.version({}), self._people(), self._run()
+        version, people, run = self.version({}), self._people(), self._run()
         name = people.spelling(asked.get("person", ""))
         return people.overview(asked.get("search", "")) | {
             "version": version,
@@ -112,9 +112,9 @@ class Api:
             "title": self._session.path.name,
             "isArchive": people.sheet.is_archive,
             "canUndo": self._session.can_undo(people),
-            "hasRun": bool(output),
-            "flags": len(people.open_flags(flags)),
-            "command": cast_command(self._library.source, self._session.path, output),
+            "hasRun": bool(run.output),
+            "flags": len(people.open_flags(run.flags)),
+            "command": cast_command(self._library.source, self._session.path, run),
         }
 
     def person(self, asked: Asked) -> Any:
@@ -125,7 +125,7 @@ class Api:
 
     def flags(self, asked: Asked) -> Any:
         people = self._people()
-        flags = people.open_flags(self._run()[1])[:PAGE]
+        flags = people.open_flags(self._run().flags)[:PAGE]
         return [asdict(flag) | {"card": flag.face and people.card(flag.face)} for flag in flags]
 
     def settings(self, asked: Asked) -> Any:

@@ -109,9 +109,10 @@ async function render() {
 }
 
 export async function draw() {
+  // Until another face is loaded, the controls would change the last one's settings.
+  if (!card || state.face !== card.id) $("#viewer").hidden = $("#controls").hidden = true;
   const { faces, reference } = await get("person", { name: state.person ?? "" });
   const face = state.face ?? reference?.id ?? faces[0]?.id;
-  $("#viewer").hidden = $("#controls").hidden = !face;
   if (!face) return;
   const isNew = face !== card?.id;
   card = await get("settings", { face });
@@ -134,6 +135,7 @@ export async function draw() {
   // A slider that is being moved keeps its place.
   if (!Object.keys(trial).length) for (const each of controls) each(card.settings);
   showScope();
+  $("#viewer").hidden = $("#controls").hidden = false;
   render();
 }
 
