@@ -16,9 +16,9 @@ from PIL import Image
 CAMERA = (4032, 3024)  # pixels
 
 
-def run(*arguments: object) -> tuple[float, float]:
+def run(*arguments: object, job: str = "age") -> tuple[float, float]:
     """Return the command's seconds, and the peak GB of all its processes together."""
-    command = [sys.executable, "-m", "agetool", "age", *map(str, arguments), "--quiet"]
+    command = [sys.executable, "-m", "agetool", job, *map(str, arguments), "--quiet"]
     began, peak = time.perf_counter(), 0
     process = psutil.Popen(command, stderr=subprocess.DEVNULL)
     while process.poll() is None:
@@ -82,6 +82,24 @@ def many(portraits: list[Path], scenes: list[Path], count: int, folder: Path) ->
         print(f"{size} files: {seconds:.0f} s, {memory:.2f} GB; again in {again:.1f} s", flush=True)
 
 
+def scan(portraits: list[Path], scenes: list[Path], count: int, folder: Path) -> None:
+    """Time a scan of `count` tiny files that all differ, one in ten a portrait, and a rescan."""
+    faces, scenery = (
+        [Image.open(p).convert("RGB") for p in each[:50]] for each in (portraits, scenes)
+    )
+    faces, scenery = [f.resize((96, 96)) for f in faces], [s.resize((48, 36)) for s in scenery]
+    for size in (count // 10, count):
+        for n in range(size):
+            (path := folder / f"in{size}/{n // 1000}/{n}.jpg").parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            pictures = scenery if n % 10 else faces
+            pictures[n // 10 % len(pictures)].save(path, comment=str(n))
+        command = folder / f"in{size}", "-o", folder / f"{size}.toml"
+        (seconds, memory), (again, _) = run(*command, job="scan"), run(*command, job="scan")
+        print(f"{size} files: {seconds:.0f} s, {memory:.2f} GB; again in {again:.1f} s", flush=True)
+
+
 def strangers(references: list[Path], crowd: list[Path], count: int, folder: Path) -> None:
     """Count how many of other people's faces `--match` wrongly edits."""
     link_files(crowd, min(count, len(crowd)), folder / "in")
@@ -96,7 +114,7 @@ def strangers(references: list[Path], crowd: list[Path], count: int, folder: Pat
 
 
 def main() -> None:
-    tests = {"large": large, "many": many, "strangers": strangers}
+    tests = {"large": large, "many": many, "scan": scan, "strangers": strangers}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("test", choices=tests)
     parser.add_argument("portraits", type=Path, help="a folder of JPEG files: the faces to age")

@@ -2,14 +2,22 @@
 
 import json
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 from clips import moved, read_clip, write_clip
+from hypothesis import assume, given, reject
+from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
 import agetool
 from agetool import AgetoolError, Change
+from agetool.cast.archive_sheet import ArchiveSheet
+from agetool.cast.sheet_editor import SheetEditor, checked_name
+from agetool.faces.similarity import Embeddings, MeanEmbedding
+from agetool.jobs.archive.people import FaceGroup
+from agetool.tracking.clustering import clustered, directions
 
 ANNAS = {"anna0.png", "anna1.png", "anna2.png", "both.png"}
 XMP = (
@@ -158,7 +166,7 @@ def test_only_adults_leaves_a_child_alone(photo, tmp_path, models):
 
 def test_a_damaged_file_does_not_stop_a_scan_and_a_stopped_one_resumes(family, tmp_path):
     (family.scans / "bad.jpg").write_text("words")
-    sheet, seen = tmp_path / "new.toml", []
+    sheet = tmp_path / "new.toml"
 
     def stop(stage, done, total):
         if stage == "Grouping":
@@ -214,3 +222,39 @@ def test_a_film_takes_decisions_about_single_tracks(tmp_path, portrait, other, m
     faces = [(p.track, p.name, p.edited and p.target_age) for p in file.people]
     assert faces == [("1a", "person-1", 75), ("2a", "person-1", False), ("3a", "person-1", 55)]
     assert file.people[0].source_age == file.people[2].source_age
+
+
+@given(
+    st.text(st.characters(codec="utf-8"), min_size=1, max_size=12), st.sampled_from(["\n", "\r\n"])
+)
+def test_any_name_can_be_given_and_the_rest_of_the_sheet_stays(typed, ending):
+    lines = ["version = 1", 'analysis = "a"', "archive = true", "[People.person-1]  # mine"]
+    lines += ["To = 70  # her idea", "[People.person-1.regions]", "Eyes = 0", "[People.twin]"]
+    lines += ['same_as = "PERSON-1"', "[faces]", 'abc-1a = { person = "person-1" }', ""]
+    sheet = ArchiveSheet(Path("cast.toml"), ending.join(lines))
+    try:
+        name = checked_name(typed)
+    except AgetoolError:
+        reject()
+    assume(name.lower() != "twin")
+    (editor := SheetEditor(sheet)).rename("person-1", name)
+    editor.set(name, {"to": 60, "regions": {"eyes": 2, "jaw": 0}})
+    new = ArchiveSheet(sheet.path, editor.text)
+    assert new.name_of_group(1) == new.decided_person("abc-1a") == new.owner_of("twin") == name
+    assert new.roles[0].change == Change(to=60, regions={"eyes": 2, "jaw": 0})
+    assert "# mine" in new.text and "# her idea" in new.text
+
+
+def test_many_people_are_told_apart():
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(300, 1, 128)) + 0.5 * rng.normal(size=(300, 3, 128))
+    groups = []
+    for person, vector in zip(np.arange(300).repeat(3), vectors.reshape(-1, 1, 128), strict=True):
+        embeddings = Embeddings.plain(vector)
+        moment = {(str(len(groups)), 0)}
+        groups.append(
+            FaceGroup(
+                MeanEmbedding.of(embeddings, 1), moment, *directions(embeddings), 0.5, new=[person]
+            )
+        )
+    assert sorted(group.new for group in clustered(groups, 0.58)) == [[n] * 3 for n in range(300)]

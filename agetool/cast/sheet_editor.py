@@ -116,8 +116,6 @@ class SheetEditor:
         key = face
         if face in self._sheet.decisions and face not in faces:
             key = next(typed for typed in faces if typed.strip().lower() == face)
-        if values.get("person"):
-            self.person(values["person"])
         if key in faces:
             _update(faces[key], values)
         elif entry := overridden({}, values):

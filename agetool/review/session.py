@@ -75,6 +75,7 @@ def _decide(editor: SheetEditor, people: People, details: Mapping[str, Any]) -> 
     values: dict[str, Any] = marks | dict(checked_settings(details.get("settings", {})))
     if "person" in details:
         values |= {"person": people.spelling(checked_name(details["person"])), "not_a_face": None}
+        editor.person(values["person"])
     for face in details["faces"]:
         editor.decide(face, values, people.card(face)["label"])
 
