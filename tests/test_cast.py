@@ -68,7 +68,8 @@ def test_a_scan_lists_the_people(tmp_path, scanned, cli):
     result = cli("scan", scanned[0], "-o", tmp_path / "cast.toml", "--json")
     assert "3 people in 3 shots" in result.err and json.loads(result.out)["shots"] == 3
     text = (tmp_path / "cast.toml").read_text()
-    assert text == scanned[1].sheet.read_text()
+    assert (tmp_path / tomllib.loads(text)["source"]).samefile(scanned[0])
+    assert text.split("analysis =")[1] == scanned[1].sheet.read_text().split("analysis =")[1]
     first, second, third = tomllib.loads(text)["people"].values()
     assert (first["shots"], first["screen_time"], second["tracks"]) == ([1, 3], 1.0, ["2a"])
     assert 20 < first["estimated_age"] < 55 < second["estimated_age"]

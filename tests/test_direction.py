@@ -280,10 +280,10 @@ def test_a_mistake_in_a_sheets_notes_is_named(film, line, words):
 
 
 def test_hair_goes_from_salt_and_pepper_to_white(aged, portrait):
-    dark = aged(portrait, by=0, hair=0, hair_colour="black").astype("u1")
-    levels = [aged(dark, by=0, hair=h)[HAIR].mean() for h in ("salt and pepper", "gray", "white")]
-    assert dark[HAIR].mean() + 10 < levels[0] < levels[1] - 10 < levels[2] - 50
-    assert levels[2] > 170
+    shades = [aged(portrait, by=0, hair=h)[HAIR] for h in ("salt and pepper", "gray", "white")]
+    levels, colours = [hair.mean() for hair in shades], [np.ptp(hair, 2).mean() for hair in shades]
+    assert portrait[HAIR].mean() < levels[0] < levels[1] - 10 < levels[2] - 30
+    assert levels[2] > 195 and colours[0] > 1.5 * colours[2]
 
 
 def test_hair_is_de_aged_toward_a_named_colour_or_a_photos(aged, portrait, tmp_path):

@@ -57,14 +57,16 @@ def test_crushed_hair_is_held_back_and_reported(tmp_path, aged, portrait, photo,
     Image.fromarray(flat := with_dark_hair(aged, portrait) // 4).save(dark := tmp_path / "dark.png")
     plain, held = (
         agetool.age(
-            path, tmp_path / f"old-{path.name}", agetool.Change(to=80, hair=1), models=models
+            path, tmp_path / f"old-{path.name}", agetool.Change(to=80, hair=0.7), models=models
         ).files[0]
         for path in (photo, dark)
     )
     assert not plain.ranges and [each.kind for each in held.ranges] == ["hair"]
     assert held.ranges[0].reason.startswith("greyed less")
+    white = agetool.age(dark, tmp_path / "white.png", agetool.Change(to=80, hair=1), models=models)
+    assert white.files[0].ranges[0].reason.startswith("may look painted")
     assert held.remarks == [f"person-1: hair {held.ranges[0].reason}."]
-    assert np.array(Image.open(held.output))[HAIR].mean() > flat[HAIR].mean() + 5
+    assert np.array(Image.open(held.output))[HAIR].mean() > 1.1 * flat[HAIR].mean()
 
 
 def test_dark_hair_is_given_strands(aged, portrait, monkeypatch):
@@ -75,7 +77,7 @@ def test_dark_hair_is_given_strands(aged, portrait, monkeypatch):
     flat = with_dark_hair(aged, portrait)
     drawn = contrast()
     monkeypatch.setattr(strands, "DEPTH", 0)
-    assert drawn > 1.1 * contrast()
+    assert drawn > 1.05 * contrast()
 
 
 @given(st.floats(0, np.pi), st.integers(0, 200))

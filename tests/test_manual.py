@@ -71,6 +71,8 @@ def test_the_commands_on_a_page_run(page, desk, cli):
         words = shlex.split(command)
         for needed, more in BRIEFLY.items():
             words += more.split() * (set(needed.split()) <= set(words))
+        if words[0] in ("age", "scan"):  # starting workers takes longer than these small jobs
+            words += ["--jobs", "1"]
         if set(ELSEWHERE) & set(words):
             words.append("--help")
         elif "-o" in words and not re.search("--weights|--judge|--cast", command):

@@ -154,7 +154,7 @@ def test_sequences_that_cannot_be_written(tmp_path, plates, cli):
     cli("age", pattern, "-o", tmp_path / "plate.%04d.png", *rest, "--overwrite").refused(
         "the input"
     )
-    cli("age", pattern, "-o", tmp_path / "out.mov", *rest).refused("keeps its format")
+    cli("age", pattern, "-o", tmp_path / "o.#.dpx", *rest, "--crf", 9).refused("no codec")
     cli("age", tmp_path / "none.##.exr", "-o", tmp_path / "o", *rest).refused("No file matches")
     (tmp_path / "out.0999.png").write_text("precious")
     cli("age", pattern, "-o", tmp_path / "out.####.png", *rest).refused("out.0999.png exists")
