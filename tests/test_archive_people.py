@@ -82,7 +82,8 @@ def test_a_decision_redoes_only_its_file_and_outlasts_moves_and_scans(family, po
     Image.open(family.scans / anna0).save(family.scans / anna0, dpi=(300, 300))  # as a tagger does
     Image.fromarray(moved(portrait, 7)).save(family.scans / "new.png")
     files = family.run()
-    assert "agetool scan" in files["new.png"].error and not files["moved.png"].error
+    assert "agetool scan" in files["new.png"].error and files["moved.png"].done_before
+    assert (family.out / "moved.png").exists() and not (family.out / "1952/anna1.png").exists()
     before = family.sheet.read_text("utf-8")
     family.scan(match=family.scans / "grace.png", overwrite=True)
     assert all(line in family.sheet.read_text("utf-8") for line in before.splitlines())

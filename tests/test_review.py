@@ -63,6 +63,7 @@ def press(page, *keys, name=None):
 def slide(page, label, value):
     with saving(page):
         page.get_by_label(label, exact=True).fill(str(value))
+        page.get_by_label(label, exact=True).blur()
     expect(page.locator("#stage")).to_have_attribute("aria-busy", "false")
 
 
@@ -102,6 +103,7 @@ def test_people_are_renamed_split_merged_and_struck_out(page, family, address):
     press(page, "g", name="PERSON-2")
     expect(own).to_have_count(5)
     page.keyboard.press("2")
+    expect(page.locator("#look-name")).to_have_text("person-2")
     slide(page, "Age", 90)
     assert "# Ask Sam about her.\n[people.person-2]  # the admiral" in family.sheet.read_text()
     files = ("anna0.png", "anna1.png", "both.png", "grace.png", "grace.mp4")
@@ -127,6 +129,24 @@ def test_the_look_is_the_renderers_and_the_command_renders_it(page, cli, family,
     sheet = tomllib.loads(family.sheet.read_text())
     assert sheet["people"]["person-1"] == {"groups": [1], "to": 80, "regions": {"eyes": 0.2}}
     assert list(sheet["faces"].values()) == [{"hair": 1}]
+
+
+def test_quick_steps_and_a_change_of_face_each_reach_the_right_place(page, family, address):
+    page.goto(address)
+    page.locator("#own [role=option]").filter(has_text="anna0").dblclick()
+    slide(page, "Age", 60)
+    for _ in range(20):
+        page.get_by_label("Age", exact=True).press("ArrowRight")
+    page.get_by_role("button", name="anna2.png").click()
+    expect(page.locator("#look-label")).to_contain_text("anna2")
+    page.get_by_label("This face only").check()
+    slide(page, "Real age", 12)
+    page.get_by_label("Leave children alone").check()
+    expect(page.locator("#look-notes")).to_contain_text("may be a child")
+    expect(page.locator("#command")).to_contain_text("--only adults")
+    assert "anna2.png" in family.edits()
+    files = ("anna0.png", "anna1.png", "both.png")
+    assert family.edits(only="adults") == {file: [("person-1", 80)] for file in files}
 
 
 def test_flags_are_listed_worst_first_and_are_accepted_or_corrected(

@@ -28,6 +28,7 @@ class CastFace:
     name: str
     frame: int  # in which it has this place
     place: Placement
+    age: float  # as estimated
     change: Change | None
     look: str | None = None  # the path of a saved person
     note: str = ""  # why it has no change, if the user said so
@@ -102,7 +103,7 @@ class ArchiveSheet(SheetFile):
         One whose `sureness` is under `sure` is flagged. `trial` overrides the sheet's settings.
         """
         decision, name = self.decisions.get(face.id, UNDECIDED), self.name_of(face.id, face.group)
-        plain = CastFace(face.id, name, face.frame, face.place, None)
+        plain = CastFace(face.id, name, face.frame, face.place, face.age, None)
         if decision.not_a_face or decision.leave:
             return None if decision.not_a_face else replace(plain, note="the cast sheet says so")
         if trial:

@@ -17,6 +17,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -98,7 +99,9 @@ def open_catalogue(path: Path, writable: bool = False) -> Iterator[Catalogue]:
             f"{path} is missing or is not a folder's analysis. Keep it beside its cast sheet."
         )
     name = path if writable else read_only_uri(path)
-    database = sqlite3.connect(name, uri=not writable, check_same_thread=False, timeout=30)
+    # Threads that share a connection must not share a cached statement.
+    options: dict[str, Any] = {"check_same_thread": False, "cached_statements": 128 * writable}
+    database = sqlite3.connect(name, uri=not writable, timeout=30, **options)
     try:
         database.executescript("PRAGMA trusted_schema = OFF;" + SCHEMA * is_new)
         if database.execute("PRAGMA user_version").fetchone()[0] > CATALOGUE_VERSION:

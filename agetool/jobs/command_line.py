@@ -13,6 +13,7 @@ from agetool.media.sequences.sequence import SequencePattern
 from agetool.pipeline.paths import output_name_for
 from agetool.pipeline.request import Request, non_default_fields
 
+ONLY_ADULTS = ["--only", "adults"]
 OPTIONS = {"source_age": "from", "exclude": "except", "regions": "region"}  # where names differ
 
 
@@ -48,7 +49,7 @@ def options_in(request: Request) -> list[str]:
     return list(map(_word, _options(settings)))
 
 
-def cast_command(source: Path, sheet: Path, last: LastRun) -> str:
+def cast_command(source: Path, sheet: Path, last: LastRun, only_adults: bool) -> str:
     """Return the command that renders a cast sheet. By default, the output is beside the sheet."""
     name = Path(output_name_for(source, False))
     is_folder = source.is_dir() or SequencePattern.of(source)
@@ -57,6 +58,7 @@ def cast_command(source: Path, sheet: Path, last: LastRun) -> str:
         default if is_folder else f"{name.stem}-aged{name.suffix}"
     )
     options = last.options if source.is_dir() else ["--overwrite"] * bool(last.output)
+    options = [word for word in options if word not in ONLY_ADULTS] + ONLY_ADULTS * only_adults
     return _joined([source, "--cast", sheet, "-o", output, *options])
 
 

@@ -95,11 +95,11 @@ def ranges_to_check(
 def flags_in(files: Iterable[FileSummary]) -> Iterator[Flag]:
     """Yield all that a run found for someone to check."""
     for file in files:
-        if file.error or file.is_users:
+        if file.error:
+            yield Flag("failed", file.error, where=str(file.input))
+        if file.is_users:
             yield Flag(
-                "kept" if file.is_users else "failed",
-                file.error or USERS_NOTE,
-                where=str(file.output or file.input),
+                "kept", USERS_NOTE, next((p.face for p in file.people), ""), 0, str(file.output)
             )
         for face in (face for face in file.people if face.floored):
             yield Flag("floor", face.note, face.face, face.first_frame)

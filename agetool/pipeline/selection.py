@@ -172,7 +172,10 @@ def cast_roles(tracks: Sequence[Track], faces: Sequence[CastFace]) -> list[Role]
         if track := track_of(tracks, face.frame, face.place):
             saved = SavedPerson.read(Path(face.look)) if face.look else None
             new = Role(face.name, (), face.change, saved=saved, note=face.note)
-            role = roles.get(key := (face.name, face.change, face.note), new)
+            key: tuple = face.name, face.change, face.note
+            if key in roles and any(own.overlaps(track.frames) for own in roles[key].tracks):
+                key += (face.id,)  # in a collage, one person may be of two ages
+            role = roles.get(key, new)
             ids = {**role.faces, track.name: face.id}
             roles[key] = replace(role, tracks=[*role.tracks, track], faces=ids)
             tracks = [other for other in tracks if other is not track]

@@ -17,6 +17,7 @@ from agetool.imaging.geometry import scaling, shift
 from agetool.imaging.picture import Picture
 from agetool.pipeline.models import Models
 from agetool.pipeline.person_plan import PersonPlan
+from agetool.pipeline.selection import without_children
 from agetool.review.libraries import Library, Scene
 
 SPAN, MAX_SIDE = (3.2, 2.5), 3000  # of the crop, in face sizes across and down; and in pixels
@@ -47,13 +48,15 @@ class Looks:
         return _jpeg(scene.picture, scene)
 
     def after(
-        self, sheet: Any, face: str, frame: int, trial: Mapping[str, Any]
+        self, sheet: Any, face: str, frame: int, trial: Mapping[str, Any], only_adults: bool
     ) -> tuple[bytes, dict[str, Any]]:
         """Return the picture, and the ages and notes to show beside it."""
         scene, head = self._scene(face, frame)
         person, picture = self._library.plan(sheet, face, scene, trial), scene.picture
         if not person:
             return _jpeg(picture, scene), {"notes": ["It is marked as not a face."]}
+        if only_adults and not (role := without_children([person.role], self._models)[0]).change:
+            person = PersonPlan.of(role, self._models)
         notes = [person.held_back, person.hair_note and f"Hair {person.hair_note}"]
         if any(t.name == scene.track.name and scene.frame in t.frames for t in person.tracks):
             renderer = self._models.ageing_model.renderer(self._edit(person, scene), person.retouch)
@@ -61,6 +64,8 @@ class Looks:
         elif not person.held_back:
             notes.append(f"Left alone: {person.role.note or 'no other age is asked for here'}")
         facts = {"from": person.source_age, "to": person.age_at(scene.frame, scene.seconds)}
+        place, (corner, size) = Placement.of(scene.observation.mesh), _crop(scene)
+        facts["centre"] = float((place.x - corner[0]) / size[0])
         sentences = [f"{note[0].upper()}{note[1:]}." for note in notes if note]
         return _jpeg(picture, scene), facts | {"notes": sentences}
 
@@ -85,10 +90,15 @@ class Looks:
         return self._edits[key]
 
 
+def _crop(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
+    """Return the corner and the size of what is shown, in frame coordinates."""
+    place, whole = Placement.of(scene.observation.mesh), scene.picture.size
+    size = np.minimum(np.multiply(SPAN, place.size), whole)
+    return np.subtract((place.x, place.y), size / 2).clip(0, whole - size).round(), size
+
+
 def _jpeg(picture: Picture, scene: Scene) -> bytes:
-    place = Placement.of(scene.observation.mesh)
-    size = np.minimum(np.multiply(SPAN, place.size), picture.size)
-    corner = np.subtract((place.x, place.y), size / 2).clip(0, picture.size - size).round()
+    corner, size = _crop(scene)
     step = max(size.max() / MAX_SIDE, 1)
     width, height = np.maximum(size // step, 1).astype(int).tolist()
     rgb = picture.rgb(shift(*corner) @ scaling(step, step), (width, height))

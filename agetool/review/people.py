@@ -10,6 +10,7 @@ import numpy as np
 from agetool.cast.flags import Flag
 from agetool.cast.sheet_file import UNDECIDED, SheetFile
 from agetool.cast.sheet_settings import TARGET_KEYS
+from agetool.jobs.archive.people import ALONE
 from agetool.review.libraries import Library
 
 NOT_FACES = ""  # the name under which those are listed, which no person can have
@@ -23,15 +24,22 @@ class People:
         self.sheet, self._library = sheet, library
         self.faces = defaultdict[str, list[tuple[float, str]]](list)  # each one's sureness and id
         self.names: dict[str, str] = {}  # by face
+        self._likeness: dict[str, float] = {}  # of confirmed faces, before they were confirmed
         decisions = sheet.decisions
         for face, name, sureness in library.listing(sheet):
             if face in decisions:
                 if decisions[face].not_a_face:
                     continue
-                sureness = DECIDED if decisions[face].person else sureness
+                if decisions[face].person:
+                    self._likeness[face], sureness = sureness, DECIDED
             self.faces[name].append((sureness, face))
             self.names[face] = name
         self._not_faces = [(0.0, face) for face, each in decisions.items() if each.not_a_face]
+
+    def reference(self, name: str) -> str:
+        """Return the most typical face. That is not known of one that was a group by itself."""
+        pairs = ((self._likeness.get(face, sureness), face) for sureness, face in self.faces[name])
+        return max((s < ALONE, s, face) for s, face in pairs)[2]
 
     def known(self, name: str) -> bool:
         return name in self.faces or name in self.sheet.people
@@ -52,7 +60,7 @@ class People:
             {
                 "name": n,
                 "count": len(self.faces[n]),
-                "face": max(self.faces[n])[1],
+                "face": self.reference(n),
                 "target": targets.get(n),
             }
             for n in names[:MAX_PEOPLE]
@@ -63,7 +71,7 @@ class People:
         """List a person's faces, the least sure first."""
         faces = sorted(self._not_faces if name == NOT_FACES else self.faces.get(name, ()))
         cards = [self.card(face) | {"sureness": s} for s, face in faces[offset : offset + PAGE]]
-        reference = self.card(faces[-1][1]) if faces and name != NOT_FACES else None
+        reference = self.card(self.reference(name)) if faces and name != NOT_FACES else None
         return {"faces": cards, "total": len(faces), "reference": reference}
 
     def card(self, face: str) -> dict[str, Any]:

@@ -105,6 +105,7 @@ class Api:
     def state(self, asked: Asked) -> Any:
         version, people, run = self.version({}), self._people(), self._run()
         name = people.spelling(asked.get("person", ""))
+        adults = asked["adults"] == "true" if "adults" in asked else "adults" in run.options
         return people.overview(asked.get("search", "")) | {
             "version": version,
             "person": name if name in people.faces else None,  # under the sheet's spelling
@@ -112,9 +113,10 @@ class Api:
             "title": self._session.path.name,
             "isArchive": people.sheet.is_archive,
             "canUndo": self._session.can_undo(people),
+            "adults": adults,
             "hasRun": bool(run.output),
             "flags": len(people.open_flags(run.flags)),
-            "command": cast_command(self._library.source, self._session.path, run),
+            "command": cast_command(self._library.source, self._session.path, run, adults),
         }
 
     def person(self, asked: Asked) -> Any:
@@ -145,7 +147,8 @@ class Api:
     def after(self, asked: Asked) -> Response:
         trial, sheet = checked_settings(json.loads(asked.get("trial", "{}"))), self._people().sheet
         with self._rendering:
-            jpeg, facts = self._looks.after(sheet, asked["face"], int(asked["frame"]), trial)
+            shown = asked["face"], int(asked["frame"])
+            jpeg, facts = self._looks.after(sheet, *shown, trial, asked.get("adults") == "true")
         return Response(jpeg, headers={"Facts": json.dumps(facts)}, media_type="image/jpeg")
 
     def edit(self, asked: Asked) -> Any:

@@ -72,7 +72,10 @@ class TrackStore:
     def __init__(self, file: Path | None = None, read_only: bool = False) -> None:
         """Without a file, the store is in memory. Raises `sqlite3.Error`."""
         name = f"{read_only_uri(file)}&immutable=1" if file and read_only else file or ":memory:"
-        self._database = sqlite3.connect(name, uri=read_only, check_same_thread=False)
+        # The review page reads from several threads, which must not share a cached statement.
+        self._database = sqlite3.connect(
+            name, uri=read_only, check_same_thread=False, cached_statements=128 * (not read_only)
+        )
         self._file = file
         # A photo's store has no one owner: it lasts as long as any of its tracks does.
         weakref.finalize(self, self._database.close)

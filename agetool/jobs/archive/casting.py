@@ -21,9 +21,11 @@ class Casting:
         self.sheet, self._catalogue, self._sure = sheet, catalogue, sure
         self._settings_of, self._digest = cache(settings_of), cache(file_digest)
 
-    def faces_in(self, source: Path, place: Path) -> list[CastFace] | None:
-        """Return None if the file's content has not been scanned, wherever it was then."""
-        digest = self._catalogue.known_digest(place, source) or file_digest(source)
+    def digest_of(self, source: Path, place: Path) -> str | None:
+        return self._catalogue.known_digest(place, source) or file_digest(source)
+
+    def faces_in(self, digest: str | None) -> list[CastFace] | None:
+        """Return None if this content has not been scanned."""
         if not self._catalogue.scan_of(digest):
             return None
         faces = (self.sheet.cast(face, self._sure) for face in self._catalogue.faces_in(digest))

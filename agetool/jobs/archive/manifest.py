@@ -8,6 +8,7 @@ import json
 import os
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, astuple, dataclass, replace
@@ -124,6 +125,15 @@ class Manifest:
 
     def store(self, place: bytes, entry: Entry) -> None:
         self._db.execute(f"REPLACE INTO files VALUES (?{', ?' * 8})", (place, *astuple(entry)))
+
+    def places_by_digest(self) -> dict[str, list[bytes]]:
+        places = defaultdict[str, list[bytes]](list)
+        for place, digest in self._db.execute("SELECT place, digest FROM files"):
+            places[digest].append(place)
+        return places
+
+    def forget(self, place: bytes) -> None:
+        self._db.execute("DELETE FROM files WHERE place = ?", [place])
 
     def planned_source(self, claim: bytes) -> Path | None:
         """Return the source that this run already writes to a place."""

@@ -7,7 +7,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from agetool.cast.archive_sheet import CastFace
@@ -74,6 +74,8 @@ class Planner:
         self._archive, self._manifest = archive, manifest
         self._lossless = job_settings.request.encoding.lossless
         self._settings = job_settings.choices
+        # Like the sheet itself, this says whom to edit, and touches only files with an edit.
+        self._only = self._settings.pop("only", None) if archive.casting else None
         self._settings_of = cache(settings_of)  # or a guide would be read again for every file
         self._weights = job_settings.models.weights_digest[:16]
         self._kept_unknown = self._kept_other_weights = 0  # counts of kept results
@@ -159,8 +161,14 @@ class Planner:
 
     def _add_cast(self, found: InputFile, casting: Casting) -> None:
         source = found.source
-        if (faces := casting.faces_in(source, found.place)) is not None:
+        if (
+            faces := casting.faces_in(digest := casting.digest_of(source, found.place))
+        ) is not None:
             place = found.place.with_name(output_name_for(source, self._lossless))
+            if not self._archive.dry_run and not self._manifest.entry(
+                os.fsencode(place.as_posix())
+            ):
+                self._follow_move(found, place, digest or "")
             self._add(found, place, self._archive.changes[0], faces)
             return
         try:
@@ -173,6 +181,31 @@ class Planner:
                 source, str(error), isinstance(error, UnsupportedFileError)
             )
         self._manifest.plan(None, source, summary=as_json(summary))
+
+    @cached_property
+    def _earlier_places(self) -> dict[str, list[bytes]]:
+        return self._manifest.places_by_digest()
+
+    def _follow_move(self, found: InputFile, place: Path, digest: str) -> None:
+        """Move a cast sheet's result as its source was moved, so that no stale one stays behind."""
+        folder = self._archive.output
+        for key in self._earlier_places.get(digest, ()):
+            entry, old = self._manifest.entry(key), Path(os.fsdecode(key))
+            if not entry or not entry.summary or CAST_MARK not in (entry.settings or ""):
+                continue
+            summary, new = FileSummary.parsed(entry.summary), folder / place
+            is_free = not os.path.lexists(new) and not self._is_forbidden(new)
+            is_whole = (folder / old).is_file() and old.suffix.lower() == place.suffix.lower()
+            if is_free and is_whole and not os.path.lexists(entry.source):
+                new.parent.mkdir(parents=True, exist_ok=True)
+                (folder / old).rename(new)
+                moved = replace(entry, summary=as_json(replace(summary, output=new)))
+                self._manifest.forget(key)
+                # Its sidecars are copied when it is done again.
+                moved = replace(moved, sidecars=None) if found.sidecars else moved
+                self._manifest.store(os.fsencode(place.as_posix()), moved)
+                self._manifest.commit()
+                return
 
     def _add(
         self, found: InputFile, place: Path, change: Change, faces: Sequence[CastFace] | None = None
@@ -198,7 +231,8 @@ class Planner:
         source_state = os.fsencode(source.absolute()), stat_signature(source) or ""
         settings = _digest(self._settings | self._settings_of(change))
         if faces is not None and self._archive.casting:
-            settings += f"{CAST_MARK}{_digest(self._archive.casting.edits_in(faces))}"
+            edits = self._archive.casting.edits_in(faces)
+            settings += f"{CAST_MARK}{_digest(edits and [edits, self._only])}"
         current = Entry(
             *source_state, None, settings, weights=self._weights, sidecars=_digest(sidecars)
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agetool.errors import AgetoolError, UnsupportedFileError, explaining_limits
-from agetool.files import file_digest
+from agetool.files import atomic_write, file_digest
 from agetool.jobs.archive.sidecars import with_sidecars
 from agetool.jobs.photo import PhotoJob
 from agetool.jobs.video import age_video
@@ -14,10 +14,11 @@ from agetool.media.photos.photo import Photo
 from agetool.pipeline.analyse import open_footage
 from agetool.pipeline.edit_cache import EditCache
 from agetool.pipeline.job_settings import JobSettings
-from agetool.pipeline.paths import check_input
+from agetool.pipeline.paths import check_input, is_photo
 from agetool.pipeline.pools import RayPool, heartbeat
 from agetool.pipeline.request import Target
-from agetool.pipeline.summary import FileSummary
+from agetool.pipeline.summary import FileSummary, Person
+from agetool.pipeline.unchanged import copy_or_link
 from agetool.progress import Progress
 
 MAX_BATCH_PIXELS = 50_000_000  # the most that photos may total while they wait for a batch to fill
@@ -64,8 +65,14 @@ def age_group(
             heartbeat()
             check_input(item.source)
             heartbeat(slack := item.source.stat().st_size / SLOWEST_BYTES)
-            footage = open_footage(item.source, job_settings.colorspace)
-            if not isinstance(footage, Photo):
+            footage = (
+                None if _needs_no_edit(item) else open_footage(item.source, job_settings.colorspace)
+            )
+            if not footage:
+                result.digest = file_digest(item.source)
+                summary = _copied(item.source, item.targets[0], job_settings.request.unchanged)
+                result.summaries = [with_sidecars(summary, item.sidecars)]
+            elif not isinstance(footage, Photo):
                 result.digest = file_digest(item.source)
 
                 def report_progress(
@@ -102,6 +109,42 @@ def age_group(
                     ]
             held, pixels = [], 0
     return done
+
+
+def _needs_no_edit(item: ArchiveItem) -> bool:
+    """Say whether a cast sheet asks nothing of a photo, which then need not be decoded."""
+    faces = item.targets[0].faces
+    return (
+        is_photo(item.source) and faces is not None and not any(f.change or f.frame for f in faces)
+    )
+
+
+def _copied(source: Path, target: Target, mode: str) -> FileSummary:
+    notes, output = [], None if mode == "skip" else target.output
+    if output:
+        with atomic_write(output) as draft:
+            notes = copy_or_link(source, draft, mode)
+    people = [
+        Person(
+            0,
+            0,
+            round(face.age, 1),
+            round(face.age, 1),
+            edited=False,
+            floored=False,
+            name=face.name,
+            track=face.id.rpartition("-")[2],
+            note=face.note and f"left alone: {face.note}",
+            face=face.id,
+            x=face.place.x,
+            y=face.place.y,
+            size=face.place.size,
+        )
+        for face in target.faces or ()
+    ]
+    return FileSummary(
+        source, output, people, 1, 0, notes, outcome="left alone" if people else "no face"
+    )
 
 
 def problem_with(source: Path, error: Exception) -> str:

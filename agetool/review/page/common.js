@@ -3,7 +3,7 @@
 export const $ = (selector) => document.querySelector(selector);
 
 // `job` is the server's last answer to "state". `person` and `face` are those being shown.
-export const state = { job: null, tab: "people", person: null, face: null, frame: null, refresh: null };
+export const state = { job: null, tab: "people", person: null, face: null, frame: null, refresh: null, go: null };
 
 // Names only ever become text, never markup.
 export function element(kind, properties, ...children) {
@@ -45,7 +45,7 @@ export function edit(action, details, afterwards) {
   return inTurn(async () => {
     try {
       const body = JSON.stringify({ action, revision: state.job.revision, ...details });
-      await request("api/edit", { method: "POST", headers: { "Content-Type": "application/json" }, body });
+      await request("api/edit", { method: "POST", headers: { "Content-Type": "application/json" }, body, keepalive: body.length < 60000 });
       afterwards?.();
     } finally {
       await state.refresh();

@@ -5,11 +5,13 @@ import { $, address, edit, element, get, request, say, state, thumbnail } from "
 const REGIONS = ["forehead", "eyes", "cheeks", "mouth", "jaw", "neck", "brows", "beard", "shape"];
 const HAIR_SHARES = { "salt-and-pepper": 0.45, "grey": 0.8, "white": 1 };
 const COLOURS = ["black", "dark-brown", "brown", "auburn", "red", "blond"];
+const SAVE_MILLISECONDS = 300;
 const FACE_SETTINGS = ["to", "by", "from", "strength", "hair", "hair_colour", "seed", "regions"];
 
 const controls = [];  // each has `show(settings)`
 let card = null;  // the face that is shown, with its settings
 let trial = {};  // what the sliders say and the sheet does not yet
+let waiting = null;  // a change that is not yet sent
 let isRendering = false;
 let isStale = false;
 let beforeKey = null;
@@ -17,11 +19,23 @@ let beforeKey = null;
 const isForFace = () => $("#controls").elements.scope.value === "face";
 const isKeyed = (value) => typeof value === "object";
 
-function save(settings) {
+// Save the change that is waiting, if there is one.
+export function flush() {
+  clearTimeout(waiting?.timer);
+  const change = waiting;
+  waiting = null;
+  change?.save();
+}
+
+// A slider that is moved by its arrow keys changes at every step, so only the last is saved.
+function save(settings, control = null) {
+  if (waiting?.control !== control) flush();
+  clearTimeout(waiting?.timer);
   trial = settings;
   const saved = () => { if (trial === settings) trial = {}; };
-  if (isForFace()) edit("decide", { faces: [card.id], settings }, saved);
-  else edit("set", { person: card.person, settings }, saved);
+  const [action, whose] = isForFace() ? ["decide", { faces: [card.id] }] : ["set", { person: card.person }];
+  waiting = { control, save: () => edit(action, { ...whose, settings }, saved), timer: setTimeout(flush, SAVE_MILLISECONDS) };
+  say("Saving…");
 }
 
 // `read` takes the sheet's settings to this control's value, and `write` does the reverse.
@@ -30,7 +44,7 @@ function control(label, input, read, write, fallback = "") {
   const value = () => (input.value === "" ? null : Number.isNaN(+input.value) ? input.value : +input.value);
   const row = element("label", {}, label, input, output);
   input.ariaLabel = label;
-  input.onchange = () => save(write(value()));
+  input.onchange = () => save(write(value()), input);
   if (input.type === "range") {
     input.oninput = () => {
       output.value = input.value;
@@ -56,7 +70,7 @@ const share = ({ hair }) => (isKeyed(hair) ? hair : HAIR_SHARES[hair] ?? (Number
 const pathIsKept = (colour) => (colour && !COLOURS.includes(colour) ? {} : colour);
 
 const age = control("Age", slider(100, 1), (s) => s.ages ?? s.to, (to) => ({ to }));
-control("Or years by", number(-100, 100, "–"), (s) => s.ages ?? s.by, (by) => ({ by }));
+control("Or add years", number(-100, 100, "–"), (s) => s.ages ?? s.by, (by) => ({ by }));
 control("Real age", number(0, 100, "estimated"), (s) => s.from, (from) => ({ from }));
 const born = control("Born in", number(1700, 2200, "unknown"), (s) => s.born, (year) => ({ born: year }));
 control("Strength", slider(2, 0.05), (s) => s.strength, (strength) => ({ strength }), 1);
@@ -88,10 +102,11 @@ async function render() {
     while (isStale) {
       isStale = false;
       const query = { face: card.id, frame: $("#frame").value };
-      const after = await request(address("after", { ...query, trial: JSON.stringify(trial) }));
+      const after = await request(address("after", { ...query, trial: JSON.stringify(trial), adults: $("#adults").checked }));
       const facts = JSON.parse(after.headers.get("Facts"));
       const before = beforeKey !== JSON.stringify(query) && await request(address("before", query));
       await Promise.all([show($("#after"), after), before && show($("#before"), before)]);
+      if (!beforeKey?.includes(`"${query.face}"`)) wipe(100 * (facts.centre ?? 0.5));
       beforeKey = JSON.stringify(query);
       const { naturalWidth, naturalHeight } = $("#after");
       $("#stage").style.setProperty("--aspect", naturalWidth / naturalHeight);
@@ -109,8 +124,7 @@ async function render() {
 }
 
 export async function draw() {
-  // Until another face is loaded, the controls would change the last one's settings.
-  if (!card || state.face !== card.id) $("#viewer").hidden = $("#controls").hidden = true;
+  if (!card) $("#viewer").hidden = $("#controls").hidden = true;
   const { faces, reference } = await get("person", { name: state.person ?? "" });
   const face = state.face ?? reference?.id ?? faces[0]?.id;
   if (!face) return;
@@ -130,7 +144,7 @@ export async function draw() {
   $("#leave-face").textContent = card.left ? "Edit this face again" : "Leave this face";
   $("#strip").replaceChildren(...faces.toReversed().map(({ id, label }) => element("button", {
     title: label, ariaLabel: label, ariaPressed: id === face,
-    onclick: () => { Object.assign(state, { face: id, frame: null }); $("[data-tab=look]").click(); },
+    onclick: () => state.go({ face: id, frame: null }),
   }, thumbnail(id, 52))));
   // A slider that is being moved keeps its place.
   if (!Object.keys(trial).length) for (const each of controls) each(card.settings);
@@ -141,7 +155,7 @@ export async function draw() {
 
 function showScope() {
   born.hidden = !state.job.isArchive || isForFace();
-  $("#clear").textContent = isForFace() ? "Use the person's look" : "Leave this person";
+  $("#clear").textContent = isForFace() ? "Use the person's look" : "Do not age them";
 }
 
 function wipe(percent) {
@@ -166,3 +180,4 @@ for (const radio of $("#controls").elements.scope) radio.onchange = showScope;
 $("#controls").onsubmit = (event) => event.preventDefault();
 $("#clear").onclick = () => save(Object.fromEntries((isForFace() ? FACE_SETTINGS : ["to"]).map((key) => [key, null])));
 $("#leave-face").onclick = () => edit("decide", { faces: [card.id], leave: !card.left });
+addEventListener("pagehide", flush);

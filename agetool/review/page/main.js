@@ -10,12 +10,21 @@ const POLL_MILLISECONDS = 1500;  // for changes from an editor, a scan or a run
 const ticked = new Set();  // the people to merge
 let version = null;
 
-function choose(person) {
-  inTurn(() => {
-    Object.assign(state, { person, face: null, frame: null });
-    return draw();
+// What is on the page takes no input until the move is made, since saves may be waiting before it.
+state.go = (place) => {
+  look.flush();
+  $("main").inert = true;
+  inTurn(async () => {
+    Object.assign(state, place);
+    try {
+      await draw();
+    } finally {
+      $("main").inert = false;
+    }
   });
-}
+};
+
+const choose = (person) => state.go({ person, face: null, frame: null });
 
 function listItem({ name, count, face, target }) {
   const tick = name && element("input", {
@@ -51,10 +60,13 @@ async function draw() {
 }
 
 state.refresh = async () => {
-  state.job = await get("state", { search: $("#search").value, person: state.person ?? "" });
+  const index = state.job?.people.findIndex(({ name }) => name === state.person) ?? 0;
+  const adults = state.job && { adults: $("#adults").checked };
+  state.job = await get("state", { search: $("#search").value, person: state.person ?? "", ...adults });
+  if (!adults) $("#adults").checked = state.job.adults;
   version = JSON.stringify(state.job.version);
   const isGone = state.person === "" ? !state.job.notFaces : !state.job.person;
-  if (isGone) Object.assign(state, { person: state.job.people[0]?.name ?? null, face: null });
+  if (isGone) Object.assign(state, { person: (state.job.people[index] ?? state.job.people[0])?.name ?? null, face: null });
   else if (state.person) state.person = state.job.person;
   await draw();
 };
@@ -76,15 +88,15 @@ function step(by) {
 }
 
 for (const button of document.querySelectorAll("[data-tab]")) {
-  button.onclick = () => inTurn(() => {
-    state.tab = button.dataset.tab;
-    return draw();
-  });
+  button.onclick = () => state.go({ tab: button.dataset.tab });
 }
 $("#previous-person").onclick = () => step(-1);
 $("#next-person").onclick = () => step(1);
-$("#search").oninput = () => inTurn(state.refresh);
-$("#undo").onclick = () => edit("undo");
+$("#search").oninput = $("#adults").onchange = () => inTurn(state.refresh);
+$("#undo").onclick = () => {
+  look.flush();
+  edit("undo");
+};
 $("#copy").onclick = () => navigator.clipboard.writeText(state.job.command).then(() => say("Copied"));
 $("#merge").onclick = async () => {
   const names = ticked.size ? [...ticked] : [state.person];

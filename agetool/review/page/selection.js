@@ -109,7 +109,4 @@ export class Selection {
   }
 }
 
-function view(card) {
-  Object.assign(state, { face: card.id, frame: card.frame ?? null, person: card.person });
-  document.querySelector("[data-tab=look]").click();
-}
+const view = (card) => state.go({ tab: "look", face: card.id, frame: card.frame ?? null, person: card.person });
