@@ -71,6 +71,7 @@ def sliders(source: Path, sheet: Path) -> None:
     with opened(sheet) as page:
         page.keyboard.press("2")
         page.locator("#stage[aria-busy=false]").wait_for()
+        page.wait_for_timeout(1200)  # as long as it takes to reach for a slider
         for label, values in MOVES.items():
             times = []
             for value in values:

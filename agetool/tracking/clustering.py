@@ -12,6 +12,8 @@ UNCLEAR_PENALTY = 0.15  # taken off the similarity of a face whose clarity is 0
 # is judged against whole people.
 PASS_MARGINS = (0.2, 0.1, 0, 0)
 CANDIDATES = 16  # the groups that are nearest by plain cosine, which alone are scored in full
+SLACK = 0.15  # by which such a cosine may fall short of the similarity
+BLOCK = 256  # groups whose cosines are found in one product, which is many times quicker
 
 
 class Group(Protocol):
@@ -43,18 +45,28 @@ def directions(embeddings: Embeddings) -> np.ndarray:
 def clustered[Kind: Group](groups: Sequence[Kind], threshold: float) -> list[Kind]:
     """Merge each group into the most similar larger one that does not exclude it."""
     merged = list(groups)
-    for needed in (threshold + margin for margin in PASS_MARGINS) if groups else ():
-        waiting, merged = sorted(merged, key=lambda group: -group.identity.weight), []
-        units = np.vstack([directions(group.identity.embeddings) for group in waiting])
-        for unit, group in zip(units.copy(), waiting, strict=True):
-            near = np.arange(len(merged))
-            if len(merged) > CANDIDATES:
-                near = np.argpartition(units[: len(merged)] @ unit, -CANDIDATES)[-CANDIDATES:]
+    for margin in PASS_MARGINS if groups else ():
+        merged = _pass(sorted(merged, key=lambda group: -group.identity.weight), threshold + margin)
+    return merged
+
+
+def _pass[Kind: Group](waiting: list[Kind], needed: float) -> list[Kind]:
+    own = np.vstack([directions(group.identity.embeddings) for group in waiting])
+    merged, units = list[Kind](), np.zeros_like(own)
+    for start in range(0, len(waiting), BLOCK):
+        known = len(merged)
+        products = own[start : start + BLOCK] @ units[:known].T
+        for number, earlier in enumerate(products, start):
+            group = waiting[number]
+            cosines = np.concatenate([earlier, units[known : len(merged)] @ own[number]])
+            near = np.flatnonzero(cosines > needed - SLACK)
+            if len(near) > CANDIDATES:
+                near = near[np.argpartition(cosines[near], -CANDIDATES)[-CANDIDATES:]]
             similarities = scores(group.identity, [merged[n].identity for n in near])
             close = near[np.argsort(-similarities)[: (similarities >= needed).sum()]]
             best = next((n for n in close if not merged[n].excludes(group)), None)
             if best is None:
-                units[len(merged)] = unit
+                units[len(merged)] = own[number]
                 merged.append(group)
             else:
                 merged[best] += group

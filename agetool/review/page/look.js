@@ -150,7 +150,12 @@ export async function draw() {
   if (!Object.keys(trial).length) for (const each of controls) each(card.settings);
   showScope();
   $("#viewer").hidden = $("#controls").hidden = false;
-  render();
+  const rendering = render();
+  // The first edit of a face is the slowest, so make one before a slider asks for it.
+  if (isNew && !["to", "by", "ages"].some((key) => key in card.settings)) {
+    const query = { face, frame: $("#frame").value, trial: JSON.stringify({ to: 70 }) };
+    rendering.then(() => fetch(address("after", query))).catch(() => {});
+  }
 }
 
 function showScope() {
