@@ -6,16 +6,15 @@ from pathlib import Path
 
 import av
 import numpy as np
-import opentimelineio as otio
 import pytest
 from clips import facts, ffmpeg, moved, packets, read_clip
-from opentimelineio import schema
-from opentimelineio.opentime import RationalTime, TimeRange
 from PIL import Image
 
 import agetool
 from agetool import AgetoolError, Change, Encoding
 
+otio = pytest.importorskip("opentimelineio", reason="needs the timeline extra")
+schema, RationalTime, TimeRange = otio.schema, otio.opentime.RationalTime, otio.opentime.TimeRange
 HAIR, SKIN = np.s_[60:85, 140:190], np.s_[130:240, 120:210]
 HOUR = 24 * 3600  # the frames before a.mov's timecode
 

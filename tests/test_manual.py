@@ -4,9 +4,9 @@ import re
 import runpy
 import shlex
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
-import opentimelineio as otio
 import pytest
 from clips import ffmpeg, moved, read_clip, write_clip
 from PIL import Image
@@ -14,6 +14,7 @@ from PIL import Image
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = re.compile(r"(?m)^    (?:torchrun .* -m )?agetool (?!.*INPUT)(.*)")
+HAS_TIMELINES = bool(find_spec("opentimelineio"))
 ELSEWHERE = "--ray", "caae-gpu", "review"  # these are only parsed, and have tests of their own
 BRIEFLY = {  # added to a training command that has the word
     "train": "--steps 1 --set batch_size=2",
@@ -47,7 +48,10 @@ def desk(tmp_path, monkeypatch, portrait, other, photo_dataset, packs, vgg, shar
     Path("media").mkdir()
     shutil.copy("edit.mov", "media/take.mov")
     Path("cut.edl").write_text("001 take V C 00:00:00:02 00:00:00:04 01:00:00:00 01:00:00:02\n")
-    otio.adapters.write_to_file(otio.adapters.read_from_file("cut.edl", rate=25), "cut.otio")
+    if HAS_TIMELINES:
+        from opentimelineio import adapters
+
+        adapters.write_to_file(adapters.read_from_file("cut.edl", rate=25), "cut.otio")
     Path("ages.csv").write_text(re.findall(r"(?s)```csv\n(.*?)```", read("docs/archives.md"))[0])
     for name in ("photos", "actor/anna"):
         shutil.copytree(photo_dataset, name)
@@ -73,7 +77,7 @@ def test_the_commands_on_a_page_run(page, desk, cli):
             words += more.split() * (set(needed.split()) <= set(words))
         if words[0] in ("age", "scan"):  # starting workers takes longer than these small jobs
             words += ["--jobs", "1"]
-        if set(ELSEWHERE) & set(words):
+        if set(ELSEWHERE) & set(words) or ("--timeline" in words and not HAS_TIMELINES):
             words.append("--help")
         elif "-o" in words and not re.search("--weights|--judge|--cast", command):
             shutil.rmtree(words[words.index("-o") + 1], ignore_errors=True)

@@ -1,4 +1,5 @@
 import os
+import sys
 
 import cv2
 import pytest
@@ -118,3 +119,9 @@ def test_a_lack_of_memory_is_one_line(tmp_path, photo, cli, monkeypatch, command
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(cv2, "warpAffine", fail)
     cli(*command.split(), photo, "-q").refused(f"Memory ran out on {photo}")
+
+
+def test_a_timeline_without_its_extra_says_how_to_get_it(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "opentimelineio", None)
+    (cut := tmp_path / "cut.otio").write_text("{}")
+    cli("age", "--timeline", cut, "-o", tmp_path / "out", "--to", 70).refused("`timeline` extra")
